@@ -1,0 +1,1 @@
+//! Encrypted credentials in the approval.md vault format.
