@@ -1,1 +1,138 @@
 //! Encrypted credentials in the approval.md vault format.
+//!
+//! ```
+//! use approval_vault::Vault;
+//!
+//! # let folder = tempfile::tempdir()?;
+//! # let path = folder.path().join("vault.enc");
+//! let mut vault = Vault::create(&path, "a long passphrase")?;
+//! vault.update(|entries| {
+//!     entries.set("smtp.user", "ada")?;
+//!     entries.set("smtp.password", "hunter2")
+//! })?;
+//!
+//! assert_eq!(Vault::open(&path, "a long passphrase")?.get("smtp.user"), Some("ada"));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! # Format
+//!
+//! The file is a JSON object of at most 16 MiB, with exactly these fields:
+//!
+//! | Field | Content |
+//! |---|---|
+//! | `version` | `1` |
+//! | `kdf` | `alg` (`"scrypt"`), the cost `N`, `r` and `p`, and the 16-byte `salt_b64`. New vaults use 16384, 8 and 1 |
+//! | `nonce_b64` | 12 random bytes, new at each write |
+//! | `ciphertext_b64`, `tag_b64` | A JSON object of names to strings, under AES-256-GCM |
+//!
+//! The associated data is the RFC 8785 form of the first three fields. Writers take turns through a kernel lock on
+//! `<vault>.lock`, an empty file that means nothing by existing.
+//!
+//! # What it does not defend
+//!
+//! - An older copy of the file still opens with the passphrase it had.
+//! - The key, the values and the plaintext buffers are zeroed on drop, but scrypt's working memory is not, and nothing
+//!   is kept out of swap. The passphrase is the caller's to zero.
+
+#![forbid(unsafe_code)]
+
+mod disk;
+mod entries;
+mod envelope;
+mod error;
+mod key;
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+pub use entries::{Entries, check_name};
+pub use error::Error;
+
+use disk::Writer;
+use envelope::Cost;
+use key::Key;
+
+const MAX_FILE_MIB: usize = 16;
+
+/// An open vault: its key, and its entries as last read or written. `Debug` shows only the path and the names.
+pub struct Vault {
+    path: PathBuf,
+    key: Key,
+    entries: Entries,
+}
+
+impl Vault {
+    /// Writes an empty vault into an existing folder. Never replaces a file.
+    pub fn create(path: impl AsRef<Path>, passphrase: &str) -> Result<Self, Error> {
+        let path = path.as_ref();
+        let key = Key::with_new_salt(passphrase, Cost::DEFAULT, path)?;
+        let entries = Entries::new();
+        Writer::lock(path)?.create(&key.seal(&entries, path)?)?;
+        Ok(Self { path: path.into(), key, entries })
+    }
+
+    /// Derives the key, which is slow on purpose, and decrypts the file. Writes nothing.
+    pub fn open(path: impl AsRef<Path>, passphrase: &str) -> Result<Self, Error> {
+        let path = path.as_ref();
+        let envelope = disk::read(path)?;
+        let key = Key::derive(passphrase, envelope.header.kdf, path)?;
+        let entries = key.unseal(envelope, path)?;
+        Ok(Self { path: path.into(), key, entries })
+    }
+
+    /// The value stored under `name`.
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.entries.get(name)
+    }
+
+    /// Every name, in order.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.entries.iter().map(|(name, _)| name)
+    }
+
+    /// Every name and value.
+    pub fn entries(&self) -> &Entries {
+        &self.entries
+    }
+
+    /// Reads the file again with the key already held, to see what others wrote. On an error the entries stay as they
+    /// were.
+    pub fn reload(&mut self) -> Result<(), Error> {
+        self.entries = self.key.unseal(disk::read(&self.path)?, &self.path)?;
+        Ok(())
+    }
+
+    /// Applies `change` to the entries now in the file and writes the result durably, all of it or none.
+    ///
+    /// Other writers wait meanwhile, so none loses another's change; `change` must not itself write to this vault.
+    /// If it fails or changes nothing, nothing is written.
+    pub fn update<T>(&mut self, change: impl FnOnce(&mut Entries) -> Result<T, Error>) -> Result<T, Error> {
+        let writer = Writer::lock_existing(&self.path)?;
+        let stored = self.key.unseal(writer.read()?, &self.path)?;
+        let mut entries = stored.clone();
+        let result = change(&mut entries)?;
+        if !entries.iter().eq(stored.iter()) {
+            writer.replace(&self.key.seal(&entries, &self.path)?)?;
+        }
+        self.entries = entries;
+        Ok(result)
+    }
+
+    /// Encrypts the entries now in the file under a new passphrase and salt, raising a cost that is below the default.
+    /// Other handles then get [`Error::Rekeyed`].
+    pub fn rekey(&mut self, new_passphrase: &str) -> Result<(), Error> {
+        let key = Key::with_new_salt(new_passphrase, self.key.kdf.cost.at_least_default(), &self.path)?;
+        let writer = Writer::lock_existing(&self.path)?;
+        let entries = self.key.unseal(writer.read()?, &self.path)?;
+        writer.replace(&key.seal(&entries, &self.path)?)?;
+        (self.key, self.entries) = (key, entries);
+        Ok(())
+    }
+}
+
+impl fmt::Debug for Vault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Vault").field("path", &self.path).field("names", &self.entries).finish_non_exhaustive()
+    }
+}
