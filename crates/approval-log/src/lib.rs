@@ -1,11 +1,23 @@
 //! The hash-chained log of the approval.md convention: records, verification and stores.
 
 mod digest;
+pub mod event;
+mod frame;
+mod kind;
 mod money;
 mod names;
+mod record;
+mod store;
 mod time;
+mod topic;
 
 pub use digest::Digest;
+pub use event::{Declaration, Event, ProviderRef, TaskBudget};
+pub use frame::Flaw;
+pub use kind::EventKind;
 pub use money::Money;
 pub use names::{ActionKey, Actor, ActorKind, Class, InvalidValue, TaskId};
+pub use record::{Draft, Head, MAX_LINE_BYTES, Record};
+pub use store::{Commit, Ledger, MAX_PAYLOAD_BYTES, Store, StoreError, Usage};
 pub use time::{Clock, ManualClock, SystemClock, Timestamp, format_duration, parse_duration};
+pub use topic::{Charge, Topic};

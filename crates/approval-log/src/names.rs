@@ -133,6 +133,13 @@ impl Actor {
     }
 }
 
+impl Class {
+    /// Whether this is `read` or beneath it, and so has no side effect.
+    pub fn is_read(&self) -> bool {
+        self.0.split('.').next() == Some("read")
+    }
+}
+
 impl ActionKey {
     /// Eight hex digits that a person can type in place of the key.
     pub fn short_id(&self) -> String {

@@ -1,0 +1,112 @@
+//! The general path from a line to a record: any spelling of the JSON, checked in the convention's order.
+
+use std::sync::Arc;
+
+use serde_json::{Map, Value};
+
+use crate::{
+    ActionKey, Actor, ActorKind, Digest, Event, EventKind, Head, MAX_LINE_BYTES, Record, TaskId, record::Fields,
+};
+
+pub(crate) const ALG: &str = "sha256/jcs";
+const KEYS: [&str; 12] =
+    ["action_key", "actor", "alg", "channel", "daemon", "event", "hash", "payload", "prev", "seq", "task", "ts"];
+
+/// Why a line is not the next record of a chain.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{reason}: {detail}")]
+#[non_exhaustive]
+pub struct Flaw {
+    /// The convention's name for it, such as `hash-mismatch`.
+    pub reason: &'static str,
+    /// The number that the line gives itself, if it can be read.
+    pub seq: Option<u64>,
+    /// What exactly is wrong.
+    pub detail: String,
+}
+
+pub(crate) fn read(line: &[u8]) -> Result<Record, Flaw> {
+    let malformed = |detail: String| Flaw { reason: "malformed-line", seq: None, detail };
+    if line.len() > MAX_LINE_BYTES {
+        return Err(malformed("the line is longer than the limit of 1 MiB".into()));
+    }
+    let Value::Object(mut object) = approval_jcs::parse(line).map_err(|error| malformed(error.to_string()))? else {
+        return Err(malformed("the line is not a JSON object".into()));
+    };
+    let seq = object.get("seq").and_then(whole_number);
+    let flaw = |reason, detail: String| Flaw { reason, seq, detail };
+    if object.get("alg").and_then(Value::as_str) != Some(ALG) {
+        return Err(flaw("bad-alg", format!("`alg` is not {ALG}")));
+    }
+    let fields = fields(line, &object).map_err(|detail| flaw("schema-invalid", detail))?;
+    object.remove("hash");
+    let hashed = approval_jcs::to_vec(&Value::Object(object)).map_err(|error| malformed(error.to_string()))?;
+    if Digest::of(hashed) != fields.head.hash {
+        return Err(flaw("hash-mismatch", "the record was changed after it was written".into()));
+    }
+    Ok(Record(Arc::new(fields)))
+}
+
+fn fields(line: &[u8], object: &Map<String, Value>) -> Result<Fields, String> {
+    if let Some(unknown) = object.keys().find(|key| !KEYS.contains(&key.as_str())) {
+        return Err(format!("{unknown:?} is not a key of a record"));
+    }
+    let kind: EventKind = parsed(object, "event")?;
+    let actor = text(object, "actor")?.ok_or("`actor` is missing")?;
+    let actor_kind = ActorKind::of(actor).ok_or("`actor` is not human:, agent: or system: and an id")?;
+    if kind.required_actor().is_some_and(|required| required != actor_kind) {
+        return Err(format!("only a human writes {kind}"));
+    }
+    let (task, action_key) = (text(object, "task")?, text(object, "action_key")?);
+    if (kind.needs_task() && task.is_none()) || (kind.needs_action_key() && action_key.is_none()) {
+        return Err(format!("{kind} lacks its `task` or `action_key`"));
+    }
+    text(object, "daemon")?;
+    let seq = object.get("seq").and_then(whole_number).filter(|&seq| seq > 0).ok_or("`seq` is not a number from 1")?;
+    Ok(Fields {
+        line: String::from_utf8_lossy(line).into_owned(),
+        head: Head { seq, hash: parsed(object, "hash")? },
+        prev: if object.get("prev") == Some(&Value::Null) { None } else { Some(parsed(object, "prev")?) },
+        ts: parsed(object, "ts")?,
+        actor: Actor(actor.into()),
+        task: task.map(|task| TaskId(task.into())),
+        action_key: action_key.map(|key| ActionKey(key.into())),
+        channel: text(object, "channel")?.map(str::to_owned),
+        event: event(kind, object.get("payload"))?,
+    })
+}
+
+fn event(kind: EventKind, payload: Option<&Value>) -> Result<Event, String> {
+    let empty = Map::new();
+    let payload = payload.map_or(Some(&empty), Value::as_object).ok_or("`payload` is not an object")?;
+    let required: &[&str] = match kind {
+        EventKind::Withdrawn => &["action_key", "reason"],
+        EventKind::PayloadPruned => &["payload_hash"],
+        _ => &[],
+    };
+    for name in required {
+        text(payload, name)?.ok_or_else(|| format!("the payload of {kind} lacks `{name}`"))?;
+    }
+    Ok(Event::read(kind, payload))
+}
+
+fn text<'a>(object: &'a Map<String, Value>, name: &str) -> Result<Option<&'a str>, String> {
+    match object.get(name) {
+        None => Ok(None),
+        Some(Value::String(text)) if !text.is_empty() => Ok(Some(text)),
+        Some(_) => Err(format!("`{name}` is not a non-empty string")),
+    }
+}
+
+fn parsed<T: std::str::FromStr<Err = crate::InvalidValue>>(
+    object: &Map<String, Value>,
+    name: &str,
+) -> Result<T, String> {
+    let text = text(object, name)?.ok_or_else(|| format!("`{name}` is missing"))?;
+    text.parse().map_err(|error| format!("`{name}`: {error}"))
+}
+
+/// `2`, `2.0` and `2e0` are one JSON value.
+fn whole_number(value: &Value) -> Option<u64> {
+    value.as_f64().filter(|number| number.fract() == 0.0 && (0.0..9e15).contains(number)).map(|number| number as u64)
+}

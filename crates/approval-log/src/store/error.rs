@@ -1,0 +1,60 @@
+use std::{fmt, io, path::PathBuf};
+
+use crate::{Digest, Flaw};
+
+/// Why a store could not be read or written. Nothing was acknowledged.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum StoreError {
+    /// A file could not be read.
+    #[error("cannot read {}: {source}", path.display())]
+    Unreadable {
+        /// The file.
+        path: PathBuf,
+        /// What the system said.
+        source: io::Error,
+    },
+    /// A file could not be written or synced.
+    #[error("cannot write {}: {source}", path.display())]
+    WriteFailed {
+        /// The file.
+        path: PathBuf,
+        /// What the system said.
+        source: io::Error,
+    },
+    /// A store on another machine did not answer. The text holds no secret.
+    #[error("{0}")]
+    Unreachable(String),
+    /// A line is not the next record of the chain.
+    #[error("line {line} of the log is corrupt ({flaw}); restore the log from a copy")]
+    Corrupt {
+        /// The line's number, from 1.
+        line: u64,
+        /// What is wrong with it.
+        flaw: Flaw,
+    },
+    /// The last line has no newline: a write was cut short.
+    #[error("the log ends in an unfinished line; a human can set it aside with `approval log repair`")]
+    TornTail,
+    /// The log lacks a record that it is known to have held.
+    #[error(
+        "the log no longer holds record {witnessed} as it was written; put the full log back, or a human can accept \
+         this one with `approval log repair --accept-head`"
+    )]
+    RolledBack {
+        /// The number of the missing or replaced record.
+        witnessed: u64,
+    },
+    /// A stored payload does not have the hash that it is filed under.
+    #[error("the stored payload {0} was changed after it was written")]
+    PayloadChanged(Digest),
+    /// A record or payload breaks the format or a limit.
+    #[error("cannot be recorded: {0}")]
+    Unwritable(String),
+}
+
+impl StoreError {
+    pub(crate) fn unwritable(cause: impl fmt::Display) -> Self {
+        Self::Unwritable(cause.to_string())
+    }
+}

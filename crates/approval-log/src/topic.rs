@@ -1,0 +1,111 @@
+//! How a record is filed. Every store keeps these three views of its records and applies no rule of its own.
+
+use std::fmt;
+
+use crate::{ActionKey, Actor, Class, Event, EventKind, Money, Record, TaskId};
+
+/// A list of records that a store can find without reading the others. Its text is a stable name for storage.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Topic {
+    /// The records of an action, and the registration that declares it.
+    Action(ActionKey),
+    /// The registrations that declare a key with this [short id](ActionKey::short_id).
+    ShortId(String),
+    /// A task's registration.
+    Task(TaskId),
+    /// The records of a type, except registrations, routes and the `approval.*` and `execution.*` types.
+    Kind(EventKind),
+    /// The requests of an actor.
+    Requests(Actor),
+    /// The completions and failures of a task, except those known to be reads.
+    TaskOutcomes(TaskId),
+    /// The completions and failures of an actor in one class, except reads.
+    ClassOutcomes(Actor, Class),
+}
+
+impl fmt::Display for Topic {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Action(key) => write!(f, "a:{key}"),
+            Self::ShortId(id) => write!(f, "i:{id}"),
+            Self::Task(task) => write!(f, "t:{task}"),
+            Self::Kind(kind) => write!(f, "k:{kind}"),
+            Self::Requests(actor) => write!(f, "r:{actor}"),
+            Self::TaskOutcomes(task) => write!(f, "o:{task}"),
+            Self::ClassOutcomes(actor, class) => write!(f, "c:{class}:{actor}"),
+        }
+    }
+}
+
+/// What a grant or a start takes from the budgets, at its record's time.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Charge {
+    /// The class whose budgets it counts against.
+    pub class: Class,
+    /// The estimated cost.
+    pub cost: Money,
+    /// True for a start, which cancels the charge of its key's latest grant so that an action counts once.
+    pub replaces_grant: bool,
+}
+
+impl Record {
+    /// The lists that this record belongs to, each once.
+    pub fn topics(&self) -> Vec<Topic> {
+        let mut topics: Vec<_> = self.action_key().cloned().map(Topic::Action).into_iter().collect();
+        let outcome_class = match self.event() {
+            Event::Registered(registered) => {
+                let keys = registered.actions.iter().flatten().map(|action| &action.idempotency_key);
+                topics.extend(keys.flat_map(|key| [Topic::Action(key.clone()), Topic::ShortId(key.short_id())]));
+                topics.extend(self.task().cloned().map(Topic::Task));
+                let mut seen = std::collections::HashSet::new();
+                topics.retain(|topic| seen.insert(topic.clone()));
+                return topics;
+            }
+            Event::Completed(completed) => &completed.class,
+            Event::Failed(failed) => &failed.class,
+            other => {
+                match other.kind() {
+                    EventKind::Requested => topics.push(Topic::Requests(self.actor().clone())),
+                    EventKind::RouteProposed | EventKind::RouteAccepted => {}
+                    kind if kind.is_lifecycle() => {}
+                    kind => topics.push(Topic::Kind(kind)),
+                }
+                return topics;
+            }
+        };
+        if !outcome_class.as_ref().is_some_and(Class::is_read) {
+            topics.extend(self.task().cloned().map(Topic::TaskOutcomes));
+            topics.extend(outcome_class.clone().map(|class| Topic::ClassOutcomes(self.actor().clone(), class)));
+        }
+        topics
+    }
+
+    /// Whether its action is open after this record, or `None` if the record changes nothing.
+    ///
+    /// An open action waits for something: a decision, a spend, an outcome or a reconciliation.
+    pub fn leaves_open(&self) -> Option<bool> {
+        self.action_key()?;
+        match self.event() {
+            Event::RouteProposed(route) => route.adapter.as_ref().map(|_| true),
+            // A harness runs the command itself and may never report back.
+            Event::Started(started) => Some(started.execution.is_none()),
+            Event::Requested(_) | Event::Indeterminate(_) => Some(true),
+            Event::Granted(_) => None,
+            other => other.kind().is_lifecycle().then_some(false),
+        }
+    }
+
+    /// What this record takes from the budgets.
+    pub fn charge(&self) -> Option<Charge> {
+        let (class, cost, replaces_grant) = match self.event() {
+            Event::Granted(granted) => (&granted.class, granted.est_cost_usd, false),
+            Event::Started(started) => (&started.class, started.est_cost_usd, true),
+            _ => return None,
+        };
+        // A record without a class still counts against the budgets that cover everything.
+        let class = class.clone().unwrap_or_else(|| Class("unclassified".into()));
+        Some(Charge { class, cost: cost.unwrap_or_default(), replaces_grant })
+    }
+}
