@@ -47,6 +47,21 @@ pub(crate) fn read(line: &[u8]) -> Result<Record, Flaw> {
     Ok(Record(Arc::new(fields)))
 }
 
+/// Checks that a record with this `seq` and `prev` is the one after `head`.
+pub(crate) fn follows(head: Option<Head>, seq: u64, prev: Option<Digest>) -> Result<(), Flaw> {
+    let next = head.map_or(1, |head| head.seq + 1);
+    let (reason, detail) = if seq != next {
+        (if seq < next { "seq-duplicate" } else { "seq-gap" }, format!("record {seq} stands where {next} belongs"))
+    } else if prev == head.map(|head| head.hash) {
+        return Ok(());
+    } else if head.is_none() {
+        ("not-genesis", "the first record names one before it".into())
+    } else {
+        ("prev-mismatch", "`prev` is not the hash of the record before it".into())
+    };
+    Err(Flaw { reason, seq: Some(seq), detail })
+}
+
 fn fields(line: &[u8], object: &Map<String, Value>) -> Result<Fields, String> {
     if let Some(unknown) = object.keys().find(|key| !KEYS.contains(&key.as_str())) {
         return Err(format!("{unknown:?} is not a key of a record"));

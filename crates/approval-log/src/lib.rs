@@ -1,5 +1,6 @@
 //! The hash-chained log of the approval.md convention: records, verification and stores.
 
+mod catalog;
 mod digest;
 pub mod event;
 mod frame;
@@ -11,6 +12,8 @@ mod store;
 mod time;
 mod topic;
 
+#[doc(hidden)]
+pub use catalog::{Index, Stale};
 pub use digest::Digest;
 pub use event::{Declaration, Event, ProviderRef, TaskBudget};
 pub use frame::Flaw;
@@ -18,6 +21,6 @@ pub use kind::EventKind;
 pub use money::Money;
 pub use names::{ActionKey, Actor, ActorKind, Class, InvalidValue, TaskId};
 pub use record::{Draft, Head, MAX_LINE_BYTES, Record};
-pub use store::{Commit, Ledger, MAX_PAYLOAD_BYTES, Store, StoreError, Usage};
+pub use store::{Commit, Ledger, MAX_PAYLOAD_BYTES, MemoryStore, Store, StoreError, Usage};
 pub use time::{Clock, ManualClock, SystemClock, Timestamp, format_duration, parse_duration};
 pub use topic::{Charge, Topic};

@@ -1,6 +1,6 @@
 use std::{fmt, io, path::PathBuf};
 
-use crate::{Digest, Flaw};
+use crate::{Digest, Flaw, catalog::Stale};
 
 /// Why a store could not be read or written. Nothing was acknowledged.
 #[derive(Debug, thiserror::Error)]
@@ -45,12 +45,28 @@ pub enum StoreError {
         /// The number of the missing or replaced record.
         witnessed: u64,
     },
+    /// The note of the log's latest head is illegible, so a rollback could go unseen.
+    #[error(
+        "the head witness {} is damaged; a human who trusts the log as it stands can write a new one with `approval \
+         log repair --accept-head`",
+        .0.display()
+    )]
+    WitnessDamaged(PathBuf),
+    /// Something that does not take the lock wrote to the log during the call.
+    #[error("the log changed while it was in use; stop any other program that writes it, then try again")]
+    Disturbed,
     /// A stored payload does not have the hash that it is filed under.
     #[error("the stored payload {0} was changed after it was written")]
     PayloadChanged(Digest),
     /// A record or payload breaks the format or a limit.
     #[error("cannot be recorded: {0}")]
     Unwritable(String),
+}
+
+impl From<Stale> for StoreError {
+    fn from(_: Stale) -> Self {
+        Self::Disturbed
+    }
 }
 
 impl StoreError {

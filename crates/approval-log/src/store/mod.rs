@@ -1,10 +1,12 @@
 //! What the gate needs from storage. A store finds and persists records; it decides nothing.
 
 mod error;
+mod memory;
 
 use std::{fmt, pin::Pin};
 
 pub use error::StoreError;
+pub use memory::MemoryStore;
 
 use crate::{ActionKey, Class, Digest, Head, Money, Record, Timestamp, Topic};
 
@@ -62,6 +64,20 @@ pub struct Commit {
     pub payloads: Vec<Vec<u8>>,
     /// Payloads to delete once the records are durable.
     pub pruned: Vec<Digest>,
+}
+
+impl Commit {
+    /// Refuses records that do not continue the chain from `head`, and payloads over the limit. Every store asks first.
+    pub fn check(&self, mut head: Option<Head>) -> Result<(), StoreError> {
+        for record in &self.records {
+            crate::frame::follows(head, record.seq(), record.prev()).map_err(StoreError::unwritable)?;
+            head = Some(record.head());
+        }
+        if self.payloads.iter().any(|payload| payload.len() > MAX_PAYLOAD_BYTES) {
+            return Err(StoreError::unwritable("the payload is larger than the limit of 16 MiB"));
+        }
+        Ok(())
+    }
 }
 
 /// What one class has taken from the budgets.
