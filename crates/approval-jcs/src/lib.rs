@@ -36,6 +36,7 @@ mod number;
 mod parse;
 mod reader;
 mod string;
+mod words;
 mod write;
 
 pub use canonicalize::canonicalize;

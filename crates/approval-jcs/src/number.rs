@@ -3,6 +3,7 @@
 use serde_json::Number;
 
 use crate::error::{Cause, Excerpt};
+use crate::words::{count_until, each};
 
 /// Up to here, every integer is a double.
 const MAX_EXACT: u64 = 1 << 53;
@@ -23,7 +24,7 @@ impl<'a> Literal<'a> {
     /// Reads the number that `bytes` starts with.
     #[inline]
     pub(crate) fn read(bytes: &'a [u8]) -> Result<Self, Cause> {
-        let digits_at = |at: usize| match bytes[at..].iter().take_while(|byte| byte.is_ascii_digit()).count() {
+        let digits_at = |at: usize| match leading_digits(&bytes[at..]) {
             0 => Err(Cause::MalformedNumber),
             count => Ok(count),
         };
@@ -86,21 +87,71 @@ impl<'a> Literal<'a> {
     }
 }
 
+#[inline]
+fn leading_digits(bytes: &[u8]) -> usize {
+    // A digit becomes 0 to 9, the only values that stay under 0x80 when 0x76 is added.
+    count_until(bytes, |word| {
+        let values = word ^ each(b'0');
+        (values.wrapping_add(each(0x76)) | values) & each(0x80)
+    })
+}
+
 /// Appends a number in canonical form.
 #[inline]
 pub(crate) fn write(number: &Number, out: &mut Vec<u8>) -> Result<(), Cause> {
+    if let Some(integer) = number.as_i64().filter(|integer| integer.unsigned_abs() <= MAX_EXACT) {
+        write_integer(integer, out);
+        return Ok(());
+    }
     let double = number.as_f64().ok_or(Cause::NumberTooLarge)?;
-    if double.abs() >= MAX_EXACT as f64 && !number.is_f64() {
+    if !number.is_f64() {
         check_survives(&number.to_string(), double)?;
     }
     write_double(double, out);
     Ok(())
 }
 
-/// Appends a finite double as ECMAScript prints it.
+/// Appends a finite double as ECMAScript prints it. The faster printers agree with it in the ranges they get.
 #[inline]
 pub(crate) fn write_double(double: f64, out: &mut Vec<u8>) {
-    out.extend_from_slice(ryu_js::Buffer::new().format_finite(double).as_bytes());
+    let whole = double as i64;
+    if whole as f64 == double && whole.unsigned_abs() <= MAX_EXACT {
+        write_integer(whole, out);
+    } else if let Some(millionths) = as_millionths(double.abs()) {
+        write_millionths(double < 0.0, millionths, out);
+    } else if (1e-5..1e15).contains(&double.abs()) {
+        out.extend_from_slice(zmij::Buffer::new().format_finite(double).as_bytes());
+    } else {
+        out.extend_from_slice(ryu_js::Buffer::new().format_finite(double).as_bytes());
+    }
+}
+
+#[inline]
+fn write_integer(integer: i64, out: &mut Vec<u8>) {
+    out.extend_from_slice(itoa::Buffer::new().format(integer).as_bytes());
+}
+
+/// Recognizes prices and the like. Under a billion, a decimal of six places has at most [`SURE_DIGITS`] digits, so if
+/// it rounds to this double there is no shorter one to search for.
+#[inline]
+fn as_millionths(magnitude: f64) -> Option<u64> {
+    let millionths = (magnitude * 1e6 + 0.5) as i64;
+    (magnitude < 1e9 && millionths as f64 / 1e6 == magnitude).then_some(millionths as u64)
+}
+
+/// The number must not be whole.
+#[inline]
+fn write_millionths(negative: bool, millionths: u64, out: &mut Vec<u8>) {
+    if negative {
+        out.push(b'-');
+    }
+    write_integer((millionths / 1_000_000) as i64, out);
+    out.push(b'.');
+    let mut rest = millionths % 1_000_000;
+    while rest > 0 {
+        out.push(b'0' + (rest / 100_000) as u8);
+        rest = rest % 100_000 * 10;
+    }
 }
 
 /// Refuses an integer unless the canonical text of its nearest double names that same integer.

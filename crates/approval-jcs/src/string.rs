@@ -3,6 +3,7 @@
 use std::cmp::Ordering;
 
 use crate::error::Cause;
+use crate::words::{count_until, each};
 
 /// Appends `text` in quotes, escaping only what must be escaped.
 #[inline]
@@ -46,29 +47,31 @@ fn write_escape(byte: u8, out: &mut Vec<u8>) {
 /// How many bytes come before the first quote, backslash or control character.
 #[inline]
 pub(crate) fn plain_len(bytes: &[u8]) -> usize {
-    let (words, tail) = bytes.as_chunks::<8>();
-    for (index, word) in words.iter().enumerate() {
-        let marks = mark_escapes(u64::from_le_bytes(*word));
-        if marks != 0 {
-            return index * 8 + marks.trailing_zeros() as usize / 8;
-        }
+    const SHORT: usize = 128;
+    match count_until(&bytes[..bytes.len().min(SHORT)], mark_escapes) {
+        SHORT => SHORT + long_plain_len(&bytes[SHORT..]),
+        length => length,
     }
-    words.len() * 8 + tail.iter().take_while(|&&byte| !needs_escape(byte)).count()
 }
 
-/// Sets the top bit of the first byte that needs an escape. Borrows may mark later bytes too, never earlier ones.
+/// Judging a whole block without a branch lets the compiler use vector instructions.
+fn long_plain_len(bytes: &[u8]) -> usize {
+    let is_plain = |block: &&[u8; 32]| !block.iter().fold(false, |found, &byte| found | needs_escape(byte));
+    let skipped = 32 * bytes.as_chunks().0.iter().take_while(is_plain).count();
+    skipped + count_until(&bytes[skipped..], mark_escapes)
+}
+
 #[inline]
 fn mark_escapes(word: u64) -> u64 {
-    const EACH: u64 = u64::from_le_bytes([1; 8]);
     // Flipping bit 1 moves the quote to 0x20, next to the control characters, so one subtraction finds them all.
-    let control_or_quote = (word ^ (EACH * 0x02)).wrapping_sub(EACH * 0x21);
-    let backslash = (word ^ (EACH * 0x5C)).wrapping_sub(EACH);
-    (control_or_quote | backslash) & !word & (EACH * 0x80)
+    let control_or_quote = (word ^ each(0x02)).wrapping_sub(each(0x21));
+    let backslash = (word ^ each(b'\\')).wrapping_sub(each(1));
+    (control_or_quote | backslash) & !word & each(0x80)
 }
 
 #[inline]
 fn needs_escape(byte: u8) -> bool {
-    byte < 0x20 || byte == b'"' || byte == b'\\'
+    (byte < 0x20) | (byte == b'"') | (byte == b'\\')
 }
 
 /// Reads the escape that `bytes` starts with: its character and its length.
