@@ -1,0 +1,137 @@
+//! Every call into an adapter goes through here: a credential window, a time limit, a caught panic, redaction.
+
+use std::{
+    future::poll_fn,
+    panic::{AssertUnwindSafe, catch_unwind},
+    pin::pin,
+    sync::Arc,
+    task::Poll,
+};
+
+use serde_json::Value;
+
+use super::{
+    Adapter, Approved, CredentialError, CredentialSource, Failure, Observation, Receipt, Window,
+    credentials::{Declared, OpenWindow},
+    redact::Redactor,
+};
+use crate::{ActionKey, Code, Digest, Payload, Refusal};
+
+/// Runs the adapter's [`probe`](Adapter::probe), under the same rules as any other call.
+pub async fn probe(adapter: &dyn Adapter, source: &dyn CredentialSource) -> Result<Option<String>, Refusal> {
+    let mut held = Held::resolve(adapter, source)?;
+    let window = held.window();
+    let found = bounded(adapter, async { adapter.probe(&window.0).await }).await;
+    let found = found.map_err(|failure| held.refusal(Code::AdapterFailed, failure))?;
+    Ok(found.map(|text| held.redactor.text(&text)))
+}
+
+/// Runs the adapter's [`observe`](Adapter::observe), under the same rules as any other call.
+pub async fn observe(
+    adapter: &dyn Adapter,
+    source: &dyn CredentialSource,
+    span: Window,
+) -> Result<Option<Observation>, Refusal> {
+    let mut held = Held::resolve(adapter, source)?;
+    let window = held.window();
+    let found = bounded(adapter, async { adapter.observe(span, &window.0).await }).await;
+    let mut found = found.map_err(|failure| held.refusal(Code::AdapterFailed, failure))?;
+    for effect in found.iter_mut().flat_map(|observation| &mut observation.effects) {
+        for text in [&mut effect.id, &mut effect.class, &mut effect.detail].into_iter().chain(&mut effect.actor_hint) {
+            *text = held.redactor.text(text);
+        }
+    }
+    Ok(found)
+}
+
+/// The values of one adapter's declared credentials, read once so that every step sees the same ones.
+pub(crate) struct Held<'a> {
+    adapter: &'a dyn Adapter,
+    declared: Arc<Declared>,
+    redactor: Redactor,
+}
+
+impl<'a> Held<'a> {
+    pub fn resolve(adapter: &'a dyn Adapter, source: &dyn CredentialSource) -> Result<Self, Refusal> {
+        let unavailable = |error: CredentialError| {
+            let name = adapter.name();
+            let advice = match error {
+                CredentialError::Missing(_) => format!("; a human can store it with `approval setup adapter {name}`"),
+                _ => String::new(),
+            };
+            Refusal::new(Code::CredentialUnavailable, format!("{error}{advice}")).with_adapter_code(error.code())
+        };
+        let (mut declared, mut secrets) = (Declared::new(), Vec::new());
+        for spec in adapter.credentials() {
+            if spec.name.starts_with("approval.") {
+                return Err(unavailable(CredentialError::Refused(format!("{} belongs to the gate", spec.name))));
+            }
+            let value = source.credential(&spec.name).map_err(unavailable)?;
+            if value.is_none() && !spec.optional {
+                return Err(unavailable(CredentialError::Missing(spec.name)));
+            }
+            secrets.extend(value.clone().filter(|_| spec.secret));
+            declared.insert(spec.name, value);
+        }
+        Ok(Self { adapter, declared: Arc::new(declared), redactor: Redactor::new(&secrets) })
+    }
+
+    pub async fn precheck(&mut self, payload: &Payload) -> Result<(), Refusal> {
+        let (adapter, window) = (self.adapter, self.window());
+        let checked = bounded(adapter, async { adapter.precheck(payload.value(), &window.0).await }).await;
+        checked.map_err(|failure| self.refusal(Code::AdapterPrecheckRefused, failure))
+    }
+
+    pub async fn act(&mut self, key: ActionKey, payload: Payload, start: Digest) -> Result<Receipt, Failure> {
+        let (adapter, window) = (self.adapter, self.window());
+        let action = Approved { key, payload, start, credentials: window.0.clone() };
+        let result = bounded(adapter, async { adapter.act(&action).await }).await;
+        drop(window);
+        let receipt = result.map_err(|failure| self.redacted(failure))?;
+        let loggable = |id: &String| (1..=256).contains(&id.len()) && id.bytes().all(|byte| byte.is_ascii_graphic());
+        let provider_ref = receipt.provider_ref.filter(|id| self.redactor.text(id) == *id).filter(loggable);
+        Ok(Receipt { provider_ref, detail: self.redactor.value(receipt.detail) })
+    }
+
+    pub fn redactions(&self) -> usize {
+        self.redactor.hits
+    }
+
+    fn window(&self) -> OpenWindow {
+        OpenWindow::new(self.declared.clone())
+    }
+
+    fn redacted(&mut self, failure: Failure) -> Failure {
+        Failure { code: self.redactor.text(&failure.code), message: self.redactor.text(&failure.message), ..failure }
+    }
+
+    fn refusal(&mut self, code: Code, failure: Failure) -> Refusal {
+        let failure = self.redacted(failure);
+        Refusal::new(code, failure.message).with_adapter_code(failure.code)
+    }
+}
+
+/// The adapter's verdict on a payload's shape, as a refusal with `code`.
+pub(crate) fn validated(adapter: &dyn Adapter, payload: &Value, code: Code) -> Result<(), Refusal> {
+    let verdict = caught(|| adapter.validate(payload)).unwrap_or_else(|| Err(panicked()));
+    verdict.map_err(|failure| Refusal::new(code, failure.message).with_adapter_code(failure.code))
+}
+
+/// What `call` returns, or `None` if it panics.
+pub(crate) fn caught<T>(call: impl FnOnce() -> T) -> Option<T> {
+    catch_unwind(AssertUnwindSafe(call)).ok()
+}
+
+async fn bounded<T>(adapter: &dyn Adapter, call: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
+    let mut call = pin!(call);
+    let call =
+        poll_fn(|context| caught(|| call.as_mut().poll(context)).unwrap_or_else(|| Poll::Ready(Err(panicked()))));
+    let Some(limit) = adapter.timeout() else { return call.await };
+    let late = |_| Err(Failure::unknown("adapter-timed-out", format!("the adapter did not finish in {limit:?}")));
+    tokio::time::timeout(limit, call).await.unwrap_or_else(late)
+}
+
+/// The panic's own text is left out, since it may quote anything.
+fn panicked() -> Failure {
+    Failure::unknown("adapter-panicked", "the adapter panicked")
+}

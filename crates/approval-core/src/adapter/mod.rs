@@ -1,0 +1,212 @@
+//! The contract between the gate and the code that has an effect.
+
+mod credentials;
+mod guarded;
+mod observation;
+mod reading;
+mod redact;
+
+use std::time::Duration;
+
+use approval_log::{ActionKey, Class, Digest};
+use async_trait::async_trait;
+pub use credentials::{CredentialError, CredentialSource, CredentialSpec, Credentials, Secret};
+pub(crate) use guarded::{Held, caught, validated};
+pub use guarded::{observe, probe};
+pub use observation::{Effect, Observation, Window};
+pub use reading::{Body, BodyFormat, Field, Reading};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::Payload;
+
+/// Performs one kind of effect, with credentials that the agent never sees.
+///
+/// Write [`name`](Self::name), [`classes`](Self::classes) and [`act`](Self::act). The gate checks the grant, records
+/// the start, calls `act` at most once for a key, redacts what it returns and records the outcome.
+///
+/// ```
+/// use approval_core::{Adapter, Approved, Failure, Receipt, async_trait};
+///
+/// struct Announce;
+///
+/// #[async_trait]
+/// impl Adapter for Announce {
+///     fn name(&self) -> &str {
+///         "announce"
+///     }
+///
+///     fn classes(&self) -> Vec<&str> {
+///         vec!["public.post"]
+///     }
+///
+///     async fn act(&self, action: &Approved) -> Result<Receipt, Failure> {
+///         println!("{}", action.payload());
+///         Ok(Receipt::default())
+///     }
+/// }
+/// ```
+#[async_trait]
+pub trait Adapter: Send + Sync {
+    /// The name that requests, grants and `approval do` use: 1 to 64 characters of `a-z`, `0-9`, `_` and `-`.
+    fn name(&self) -> &str;
+
+    /// The classes that it serves. A proposal that names none takes the first.
+    fn classes(&self) -> Vec<&str>;
+
+    /// Has the effect. Return [`Failure::refused`] only when there was certainly none.
+    async fn act(&self, action: &Approved) -> Result<Receipt, Failure>;
+
+    /// Whether it serves `class`. Override this only when [`classes`](Self::classes) cannot list them all.
+    fn serves(&self, class: &Class) -> bool {
+        self.classes().contains(&class.as_str())
+    }
+
+    /// The credentials that it reads. It is given no others.
+    fn credentials(&self) -> Vec<CredentialSpec> {
+        Vec::new()
+    }
+
+    /// Whether its effects can be undone, or `None` if it cannot say. `Some(false)` overrules the agent's claim, and
+    /// sends the action to a human unless the policy sets `allow_irreversible`.
+    fn reversible(&self) -> Option<bool> {
+        Some(false)
+    }
+
+    /// Refuses a payload of the wrong shape. It runs before a human is asked, and again before the spend.
+    fn validate(&self, _payload: &Value) -> Result<(), Failure> {
+        Ok(())
+    }
+
+    /// The JSON Schema of its payloads, which agents are shown.
+    fn schema(&self) -> Value {
+        json!({"type": "object"})
+    }
+
+    /// How a valid payload reads to the approver. Leave nothing out that has an effect. `None` shows the JSON.
+    fn describe(&self, _payload: &Value) -> Option<Reading> {
+        None
+    }
+
+    /// Checks whatever can be known before the spend, without an effect. A refusal leaves the grant usable.
+    async fn precheck(&self, _payload: &Value, _credentials: &Credentials) -> Result<(), Failure> {
+        Ok(())
+    }
+
+    /// Tries the credentials without an effect, and says what it found. `None` means that it has no such check.
+    async fn probe(&self, _credentials: &Credentials) -> Result<Option<String>, Failure> {
+        Ok(None)
+    }
+
+    /// Lists the effects that the far side knows of, and changes nothing. `None` means that it cannot ask.
+    async fn observe(&self, _window: Window, _credentials: &Credentials) -> Result<Option<Observation>, Failure> {
+        Ok(None)
+    }
+
+    /// How long any one call may take. An `act` that takes longer has an unknown outcome.
+    fn timeout(&self) -> Option<Duration> {
+        Some(Duration::from_secs(300))
+    }
+}
+
+/// An action whose start is on record. Only the gate makes one.
+#[derive(Debug)]
+pub struct Approved {
+    pub(crate) key: ActionKey,
+    pub(crate) payload: Payload,
+    pub(crate) start: Digest,
+    pub(crate) credentials: Credentials,
+}
+
+impl Approved {
+    /// The action's key.
+    pub fn key(&self) -> &ActionKey {
+        &self.key
+    }
+
+    /// Exactly what was allowed.
+    pub fn payload(&self) -> &Value {
+        self.payload.value()
+    }
+
+    /// The hash that the log binds.
+    pub fn payload_hash(&self) -> Digest {
+        self.payload.hash()
+    }
+
+    /// 64 hex digits that no other execution shares, for a provider's idempotency header: the start record's hash.
+    pub fn idempotency_key(&self) -> String {
+        self.start.to_string()
+    }
+
+    /// The declared credentials. They answer until `act` returns.
+    pub fn credentials(&self) -> &Credentials {
+        &self.credentials
+    }
+}
+
+/// What an adapter says about an effect that happened.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Receipt {
+    /// The far side's id for the effect. It is logged if it is 1 to 256 printable ASCII characters and no secret.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub provider_ref: Option<String>,
+    /// Anything else for the caller. It is never logged.
+    #[serde(default, skip_serializing_if = "Value::is_null")]
+    pub detail: Value,
+}
+
+impl Receipt {
+    /// Sets the far side's id.
+    #[must_use]
+    pub fn with_provider_ref(self, id: impl Into<String>) -> Self {
+        Self { provider_ref: Some(id.into()), ..self }
+    }
+
+    /// Sets the detail.
+    #[must_use]
+    pub fn with_detail(self, detail: Value) -> Self {
+        Self { detail, ..self }
+    }
+}
+
+/// Why an adapter did not succeed. The code and message are redacted, go to the caller and are never logged.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[error("{code}: {message}")]
+#[non_exhaustive]
+pub struct Failure {
+    /// The adapter's own stable code, such as `smtp-550`.
+    pub code: String,
+    /// What went wrong, and what to do.
+    pub message: String,
+    /// True if the effect may have happened.
+    pub unknown: bool,
+    /// The status of a command that ran and failed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub exit_code: Option<i32>,
+}
+
+impl Failure {
+    /// There was certainly no effect.
+    pub fn refused(code: impl Into<String>, message: impl Into<String>) -> Self {
+        Self { code: code.into(), message: message.into(), unknown: false, exit_code: None }
+    }
+
+    /// The request may have left, so the effect may have happened. A human will have to find out.
+    pub fn unknown(code: impl Into<String>, message: impl Into<String>) -> Self {
+        Self { unknown: true, ..Self::refused(code, message) }
+    }
+
+    /// Sets the status of a command that ran and failed.
+    #[must_use]
+    pub fn with_exit_code(self, exit_code: i32) -> Self {
+        Self { exit_code: Some(exit_code), ..self }
+    }
+}
+
+impl From<CredentialError> for Failure {
+    fn from(error: CredentialError) -> Self {
+        Self::refused(error.code(), error.to_string())
+    }
+}

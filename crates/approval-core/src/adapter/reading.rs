@@ -1,0 +1,81 @@
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+/// A payload as a person reads it. Every channel shows all of it, as text.
+///
+/// ```
+/// use approval_core::{BodyFormat, Reading};
+///
+/// let reading = Reading::new("Post").field("Channel", "#general").body(BodyFormat::Text, "We shipped.");
+/// assert_eq!(reading.fields[0].value, "#general");
+/// ```
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Reading {
+    /// What kind of thing it is, such as `Email`.
+    pub title: String,
+    /// Short facts, such as recipients.
+    #[serde(default)]
+    pub fields: Vec<Field>,
+    /// The content.
+    #[serde(default)]
+    pub bodies: Vec<Body>,
+}
+
+/// One labelled line of a [`Reading`].
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Field {
+    /// Such as `To`.
+    pub label: String,
+    /// The value.
+    pub value: String,
+}
+
+/// A block of a [`Reading`].
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Body {
+    /// How to set it.
+    pub format: BodyFormat,
+    /// The whole text.
+    pub text: String,
+}
+
+/// How a [`Body`] is set.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum BodyFormat {
+    /// Prose.
+    Text,
+    /// A command or data, in fixed width.
+    Code,
+    /// HTML, shown as source.
+    Html,
+}
+
+impl Reading {
+    /// A reading with only its title.
+    pub fn new(title: impl Into<String>) -> Self {
+        Self { title: title.into(), fields: Vec::new(), bodies: Vec::new() }
+    }
+
+    /// Adds a labelled line.
+    #[must_use]
+    pub fn field(mut self, label: impl Into<String>, value: impl Into<String>) -> Self {
+        self.fields.push(Field { label: label.into(), value: value.into() });
+        self
+    }
+
+    /// Adds a block.
+    #[must_use]
+    pub fn body(mut self, format: BodyFormat, text: impl Into<String>) -> Self {
+        self.bodies.push(Body { format, text: text.into() });
+        self
+    }
+
+    pub(crate) fn of_json(payload: &Value) -> Self {
+        Self::new("Payload").body(BodyFormat::Code, format!("{payload:#}"))
+    }
+}

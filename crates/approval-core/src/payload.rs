@@ -1,0 +1,71 @@
+use std::sync::Arc;
+
+use approval_log::{Digest, MAX_PAYLOAD_BYTES};
+use serde_json::Value;
+
+use crate::{Code, Refusal, refusal::refuse};
+
+/// The exact content of an action: a JSON value, its canonical bytes and their hash. Cloning it is cheap.
+///
+/// ```
+/// use approval_core::{Payload, json};
+///
+/// let typed = Payload::parse(b"{ \"b\": 1.0, \"a\": \"x\" }")?;
+/// assert_eq!(typed.hash(), Payload::new(&json!({"a": "x", "b": 1}))?.hash());
+/// # Ok::<(), approval_core::Refusal>(())
+/// ```
+#[derive(Debug, Clone, PartialEq)]
+pub struct Payload(Arc<Content>);
+
+#[derive(Debug, PartialEq)]
+struct Content {
+    hash: Digest,
+    canonical: Vec<u8>,
+    value: Value,
+}
+
+impl Payload {
+    /// The most bytes that a payload may have.
+    pub const MAX_BYTES: usize = MAX_PAYLOAD_BYTES;
+
+    /// The payload with this value.
+    pub fn new(value: &Value) -> Result<Self, Refusal> {
+        let canonical = approval_jcs::to_vec(value).map_err(unhashable)?;
+        within_limit(&canonical)?;
+        // Read back, so that an adapter sees the value that was hashed and not another spelling of it.
+        let value = approval_jcs::parse(&canonical).map_err(unhashable)?;
+        Ok(Self(Arc::new(Content { hash: Digest::of(&canonical), canonical, value })))
+    }
+
+    /// Reads JSON text, and refuses any that two readers could read differently.
+    pub fn parse(text: &[u8]) -> Result<Self, Refusal> {
+        within_limit(text)?;
+        Self::new(&approval_jcs::parse_saved(text).map_err(unhashable)?)
+    }
+
+    /// The SHA-256 of the canonical bytes: what a grant binds.
+    pub fn hash(&self) -> Digest {
+        self.0.hash
+    }
+
+    /// The RFC 8785 form.
+    pub fn canonical(&self) -> &[u8] {
+        &self.0.canonical
+    }
+
+    /// The value.
+    pub fn value(&self) -> &Value {
+        &self.0.value
+    }
+}
+
+fn within_limit(bytes: &[u8]) -> Result<(), Refusal> {
+    if bytes.len() > MAX_PAYLOAD_BYTES {
+        refuse!(PayloadTooLarge, "the payload is over the limit of 16 MiB; send less, or link to the large part");
+    }
+    Ok(())
+}
+
+fn unhashable(error: approval_jcs::Error) -> Refusal {
+    Refusal::new(Code::PayloadUnhashable, error.to_string())
+}
