@@ -1,8 +1,11 @@
 //! A gate between an AI agent and the things it cannot take back.
 
 mod adapter;
+mod document;
 mod payload;
+pub mod policy;
 mod refusal;
+mod task;
 mod text;
 
 pub use adapter::{
@@ -16,4 +19,5 @@ pub use async_trait::async_trait;
 pub use payload::Payload;
 pub use refusal::{Code, Refusal};
 pub use serde_json::{Value, json};
+pub use task::{Task, TaskError};
 pub use text::{shell_word, visible, visible_lines};

@@ -1,0 +1,83 @@
+//! The `yaml approval-extensions` block, which holds this product's own keys.
+//!
+//! A new key needs its name in `KEYS`, a field, and a line in each of `read` and `describe`.
+
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use approval_log::Digest;
+
+use super::settings::{Scale, Settings};
+use crate::document::{Field, Result};
+
+const KEYS: &[&str] = &["spend_within", "adapters"];
+
+#[derive(Debug, Clone, Default)]
+pub(super) struct Extensions {
+    pub spend_within: Option<Duration>,
+    pub plugins: Vec<Plugin>,
+}
+
+impl Extensions {
+    pub fn read(field: Field) -> Result<Self> {
+        let table = field.table(KEYS)?;
+        Ok(Self {
+            spend_within: table.optional("spend_within", Field::duration)?,
+            plugins: table.optional("adapters", |field| field.by_id(Plugin::read))?.unwrap_or_default(),
+        })
+    }
+
+    pub fn describe(&self, settings: &mut Settings) {
+        settings.max_duration("spend_within", self.spend_within);
+        self.plugins.iter().for_each(|plugin| plugin.describe(settings));
+    }
+
+    pub fn refuse_misplaced(policy_block: &Field) -> Result<()> {
+        let misplaced = KEYS.iter().find_map(|key| policy_block.peek(key));
+        misplaced.map_or(Ok(()), |field| Err(field.fault("move this key to a `yaml approval-extensions` block")))
+    }
+}
+
+/// An adapter that runs as a program of its own, pinned by its hash.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Plugin {
+    /// The adapter's name on the command line.
+    pub name: String,
+    /// The absolute path of the program.
+    pub program: PathBuf,
+    /// The hash that the program's file must have.
+    pub sha256: Digest,
+    /// The only vault entries that it may be given.
+    pub credentials: Vec<String>,
+}
+
+impl Plugin {
+    fn read(name: &str, field: Field) -> Result<Self> {
+        let table = field.table(&["program", "sha256", "credentials"])?;
+        let is_absolute = |path: &str| Path::new(path).is_absolute() && !path.contains(char::is_control);
+        Ok(Self {
+            name: name.into(),
+            program: table.required("program", "/path/to/program")?.text_where("an absolute path", is_absolute)?.into(),
+            sha256: table.required("sha256", "<what sha256sum prints for the program>")?.parse()?,
+            credentials: table.optional("credentials", |field| field.list(credential_name))?.unwrap_or_default(),
+        })
+    }
+
+    fn describe(&self, settings: &mut Settings) {
+        let key = format!("adapters.{}", self.name);
+        settings.add(format!("{key}.program"), Some(format!("{:?}", self.program)), Scale::Permission);
+        settings.add(format!("{key}.sha256"), Some(self.sha256), Scale::Permission);
+        settings.permissions(format!("{key}.credentials"), &self.credentials);
+    }
+}
+
+fn credential_name(field: Field) -> Result<String> {
+    if field.as_text().is_some_and(|name| name.to_ascii_lowercase().starts_with("approval.")) {
+        return Err(field.fault("names under `approval.` are the gate's own keys, which no plug-in gets; remove it"));
+    }
+    let is_name = |name: &str| !name.is_empty() && name.chars().all(|c| c.is_ascii_graphic());
+    field.text_where("the name of a vault entry, such as sms.api_key", is_name)
+}

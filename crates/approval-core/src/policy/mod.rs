@@ -1,0 +1,212 @@
+//! The policy file, `APPROVAL.md`: loading it, asking what it says about a class, and comparing two versions.
+//!
+//! Nothing here does I/O or knows whether a policy was attested.
+//!
+//! ```
+//! use approval_core::policy::{Autonomy, Policy};
+//!
+//! let policy = Policy::parse(br#"
+//! ~~~yaml approval-policy
+//! version: "0.1"
+//! classes:
+//!   files.write.*: { autonomy: autonomous }
+//! ~~~
+//! "#)?;
+//! let class = "files.write.notes".parse()?;
+//! assert_eq!(policy.resolve(&class, None).autonomy, Autonomy::Autonomous);
+//! assert_eq!(policy.resolve(&class, Some(false)).autonomy, Autonomy::Manual);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod diff;
+mod extensions;
+mod fences;
+mod limits;
+mod load;
+mod pattern;
+mod protected;
+mod resolve;
+mod rules;
+mod sections;
+mod settings;
+#[cfg(test)]
+mod tests;
+mod unsupported;
+
+use std::{collections::BTreeMap, time::Duration};
+
+use approval_log::Digest;
+
+pub use self::{
+    diff::Change,
+    extensions::Plugin,
+    limits::Limits,
+    pattern::Pattern,
+    protected::ProtectedPath,
+    resolve::{Provenance, Resolution},
+    rules::Autonomy,
+    sections::Approver,
+    settings::Effect,
+};
+use self::{
+    extensions::Extensions,
+    rules::Rules,
+    sections::{Audit, Channels, Defaults},
+    unsupported::Unsupported,
+};
+use crate::document::{self, Fault};
+
+/// The size of the largest policy file that loads.
+pub const MAX_BYTES: usize = document::MAX_BYTES;
+
+/// The variable that holds the vault's passphrase unless the policy names another.
+pub const DEFAULT_PASSPHRASE_ENV: &str = "APPROVAL_VAULT_PASSPHRASE";
+
+/// A policy that loaded, with the bytes that it came from.
+#[derive(Debug, Clone)]
+pub struct Policy {
+    text: String,
+    sha256: Digest,
+    defaults: Defaults,
+    approvers: Vec<Approver>,
+    rules: Rules,
+    budgets: BTreeMap<String, Limits>,
+    audit: Audit,
+    passphrase_env: Option<String>,
+    channels: Channels,
+    payload_retention: Option<Duration>,
+    protected_paths: Vec<ProtectedPath>,
+    extensions: Extensions,
+    unsupported: Unsupported,
+}
+
+/// Why a policy does not load. Its text names the line, the key and the fix; the caller adds the file's name.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct PolicyError(Fault);
+
+impl PolicyError {
+    /// The error for a workspace that has no policy file.
+    pub fn file_missing() -> Self {
+        Self(Fault::new("file-missing", None, "there is no APPROVAL.md; `approval init` writes one"))
+    }
+
+    /// One of `file-missing`, `too-large`, `not-utf8`, `no-block`, `multiple-blocks`, `yaml-error`, `schema-invalid`
+    /// and `protected-route-floor`.
+    pub fn code(&self) -> &'static str {
+        self.0.code
+    }
+
+    /// The line of the Markdown file, from 1, if the fault has one.
+    pub fn line(&self) -> Option<usize> {
+        self.0.line
+    }
+}
+
+impl Policy {
+    /// Loads the bytes of a policy file.
+    pub fn parse(bytes: &[u8]) -> Result<Self, PolicyError> {
+        load::load(bytes).map_err(PolicyError)
+    }
+
+    /// The hash of the exact bytes, which is what a human attests.
+    pub fn sha256(&self) -> Digest {
+        self.sha256
+    }
+
+    /// The exact text, with any byte-order mark and CRLF.
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// How long a request, and the grant that answers it, lives. `None` means for ever.
+    pub fn approval_ttl(&self) -> Option<Duration> {
+        self.defaults.approval_ttl
+    }
+
+    /// The longest time from a grant to its spend.
+    pub fn spend_within(&self) -> Option<Duration> {
+        self.extensions.spend_within
+    }
+
+    /// Whether a grant's token is sealed to its requester.
+    pub fn seals_tokens(&self) -> bool {
+        self.defaults.seals_tokens
+    }
+
+    /// Each budget by name. Every one counts all actions.
+    pub fn budgets(&self) -> impl Iterator<Item = (&str, &Limits)> {
+        self.budgets.iter().map(|(scope, limits)| (scope.as_str(), limits))
+    }
+
+    /// The people described under `approvers`.
+    pub fn approvers(&self) -> &[Approver] {
+        &self.approvers
+    }
+
+    /// Whether `human:<approver>` may decide on `channel`. Only a person listed under `approvers` is restricted.
+    pub fn allows_channel(&self, approver: &str, channel: &str) -> bool {
+        let listed = self.approvers.iter().find(|listed| listed.id == approver);
+        listed.is_none_or(|listed| listed.channels.iter().any(|name| name == channel))
+    }
+
+    /// The variable that holds the vault's passphrase.
+    pub fn passphrase_env(&self) -> &str {
+        self.passphrase_env.as_deref().unwrap_or(DEFAULT_PASSPHRASE_ENV)
+    }
+
+    /// The variable that holds the secret behind the supervised draws.
+    pub fn sampling_secret_env(&self) -> Option<&str> {
+        self.audit.sampling_secret_env.as_deref()
+    }
+
+    /// How far a timestamp may step back before it is reported.
+    pub fn skew_tolerance(&self) -> Duration {
+        self.audit.skew_tolerance
+    }
+
+    /// The Ed25519 keys that may sign checkpoints, as base64 of DER SPKI.
+    pub fn checkpoint_keys(&self) -> &[String] {
+        &self.audit.checkpoint_keys
+    }
+
+    /// How often a checkpoint is due.
+    pub fn checkpoint_every(&self) -> Option<Duration> {
+        self.audit.checkpoint_every
+    }
+
+    /// How long the payload of a finished action is kept. `None` means for ever.
+    pub fn payload_retention(&self) -> Option<Duration> {
+        self.payload_retention
+    }
+
+    /// The files and folders whose editing counts as editing the policy.
+    pub fn protected_paths(&self) -> &[ProtectedPath] {
+        &self.protected_paths
+    }
+
+    /// The variable that holds the Telegram bot's token.
+    pub fn telegram_token_env(&self) -> &str {
+        self.channels.telegram_token_env.as_deref().unwrap_or("APPROVAL_TG_TOKEN")
+    }
+
+    /// The variable that holds the Telegram chat's id.
+    pub fn telegram_chat_id_env(&self) -> &str {
+        self.channels.telegram_chat_id_env.as_deref().unwrap_or("APPROVAL_TG_CHAT")
+    }
+
+    /// The port of the web inbox.
+    pub fn web_port(&self) -> Option<u16> {
+        self.channels.web_port
+    }
+
+    /// The pinned plug-in adapters.
+    pub fn plugins(&self) -> &[Plugin] {
+        &self.extensions.plugins
+    }
+
+    /// The keys that loaded but have no effect, because they only tune another runtime.
+    pub fn unsupported(&self) -> &[String] {
+        self.unsupported.keys()
+    }
+}
