@@ -1,6 +1,7 @@
 //! A gate between an AI agent and the things it cannot take back.
 
 mod adapter;
+pub mod exposure;
 mod document;
 mod payload;
 pub mod policy;

@@ -109,6 +109,7 @@ codes! {
     DuplicateRequest "duplicate-request" 1 "A request for this key is live."
     QueueFull "queue-full" 1 "Too many requests are pending."
     RateLimited "rate-limited" 1 "The actor made too many requests in the last hour."
+    ExposuresFull "exposures-full" 1 "A reported text cannot be kept, so every outward payload goes to a human."
     BudgetExceeded "budget-exceeded" 1 "A budget does not allow it."
     LoopEscalated "loop-escalated" 1 "Three failures in a row send the task to a human."
     TokenDeliveryUnavailable "token-delivery-unavailable" 1 "The key for a self-delivered token cannot be kept."
