@@ -35,6 +35,7 @@ mod error;
 mod number;
 mod parse;
 mod reader;
+mod scan;
 mod string;
 mod words;
 mod write;
@@ -42,6 +43,7 @@ mod write;
 pub use canonicalize::canonicalize;
 pub use error::Error;
 pub use parse::{parse, parse_saved};
+pub use scan::canonical_len;
 pub use write::{to_string, to_vec, write};
 
 /// How many arrays and objects may enclose one another.

@@ -15,6 +15,21 @@ impl Digest {
         Self(Sha256::digest(bytes).into())
     }
 
+    pub(crate) fn of_parts(parts: &[&[u8]]) -> Self {
+        let mut hasher = Sha256::new();
+        parts.iter().for_each(|part| hasher.update(part));
+        Self(hasher.finalize().into())
+    }
+
+    /// Has no branch for a digit, so that it compiles to vector instructions: verification reads two for each line.
+    pub(crate) fn from_hex(digits: &[u8]) -> Option<Self> {
+        let digits: &[u8; 64] = digits.try_into().ok()?;
+        let is_digit = |digit: u8| (digit.wrapping_sub(b'0') < 10) | (digit.wrapping_sub(b'a') < 6);
+        let value = |digit: u8| (digit & 15) + 9 * (digit >> 6);
+        let bytes = std::array::from_fn(|at| value(digits[2 * at]) << 4 | value(digits[2 * at + 1]));
+        digits.iter().fold(true, |all, &digit| all & is_digit(digit)).then_some(Self(bytes))
+    }
+
     /// The raw hash.
     pub fn as_bytes(&self) -> &[u8; 32] {
         &self.0
@@ -31,11 +46,8 @@ impl FromStr for Digest {
     type Err = InvalidValue;
 
     fn from_str(text: &str) -> Result<Self, InvalidValue> {
-        let mut bytes = [0; 32];
-        if text.bytes().any(|byte| byte.is_ascii_uppercase()) || hex::decode_to_slice(text, &mut bytes).is_err() {
-            return Err(InvalidValue::new(text, "a SHA-256 hash of 64 lower-case hex digits"));
-        }
-        Ok(Self(bytes))
+        Self::from_hex(text.as_bytes())
+            .ok_or_else(|| InvalidValue::new(text, "a SHA-256 hash of 64 lower-case hex digits"))
     }
 }
 

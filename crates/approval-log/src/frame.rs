@@ -28,7 +28,7 @@ pub struct Flaw {
 pub(crate) fn read(line: &[u8]) -> Result<Record, Flaw> {
     let malformed = |detail: String| Flaw { reason: "malformed-line", seq: None, detail };
     if line.len() > MAX_LINE_BYTES {
-        return Err(malformed("the line is longer than the limit of 1 MiB".into()));
+        return Err(too_long());
     }
     let Value::Object(mut object) = approval_jcs::parse(line).map_err(|error| malformed(error.to_string()))? else {
         return Err(malformed("the line is not a JSON object".into()));
@@ -45,6 +45,10 @@ pub(crate) fn read(line: &[u8]) -> Result<Record, Flaw> {
         return Err(flaw("hash-mismatch", "the record was changed after it was written".into()));
     }
     Ok(Record(Arc::new(fields)))
+}
+
+pub(crate) fn too_long() -> Flaw {
+    Flaw { reason: "malformed-line", seq: None, detail: "the line is longer than the limit of 1 MiB".into() }
 }
 
 /// Checks that a record with this `seq` and `prev` is the one after `head`.
@@ -68,14 +72,8 @@ fn fields(line: &[u8], object: &Map<String, Value>) -> Result<Fields, String> {
     }
     let kind: EventKind = parsed(object, "event")?;
     let actor = text(object, "actor")?.ok_or("`actor` is missing")?;
-    let actor_kind = ActorKind::of(actor).ok_or("`actor` is not human:, agent: or system: and an id")?;
-    if kind.required_actor().is_some_and(|required| required != actor_kind) {
-        return Err(format!("only a human writes {kind}"));
-    }
     let (task, action_key) = (text(object, "task")?, text(object, "action_key")?);
-    if (kind.needs_task() && task.is_none()) || (kind.needs_action_key() && action_key.is_none()) {
-        return Err(format!("{kind} lacks its `task` or `action_key`"));
-    }
+    check_parties(kind, actor, task, action_key)?;
     text(object, "daemon")?;
     let seq = object.get("seq").and_then(whole_number).filter(|&seq| seq > 0).ok_or("`seq` is not a number from 1")?;
     Ok(Fields {
@@ -91,15 +89,22 @@ fn fields(line: &[u8], object: &Map<String, Value>) -> Result<Fields, String> {
     })
 }
 
-fn event(kind: EventKind, payload: Option<&Value>) -> Result<Event, String> {
+/// Checks who wrote a record, and that it names the task and action that its type needs.
+pub(crate) fn check_parties(kind: EventKind, actor: &str, task: Option<&str>, key: Option<&str>) -> Result<(), String> {
+    let actor_kind = ActorKind::of(actor).ok_or("`actor` is not human:, agent: or system: and an id")?;
+    if kind.required_actor().is_some_and(|required| required != actor_kind) {
+        return Err(format!("only a human writes {kind}"));
+    }
+    if (kind.needs_task() && task.is_none()) || (kind.needs_action_key() && key.is_none()) {
+        return Err(format!("{kind} lacks its `task` or `action_key`"));
+    }
+    Ok(())
+}
+
+pub(crate) fn event(kind: EventKind, payload: Option<&Value>) -> Result<Event, String> {
     let empty = Map::new();
     let payload = payload.map_or(Some(&empty), Value::as_object).ok_or("`payload` is not an object")?;
-    let required: &[&str] = match kind {
-        EventKind::Withdrawn => &["action_key", "reason"],
-        EventKind::PayloadPruned => &["payload_hash"],
-        _ => &[],
-    };
-    for name in required {
+    for name in kind.required_in_payload() {
         text(payload, name)?.ok_or_else(|| format!("the payload of {kind} lacks `{name}`"))?;
     }
     Ok(Event::read(kind, payload))

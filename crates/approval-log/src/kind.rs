@@ -93,6 +93,21 @@ impl EventKind {
         matches!(self, Self::Granted | Self::Rejected | Self::Reviewed).then_some(ActorKind::Human)
     }
 
+    /// The strings that verification asks of this event's payload.
+    pub(crate) fn required_in_payload(self) -> &'static [&'static str] {
+        match self {
+            Self::Withdrawn => &["action_key", "reason"],
+            Self::PayloadPruned => &["payload_hash"],
+            _ => &[],
+        }
+    }
+
+    /// Whether every runtime takes this event's time from its own clock, and not from its caller.
+    pub(crate) fn is_stamped_by_gate(self) -> bool {
+        self.is_lifecycle()
+            || ["budget.", "audit.", "gate.", "policy.", "log."].iter().any(|family| self.as_str().starts_with(family))
+    }
+
     /// `approval.*` and `execution.*`: the steps of one action.
     pub(crate) fn is_lifecycle(self) -> bool {
         (Self::Requested..=Self::Reconciled).contains(&self)

@@ -1,5 +1,6 @@
 //! The hash-chained log of the approval.md convention: records, verification and stores.
 
+mod canonical;
 mod catalog;
 mod digest;
 pub mod event;
@@ -11,6 +12,7 @@ mod record;
 mod store;
 mod time;
 mod topic;
+mod verify;
 
 #[doc(hidden)]
 pub use catalog::{Index, Stale};
@@ -21,6 +23,7 @@ pub use kind::EventKind;
 pub use money::Money;
 pub use names::{ActionKey, Actor, ActorKind, Class, InvalidValue, TaskId};
 pub use record::{Draft, Head, MAX_LINE_BYTES, Record};
-pub use store::{Commit, Ledger, MAX_PAYLOAD_BYTES, MemoryStore, Store, StoreError, Usage};
+pub use store::{Commit, FileStore, Ledger, MAX_PAYLOAD_BYTES, MemoryStore, Repair, Store, StoreError, Usage};
 pub use time::{Clock, ManualClock, SystemClock, Timestamp, format_duration, parse_duration};
 pub use topic::{Charge, Topic};
+pub use verify::{ClockStep, Status, Verdict, VerifyOptions, verify};

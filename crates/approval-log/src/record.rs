@@ -37,7 +37,7 @@ pub(crate) struct Fields {
 impl Record {
     /// Checks one line, given without its newline. Its place in the chain is the caller's to check.
     pub fn from_line(line: &[u8]) -> Result<Self, Flaw> {
-        frame::read(line)
+        crate::canonical::Checked::new(line)?.record()
     }
 
     /// The line as it is stored, without its newline.

@@ -1,4 +1,7 @@
-use std::{fmt, io, path::PathBuf};
+use std::{
+    fmt, io,
+    path::{Path, PathBuf},
+};
 
 use crate::{Digest, Flaw, catalog::Stale};
 
@@ -70,6 +73,25 @@ impl From<Stale> for StoreError {
 }
 
 impl StoreError {
+    pub(crate) fn reading(path: &Path) -> impl FnOnce(io::Error) -> Self {
+        move |source| Self::Unreadable { path: path.into(), source }
+    }
+
+    pub(crate) fn writing(path: &Path) -> impl FnOnce(io::Error) -> Self {
+        move |source| Self::WriteFailed { path: path.into(), source }
+    }
+
+    /// A copy for each writer of a batch that failed.
+    pub(crate) fn duplicate(&self) -> Self {
+        match self {
+            Self::WriteFailed { path, source } => {
+                Self::writing(path)(io::Error::new(source.kind(), source.to_string()))
+            }
+            Self::Disturbed => Self::Disturbed,
+            other => Self::unwritable(other),
+        }
+    }
+
     pub(crate) fn unwritable(cause: impl fmt::Display) -> Self {
         Self::Unwritable(cause.to_string())
     }

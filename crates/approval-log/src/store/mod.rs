@@ -1,11 +1,13 @@
 //! What the gate needs from storage. A store finds and persists records; it decides nothing.
 
 mod error;
+mod file;
 mod memory;
 
 use std::{fmt, pin::Pin};
 
 pub use error::StoreError;
+pub use file::{FileStore, Repair};
 pub use memory::MemoryStore;
 
 use crate::{ActionKey, Class, Digest, Head, Money, Record, Timestamp, Topic};

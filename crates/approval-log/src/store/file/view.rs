@@ -1,0 +1,58 @@
+use std::cell::RefCell;
+
+use super::{Settings, knowledge::Knowledge, session::Session};
+use crate::{
+    ActionKey, Digest, Head, Ledger, Record, StoreError, Timestamp, Topic, Usage,
+    catalog::{Catalog, Stale},
+};
+
+/// A session's log as a [`Ledger`].
+pub(super) struct View<'a> {
+    settings: &'a Settings,
+    session: &'a Session,
+    known: RefCell<&'a mut Knowledge>,
+    now: Timestamp,
+}
+
+impl<'a> View<'a> {
+    pub fn new(settings: &'a Settings, session: &'a Session, known: &'a mut Knowledge) -> Self {
+        Self { settings, session, known: RefCell::new(known), now: settings.clock.now() }
+    }
+
+    fn ask<T>(&self, question: impl Fn(&Session, &mut Catalog) -> Result<T, Stale>) -> Result<T, StoreError> {
+        self.session.ask(self.settings, &mut self.known.borrow_mut(), question)
+    }
+}
+
+impl Ledger for View<'_> {
+    fn now(&self) -> Timestamp {
+        self.now
+    }
+
+    fn head(&self) -> Option<Head> {
+        self.session.head()
+    }
+
+    fn find(&self, topic: &Topic, before: u64, limit: usize) -> Result<Vec<Record>, StoreError> {
+        self.ask(|log, catalog| {
+            catalog.find(topic, before, limit)?.into_iter().map(|seq| log.record(catalog, seq)).collect()
+        })
+    }
+
+    fn range(&self, after: u64, limit: usize) -> Result<Vec<Record>, StoreError> {
+        let last = self.head().map_or(0, |head| head.seq);
+        self.ask(|log, catalog| (after..last).take(limit).map(|before| log.record(catalog, before + 1)).collect())
+    }
+
+    fn open_actions(&self) -> Result<Vec<ActionKey>, StoreError> {
+        self.ask(|_, catalog| catalog.open_actions())
+    }
+
+    fn usage(&self, since: Timestamp) -> Result<Vec<Usage>, StoreError> {
+        self.ask(|_, catalog| catalog.usage(since))
+    }
+
+    fn payload(&self, hash: &Digest) -> Result<Option<Vec<u8>>, StoreError> {
+        self.settings.payloads.get(hash)
+    }
+}
