@@ -3,9 +3,16 @@
 mod adapter;
 pub mod exposure;
 mod document;
+pub mod owner;
+mod execute;
+mod gate;
+mod keys;
 mod payload;
+#[cfg(unix)]
+pub mod plugin;
 pub mod policy;
 mod refusal;
+mod report;
 mod task;
 mod text;
 
@@ -15,10 +22,21 @@ pub use adapter::{
 };
 /// Records, verification and stores.
 pub use approval_log as log;
-pub use approval_log::{ActionKey, Actor, Class, Digest, Money, TaskId, Timestamp};
+pub use approval_log::{ActionKey, Actor, ActorKind, Class, Digest, Money, TaskId, Timestamp};
 pub use async_trait::async_trait;
+pub use execute::Permit;
+#[doc(hidden)]
+pub use execute::{Bookkeeper, perform};
+pub use gate::{
+    Action, Attempt, BudgetVerdict, Decision, Gate, Grant, OwnerGesture, PolicySource, Proposal, RequestOptions,
+    RequestView, Resolution, Routing, Standing, State, WithdrawReason,
+};
+#[doc(hidden)]
+pub use gate::{Outcome, Start};
+pub use keys::{OwnerKey, PublicKey, Token};
 pub use payload::Payload;
 pub use refusal::{Code, Refusal};
+pub use report::{Executed, NotExecuted};
 pub use serde_json::{Value, json};
 pub use task::{Task, TaskError};
 pub use text::{shell_word, visible, visible_lines};

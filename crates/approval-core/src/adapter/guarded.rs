@@ -88,8 +88,8 @@ impl<'a> Held<'a> {
         let result = bounded(adapter, async { adapter.act(&action).await }).await;
         drop(window);
         let receipt = result.map_err(|failure| self.redacted(failure))?;
-        let loggable = |id: &String| (1..=256).contains(&id.len()) && id.bytes().all(|byte| byte.is_ascii_graphic());
-        let provider_ref = receipt.provider_ref.filter(|id| self.redactor.text(id) == *id).filter(loggable);
+        let provider_ref =
+            receipt.provider_ref.filter(|id| self.redactor.text(id) == *id).filter(|id| crate::gate::is_loggable(id));
         Ok(Receipt { provider_ref, detail: self.redactor.value(receipt.detail) })
     }
 
@@ -132,6 +132,6 @@ async fn bounded<T>(adapter: &dyn Adapter, call: impl Future<Output = Result<T, 
 }
 
 /// The panic's own text is left out, since it may quote anything.
-fn panicked() -> Failure {
+pub(crate) fn panicked() -> Failure {
     Failure::unknown("adapter-panicked", "the adapter panicked")
 }

@@ -139,12 +139,16 @@ impl Policy {
         self.budgets.iter().map(|(scope, limits)| (scope.as_str(), limits))
     }
 
+    pub(crate) fn class_limits(&self) -> impl Iterator<Item = (&Pattern, &Limits)> {
+        self.rules.iter().map(|rule| (&rule.pattern, &rule.limits))
+    }
+
     /// The people described under `approvers`.
     pub fn approvers(&self) -> &[Approver] {
         &self.approvers
     }
 
-    /// Whether `human:<approver>` may decide on `channel`. Only a person listed under `approvers` is restricted.
+    /// Whether `human:<approver>` is reached on `channel`. Only a person listed under `approvers` is restricted.
     pub fn allows_channel(&self, approver: &str, channel: &str) -> bool {
         let listed = self.approvers.iter().find(|listed| listed.id == approver);
         listed.is_none_or(|listed| listed.channels.iter().any(|name| name == channel))

@@ -1,0 +1,146 @@
+use std::fmt;
+
+use approval_log::{Draft, Event, Record, TaskBudget, event};
+use serde::{Deserialize, Serialize};
+
+use crate::{ActionKey, Actor, Class, Digest, Money, TaskId, Timestamp, shell_word};
+
+/// Where an action stands.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum State {
+    /// Declared, and nobody was asked.
+    Registered,
+    /// Allowed by the policy, and waiting for whoever holds the credentials.
+    Queued,
+    /// Waiting for a human.
+    Requested,
+    /// Allowed by a human, and not yet started.
+    Granted,
+    /// Refused by a human.
+    Rejected,
+    /// Granted, and taken back.
+    Revoked,
+    /// Taken back by its requester, or by the gate after a policy change.
+    Withdrawn,
+    /// Out of time, whether or not a record says so yet.
+    Expired,
+    /// Running, or left without an outcome by a crash.
+    Started,
+    /// Handed to an agent's host, which reports no outcome.
+    Delegated,
+    /// The effect happened.
+    Executed,
+    /// The adapter had no effect, or the command exited with an error.
+    Failed,
+    /// Nobody knows whether the effect happened.
+    Indeterminate,
+}
+
+impl State {
+    /// Whether it will move on without being asked for again or settled by a human.
+    pub fn is_live(self) -> bool {
+        matches!(self, Self::Queued | Self::Requested | Self::Granted | Self::Started)
+    }
+}
+
+impl fmt::Display for State {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{self:?}").to_lowercase())
+    }
+}
+
+/// What the log says about one action at one moment.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Action {
+    /// Its key.
+    pub key: ActionKey,
+    /// The task that declares it.
+    pub task: TaskId,
+    /// Its class.
+    pub class: Class,
+    /// The hash of the only payload that it can run with.
+    pub payload_hash: Option<Digest>,
+    /// The adapter that was named for it.
+    pub adapter: Option<String>,
+    /// Who asked for it, or else who declared it.
+    pub requester: Actor,
+    /// The agent's claim of what it is.
+    pub summary: Option<String>,
+    /// The agent's claim of what it costs.
+    pub cost: Money,
+    /// Whether it was declared reversible.
+    pub reversible: Option<bool>,
+    /// Where it stands.
+    pub state: State,
+    /// The number of the last record that moved it.
+    pub seq: u64,
+    /// The note on its decision, or on a human's settling of its outcome.
+    pub note: Option<String>,
+    /// When its request or grant lapses, or lapsed.
+    pub expires_at: Option<Timestamp>,
+    /// The edited action that a human granted in its place.
+    pub replaced_by: Option<ActionKey>,
+    /// The far side's id for its effect.
+    pub provider_ref: Option<String>,
+    /// The status that its outcome records.
+    pub exit_code: Option<i32>,
+    /// Its latest request, or its hand-over if nobody was asked.
+    pub request: Option<Record>,
+    /// Its records, oldest first.
+    pub records: Vec<Record>,
+    /// The numbers of those records that count for nothing, such as a grant without a valid signature.
+    pub inert: Vec<u64>,
+    pub(super) grant: Option<Record>,
+    pub(super) start: Option<Record>,
+    pub(super) task_budget: TaskBudget,
+    /// The state that its records give it, before the clock is asked.
+    pub(super) recorded: State,
+}
+
+impl Action {
+    /// Whether its key is spent.
+    pub fn has_started(&self) -> bool {
+        self.start.is_some()
+    }
+
+    /// Whether it ran out of time and no record says so yet.
+    pub fn has_lapsed_unrecorded(&self) -> bool {
+        self.state != self.recorded
+    }
+
+    /// Whether its token reaches the requester without passing through anybody's hands.
+    pub fn is_self_delivered(&self) -> bool {
+        self.asked().is_some_and(|asked| asked.token_delivery_self.is_some())
+    }
+
+    /// The latest time that a human was asked. Once there is one, only a grant lets it start.
+    pub(super) fn asked(&self) -> Option<&event::Requested> {
+        let Event::Requested(asked) = self.request.as_ref()?.event() else { return None };
+        Some(asked)
+    }
+
+    pub(super) fn granted(&self) -> Option<&event::Granted> {
+        let Event::Granted(granted) = self.grant.as_ref()?.event() else { return None };
+        Some(granted)
+    }
+
+    pub(super) fn about(&self, draft: Draft) -> Draft {
+        draft.task(self.task.clone()).action_key(self.key.clone())
+    }
+
+    /// The key as one word of a command in a message.
+    pub(super) fn word(&self) -> String {
+        shell_word(self.key.as_str()).into()
+    }
+
+    /// How its requester asks for it, or asks again.
+    pub(super) fn how_to_ask(&self) -> String {
+        match self.adapter {
+            Some(_) => "propose it again to ask anew".into(),
+            None => format!("ask with `approval request {} --action {}`", shell_word(self.task.as_str()), self.word()),
+        }
+    }
+}

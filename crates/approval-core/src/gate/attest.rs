@@ -1,0 +1,76 @@
+//! Putting a policy in force, and saying what is in force.
+
+use std::sync::Arc;
+
+use approval_log::{EventKind, Head, Record, Topic, event};
+use serde_json::json;
+
+use super::{Gate, OwnerGesture};
+use crate::{Digest, Payload, PublicKey, Refusal, Timestamp, policy::Policy, refusal::refuse};
+
+/// The gate's footing at one moment.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Standing {
+    /// The store's time.
+    pub now: Timestamp,
+    /// The last record.
+    pub head: Option<Head>,
+    /// The key that records of authority must be signed with, if the log is protected.
+    pub public_key: Option<PublicKey>,
+    /// The policy as it is now, or why it does not load.
+    pub policy: Result<Arc<Policy>, Refusal>,
+    /// Why that policy authorizes nothing, unless it is attested.
+    pub unattested: Option<Refusal>,
+    /// The policy that was last attested, if its text is still at hand.
+    pub last_attested: Option<Arc<Policy>>,
+    /// The numbers of attestations that lack the signature that they need.
+    pub inert_attestations: Vec<u64>,
+}
+
+impl Gate {
+    /// Puts the policy in force as it is now. It refuses a policy that does not load.
+    pub fn attest(&self, gesture: &OwnerGesture) -> Result<Record, Refusal> {
+        self.attest_shown(gesture, self.policy.load()?.sha256())
+    }
+
+    /// Like [`attest`](Self::attest), and refuses any bytes but those whose hash is `shown`.
+    pub fn attest_shown(&self, gesture: &OwnerGesture, shown: Digest) -> Result<Record, Refusal> {
+        self.write(|txn| {
+            txn.require_signer()?;
+            let policy = txn.file.clone()?;
+            if policy.sha256() != shown {
+                refuse!(PolicyDrift, "the policy changed while it was being shown; look at it again");
+            }
+            // The text is kept so that a later change can be shown against it.
+            let text = Payload::new(&json!({"text": policy.text()}))?;
+            txn.keep_payload(&text);
+            let attested = event::PolicyUpdated::default()
+                .policy_path(self.policy.name())
+                .sha256(shown)
+                .payload_hash(text.hash())
+                .public_key(txn.trust.public.map(|key| key.to_string()));
+            txn.append_signed(gesture.draft(attested))
+        })
+    }
+
+    /// What is in force.
+    pub fn standing(&self) -> Result<Standing, Refusal> {
+        self.read(|txn| {
+            let attestations = txn.all(&Topic::Kind(EventKind::PolicyUpdated))?;
+            Ok(Standing {
+                now: txn.now(),
+                head: txn.head(),
+                public_key: txn.trust.public,
+                policy: txn.file.clone(),
+                unattested: txn.attested().err(),
+                last_attested: txn.last_attested.clone(),
+                inert_attestations: attestations
+                    .iter()
+                    .filter(|record| !txn.trust.believes(record))
+                    .map(Record::seq)
+                    .collect(),
+            })
+        })
+    }
+}

@@ -1,0 +1,206 @@
+//! A human's yes, no and change of mind.
+
+use approval_log::{Draft, event};
+
+use super::{Action, Gate, OwnerGesture, RequestView, State, Txn, scrutiny::rule};
+use crate::{
+    ActionKey, Actor, Code, Digest, Refusal, Token,
+    keys::seal,
+    policy::{Policy, Resolution},
+    refusal::refuse,
+};
+
+/// Which request a human decided, and what they said.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Decision {
+    /// The action.
+    pub key: ActionKey,
+    /// Words for the requester.
+    pub note: Option<String>,
+    /// Refuse if the request is for any other bytes.
+    pub payload_hash: Option<Digest>,
+    /// Refuse unless the request is the record with this hash, which also fixes its class, adapter and claims.
+    pub request_hash: Option<Digest>,
+}
+
+impl Decision {
+    /// A decision on whatever request is live for `key`.
+    pub fn on(key: ActionKey) -> Self {
+        Self { key, note: None, payload_hash: None, request_hash: None }
+    }
+
+    /// A decision on exactly the request that was shown.
+    pub fn on_shown(view: &RequestView) -> Self {
+        let request_hash = view.action.request.as_ref().map(|record| record.head().hash);
+        Self { payload_hash: view.action.payload_hash, request_hash, ..Self::on(view.action.key.clone()) }
+    }
+
+    /// Adds a note, unless it is blank.
+    #[must_use]
+    pub fn with_note(self, note: impl Into<String>) -> Self {
+        Self { note: Some(note.into()).filter(|note| !note.trim().is_empty()), ..self }
+    }
+}
+
+/// A grant that is on record.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Grant {
+    /// The action as it now stands.
+    pub action: Action,
+    /// Its token, shown this once, unless it delivers itself.
+    pub token: Option<Token>,
+}
+
+impl Gate {
+    /// Allows a pending request's exact bytes, once.
+    pub fn grant(&self, gesture: &OwnerGesture, decision: &Decision) -> Result<Grant, Refusal> {
+        self.write(|txn| {
+            let (policy, action) = txn.grantable(gesture, decision)?;
+            txn.grant(&policy, &action, gesture, decision.note.clone())
+        })
+    }
+
+    /// Refuses a pending request. The note reaches its requester.
+    pub fn reject(&self, gesture: &OwnerGesture, decision: &Decision) -> Result<Action, Refusal> {
+        self.write(|txn| {
+            let action = txn.decidable(decision, State::Requested)?;
+            txn.close(&action, gesture.draft(event::Rejected::default().note(decision.note.clone())))
+        })
+    }
+
+    /// Takes a grant back before it is spent.
+    pub fn revoke(&self, gesture: &OwnerGesture, decision: &Decision) -> Result<Action, Refusal> {
+        self.write(|txn| {
+            let action = txn.decidable(decision, State::Granted)?;
+            txn.close(&action, gesture.draft(event::Revoked::default().note(decision.note.clone())))
+        })
+    }
+}
+
+impl Txn<'_> {
+    pub fn grantable(
+        &mut self,
+        gesture: &OwnerGesture,
+        decision: &Decision,
+    ) -> Result<(std::sync::Arc<Policy>, Action), Refusal> {
+        self.require_signer()?;
+        let policy = self.attested()?;
+        let action = self.decidable(decision, State::Requested)?;
+        self.refuse_if_drifted(&policy, &action, gesture)?;
+        check_approver(&policy.resolve(&action.class, action.reversible), &action, gesture.human())?;
+        // The terminal and the web inbox both rest on the passphrase; a chat account counts only where it is listed.
+        if gesture.channel() == "telegram" && !policy.allows_channel(gesture.human().id(), "telegram") {
+            refuse!(ActorNotApprover, "the policy does not list telegram among the channels of {}", gesture.human());
+        }
+        Ok((policy, action))
+    }
+
+    pub fn grant(
+        &mut self,
+        policy: &Policy,
+        action: &Action,
+        gesture: &OwnerGesture,
+        note: Option<String>,
+    ) -> Result<Grant, Refusal> {
+        let (Some(asked), Some(request)) = (action.asked(), &action.request) else {
+            refuse!(NotRequested, "nobody was asked about {}", action.key);
+        };
+        self.check_budgets(policy, action, gesture.human(), "grant")?;
+        let token = asked.execution.is_none().then(Token::mint).transpose()?;
+        let sealed = token.as_ref().zip(asked.token_recipient_key.as_ref());
+        let lapses = [
+            policy.approval_ttl().map(|ttl| request.ts() + ttl),
+            policy.spend_within().map(|within| self.now() + within),
+        ];
+        let granted = event::Granted::default()
+            .class(action.class.clone())
+            .est_cost_usd(action.cost)
+            .payload_hash(action.bound_hash()?)
+            .adapter(action.adapter.clone())
+            .policy_sha256(policy.sha256())
+            .expires_at(lapses.into_iter().flatten().min())
+            .execution(asked.execution.clone())
+            .token_sha256(token.as_ref().map(Token::digest))
+            .token_sealed(sealed.and_then(|(token, recipient)| seal::seal(token, recipient, &action.key)))
+            .note(note);
+        self.append_signed(action.about(gesture.draft(granted)))?;
+        Ok(Grant { token: token.filter(|_| !action.is_self_delivered()), action: self.action(&action.key)? })
+    }
+
+    /// The action, if it is the one that was shown and is in the state that the decision needs.
+    fn decidable(&mut self, decision: &Decision, needed: State) -> Result<Action, Refusal> {
+        self.require_signer()?;
+        let key = &decision.key;
+        let Some(action) = self.find_action(key)?.filter(|action| action.asked().is_some()) else {
+            refuse!(NotRequested, "nobody was asked about {key}; `approval queue` lists what is pending");
+        };
+        self.last_attested.as_ref().map(|policy| rule(policy, &action.class, None)).transpose()?;
+        self.expect_state(&action, needed)?;
+        if decision.payload_hash.is_some_and(|shown| Some(shown) != action.payload_hash) {
+            refuse!(
+                PayloadMismatch,
+                "{key} asks for other bytes than those; read it with `approval show {}`",
+                action.word()
+            );
+        }
+        if decision
+            .request_hash
+            .is_some_and(|shown| action.request.as_ref().is_none_or(|live| live.head().hash != shown))
+        {
+            refuse!(RequestChanged, "{key} was asked for again after it was shown; look at it again");
+        }
+        Ok(action)
+    }
+
+    pub fn expect_state(&mut self, action: &Action, needed: State) -> Result<(), Refusal> {
+        let (key, state) = (&action.key, action.state);
+        match state {
+            _ if state == needed => Ok(()),
+            State::Expired => {
+                self.record_refusal();
+                self.record_lapse(action)?;
+                refuse!(Expired, "{key} ran out of time; its requester can ask again")
+            }
+            State::Withdrawn => refuse!(RequestWithdrawn, "{key} was withdrawn; its requester can ask again"),
+            State::Registered | State::Queued => refuse!(NotRequested, "nobody was asked about {key}"),
+            State::Requested => {
+                refuse!(NotGranted, "{key} is not granted yet; refuse it with `approval reject {}`", action.word())
+            }
+            _ if needed == State::Granted && action.has_started() => action.refuse_if_started(),
+            _ => refuse!(AlreadyDecided, "{key} is already {state}, and nothing was changed"),
+        }
+    }
+
+    /// The request was routed by other rules, so it is withdrawn and its requester can ask under these.
+    fn refuse_if_drifted(&mut self, policy: &Policy, action: &Action, gesture: &OwnerGesture) -> Result<(), Refusal> {
+        if !action.has_drifted(policy) {
+            return Ok(());
+        }
+        let refused = event::DecisionRefused::default()
+            .decision("grant".to_owned())
+            .code(Code::PolicyDrift.to_string())
+            .actor(gesture.human().to_string())
+            .policy_sha256_requested(action.asked().and_then(|asked| asked.policy_sha256))
+            .policy_sha256_attested(policy.sha256());
+        self.record_refusal();
+        let refused =
+            self.append(action.about(Draft::new(Actor::system("gate"), refused).channel(gesture.channel())))?;
+        self.withdraw_drifted(action, Some(refused.seq()))?;
+        refuse!(
+            PolicyDrift,
+            "the policy changed after {} was requested, so it was withdrawn; its requester can ask again",
+            action.key
+        )
+    }
+}
+
+pub(super) fn check_approver(rule: &Resolution, action: &Action, human: &Actor) -> Result<(), Refusal> {
+    match &rule.approvers {
+        Some(listed) if !listed.iter().any(|id| id == human.id()) => {
+            refuse!(ActorNotApprover, "{human} is not an approver of {}; ask {}", action.class, listed.join(" or "))
+        }
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,203 @@
+//! The one fold from an action's records to its state.
+
+use approval_log::{Declaration, Event, Record, Topic, event, parse_duration};
+use serde_json::Value;
+
+use super::{Action, State, Txn, trust::Trust};
+use crate::{ActionKey, ActorKind, Code, Refusal, TaskId, Timestamp, refusal::refuse};
+
+/// The adapters that run on the agent's side, where there is no key to sign an outcome with.
+const AGENT_SIDE: [&str; 3] = ["run", "mcp", "hook"];
+
+impl Txn<'_> {
+    pub fn action(&self, key: &ActionKey) -> Result<Action, Refusal> {
+        let unknown = || {
+            format!(
+                "no task declares {key}; `approval queue` lists what is pending, and `approval register` declares a task"
+            )
+        };
+        self.find_action(key)?.ok_or_else(|| Refusal::new(Code::ActionNotRegistered, unknown()))
+    }
+
+    pub fn find_action(&self, key: &ActionKey) -> Result<Option<Action>, Refusal> {
+        let records = self.all(&Topic::Action(key.clone()))?;
+        let mut declared = records.iter().flat_map(|record| declarations(record, key));
+        let Some(mut action) = declared.next() else { return Ok(None) };
+        if declared.next().is_some() {
+            refuse!(ActionNotRegistered, "{key} is declared twice, so neither declaration counts; use a new key");
+        }
+        drop(declared);
+        for record in &records {
+            if !action.apply(record, &self.trust) {
+                action.inert.push(record.seq());
+            }
+        }
+        action.records = records;
+        action.state = action.recorded;
+        if matches!(action.recorded, State::Queued | State::Requested | State::Granted | State::Expired) {
+            action.expires_at = self.deadline(&action);
+            if action.expires_at.is_some_and(|deadline| deadline <= self.now()) {
+                action.state = State::Expired;
+            }
+        }
+        Ok(Some(action))
+    }
+
+    /// The earliest of every limit on its life.
+    fn deadline(&self, action: &Action) -> Option<Timestamp> {
+        let asked = action.request.as_ref()?.ts();
+        let policy = self.last_attested.as_deref();
+        let tolerance = policy.map(|policy| policy.skew_tolerance()).unwrap_or_default();
+        // Anybody can write a request, and one dated in the future would outlive its time.
+        if self.trust.is_protected() && asked > self.now() + tolerance {
+            return Some(self.now());
+        }
+        let ttl = policy.and_then(|policy| policy.approval_ttl()).map(|ttl| asked + ttl);
+        let further = match &action.grant {
+            Some(grant) => {
+                let within = policy.and_then(|policy| policy.spend_within()).map(|within| grant.ts() + within);
+                [within, action.granted().and_then(|granted| granted.expires_at)]
+            }
+            None => {
+                let latency = action.task_budget.max_latency.as_deref().and_then(|text| parse_duration(text).ok());
+                [latency.map(|latency| asked + latency), None]
+            }
+        };
+        further.into_iter().chain([ttl]).flatten().min()
+    }
+}
+
+fn declarations<'a>(record: &'a Record, key: &'a ActionKey) -> impl Iterator<Item = Action> + 'a {
+    let registered = match (record.event(), record.task()) {
+        (Event::Registered(registered), Some(task)) => Some((registered, task)),
+        _ => None,
+    };
+    registered.into_iter().flat_map(move |(registered, task)| {
+        let named = registered.actions.iter().flatten().filter(move |declared| declared.idempotency_key == *key);
+        named.map(move |declared| Action::declared(record, task, registered, declared))
+    })
+}
+
+impl Action {
+    fn declared(record: &Record, task: &TaskId, registered: &event::Registered, declared: &Declaration) -> Self {
+        Self {
+            key: declared.idempotency_key.clone(),
+            task: task.clone(),
+            class: declared.class.clone(),
+            payload_hash: declared.payload_hash,
+            adapter: None,
+            requester: record.actor().clone(),
+            summary: declared.summary.clone(),
+            cost: declared.est_cost_usd.unwrap_or_default(),
+            reversible: declared.reversible,
+            state: State::Registered,
+            seq: record.seq(),
+            note: None,
+            expires_at: None,
+            replaced_by: None,
+            provider_ref: None,
+            exit_code: None,
+            request: None,
+            records: Vec::new(),
+            inert: Vec::new(),
+            grant: None,
+            start: None,
+            task_budget: registered.budget.clone().unwrap_or_default(),
+            recorded: State::Registered,
+        }
+    }
+
+    /// False if the record claims something that it has no authority for. A record out of order is just passed over.
+    fn apply(&mut self, record: &Record, trust: &Trust) -> bool {
+        use State::*;
+        let unspent = self.start.is_none() && self.replaced_by.is_none();
+        let (next, note) = match (record.event(), self.recorded) {
+            (Event::RouteProposed(route), _) if unspent && route.adapter.is_some() && self.asked().is_none() => {
+                self.ask(record, &route.adapter);
+                (Queued, None)
+            }
+            (Event::Requested(asked), _) if unspent => {
+                if !self.agrees_with(asked) {
+                    return false;
+                }
+                self.payload_hash = asked.payload_hash;
+                self.ask(record, &asked.adapter);
+                (Requested, None)
+            }
+            (Event::Granted(_), _) if !trust.has_human_authority(record) => return !trust.expects_signature(record),
+            (Event::Granted(granted), Requested) => {
+                self.grant = Some(record.clone());
+                (Granted, granted.note.clone())
+            }
+            // Saying no needs no signature: it can only stop something.
+            (Event::Rejected(rejected), Requested | Granted) => {
+                self.replaced_by = rejected.replaced_by.clone().filter(|_| trust.believes(record));
+                (Rejected, rejected.note.clone())
+            }
+            (Event::Revoked(revoked), Requested | Granted) => (Revoked, revoked.note.clone()),
+            (Event::Withdrawn(withdrawn), Queued | Requested | Granted) => (Withdrawn, withdrawn.note.clone()),
+            (Event::Expired(_), Queued | Requested | Granted) => (Expired, None),
+            (Event::Started(started), _) if self.start.is_none() => {
+                self.start = Some(record.clone());
+                self.adapter = self.adapter.take().or(started.adapter.clone());
+                (if started.execution.is_some() { Delegated } else { Started }, self.note.take())
+            }
+            _ => return self.apply_outcome(record, trust),
+        };
+        self.advance(record, next, note)
+    }
+
+    fn apply_outcome(&mut self, record: &Record, trust: &Trust) -> bool {
+        use State::*;
+        let (next, note, exit_code) = match (record.event(), self.recorded) {
+            (Event::Completed(done), Started | Delegated) => (Executed, &done.note, &done.exit_code),
+            (Event::Failed(failed), Started | Delegated) => (Failed, &failed.note, &failed.exit_code),
+            (Event::Indeterminate(_), Started) => (Indeterminate, &None, &None),
+            (Event::Reconciled(settled), Indeterminate) => {
+                let next = match settled.resolution.as_deref() {
+                    Some("executed") => Executed,
+                    Some("not-executed") => Failed,
+                    _ => return false,
+                };
+                let by_human = record.actor().kind() == ActorKind::Human && trust.believes(record);
+                return by_human && self.advance(record, next, settled.note.clone());
+            }
+            _ => return true,
+        };
+        if !trust.believes(record) && !self.ran_on_agent_side(trust) {
+            return false;
+        }
+        if let Event::Completed(done) = record.event() {
+            self.provider_ref = done.provider_ref.as_ref().map(|reference| reference.id.clone());
+        }
+        self.exit_code = exit_code.as_ref().and_then(Value::as_i64).and_then(|code| code.try_into().ok());
+        let note = note.clone().or(self.note.take());
+        self.advance(record, next, note)
+    }
+
+    /// Such an outcome is the agent's word in any case.
+    fn ran_on_agent_side(&self, trust: &Trust) -> bool {
+        self.runs_on_agent_side() && !self.start.as_ref().is_some_and(|start| trust.is_signed(start))
+    }
+
+    /// Whether the agent's own process carries it out, so that no holder of credentials ever does.
+    #[doc(hidden)]
+    pub fn runs_on_agent_side(&self) -> bool {
+        self.adapter.as_deref().is_some_and(|name| AGENT_SIDE.contains(&name))
+    }
+
+    fn agrees_with(&self, asked: &event::Requested) -> bool {
+        asked.class.as_ref().is_none_or(|class| *class == self.class)
+            && self.payload_hash.is_none_or(|declared| asked.payload_hash == Some(declared))
+    }
+
+    fn ask(&mut self, record: &Record, adapter: &Option<String>) {
+        (self.request, self.grant) = (Some(record.clone()), None);
+        (self.requester, self.adapter) = (record.actor().clone(), adapter.clone());
+    }
+
+    fn advance(&mut self, record: &Record, next: State, note: Option<String>) -> bool {
+        (self.recorded, self.seq, self.note) = (next, record.seq(), note);
+        true
+    }
+}

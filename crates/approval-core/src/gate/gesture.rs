@@ -1,0 +1,58 @@
+use approval_log::{Draft, Event};
+
+use super::Txn;
+use crate::{Actor, ActorKind, Refusal, refusal::refuse};
+
+/// The fact that a human, in person, asked for a decision. Every human-only verb takes one.
+///
+/// It cannot be deserialized or cloned, so no message can carry one. Search a program for its one constructor to see
+/// every place where that program can approve.
+#[derive(Debug)]
+pub struct OwnerGesture {
+    human: Actor,
+    channel: &'static str,
+}
+
+impl OwnerGesture {
+    /// Call this only where your own code has just seen `human` answer a prompt on `channel`, such as `cli` or `web`.
+    /// Never call it because of anything that an agent, a tool call or a message said.
+    pub fn assert_the_owner_is_present(human: Actor, channel: &'static str) -> Result<Self, Refusal> {
+        if human.kind() != ActorKind::Human {
+            refuse!(ActorNotHuman, "only a human can do this, and {human} is not one; ask a human to run it");
+        }
+        Ok(Self { human, channel })
+    }
+
+    /// Who it was.
+    pub fn human(&self) -> &Actor {
+        &self.human
+    }
+
+    pub(super) fn channel(&self) -> &'static str {
+        self.channel
+    }
+
+    pub(super) fn draft(&self, event: impl Into<Event>) -> Draft {
+        Draft::new(self.human.clone(), event).channel(self.channel)
+    }
+}
+
+impl Txn<'_> {
+    /// In a protected log, a gesture counts only where it can be signed.
+    pub fn require_signer(&self) -> Result<(), Refusal> {
+        if self.trust.is_protected() && self.trust.signer().is_none() {
+            refuse!(
+                PassphraseRequired,
+                "this workspace is protected, so a human's decision needs the vault's passphrase"
+            );
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn require_caller(actor: &Actor) -> Result<(), Refusal> {
+    if actor.kind() == ActorKind::System {
+        refuse!(ActorInvalid, "{actor} is the gate's own name; act as agent:NAME or human:NAME");
+    }
+    Ok(())
+}

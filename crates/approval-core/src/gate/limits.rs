@@ -1,0 +1,192 @@
+//! Budgets, and the limits on how much a human is asked.
+
+use std::time::Duration;
+
+use approval_log::{Draft, Event, Topic, Usage, event};
+use serde::Serialize;
+use serde_json::json;
+
+use super::{Action, Gate, State, Txn};
+use crate::{
+    Actor, Class, Money, Refusal,
+    policy::{Limits, Policy, Resolution},
+    refusal::refuse,
+};
+
+const DAY: Duration = Duration::from_secs(24 * 3600);
+const HOUR: Duration = Duration::from_secs(3600);
+const PAGE: usize = 256;
+/// Counts are written like amounts, so one type does for both.
+const ONE: Money = Money::from_micros(1_000_000);
+
+/// What one action would do to one budget. For `daily_actions` the three figures count actions.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct BudgetVerdict {
+    /// The limit's key, such as `global.daily_usd`.
+    pub limit: String,
+    /// `class`, `global` or `task`.
+    pub scope: &'static str,
+    /// `per-action`, `rolling-24h` or `task-total`.
+    pub window: &'static str,
+    /// What is already used.
+    pub consumed: Money,
+    /// What the action takes.
+    pub requested: Money,
+    /// What would be left after it.
+    pub remaining: Money,
+    /// Whether that is zero or more.
+    pub pass: bool,
+}
+
+impl BudgetVerdict {
+    fn new(
+        limit: String,
+        (scope, window): (&'static str, &'static str),
+        [cap, consumed, requested]: [Money; 3],
+    ) -> Self {
+        let remaining = cap - consumed - requested;
+        Self { limit, scope, window, consumed, requested, remaining, pass: remaining >= Money::ZERO }
+    }
+}
+
+impl Gate {
+    /// How much of each daily budget of the attested policy is in use.
+    pub fn budgets(&self) -> Result<Vec<BudgetVerdict>, Refusal> {
+        self.read(|txn| {
+            let Some(policy) = &txn.last_attested else { return Ok(Vec::new()) };
+            let usage = txn.ledger.usage(txn.now() - DAY)?;
+            let global = policy.budgets().flat_map(|(name, limits)| daily(name, "global", limits, usage.iter(), None));
+            let by_class = policy.class_limits().flat_map(|(pattern, limits)| {
+                daily(pattern.as_str(), "class", limits, usage.iter().filter(|used| pattern.matches(&used.class)), None)
+            });
+            Ok(global.chain(by_class).collect())
+        })
+    }
+}
+
+impl Txn<'_> {
+    /// Records the refusal too, as the convention asks.
+    pub fn check_budgets(
+        &mut self,
+        policy: &Policy,
+        action: &Action,
+        actor: &Actor,
+        stage: &str,
+    ) -> Result<(), Refusal> {
+        let verdicts = self.budget_verdicts(policy, action)?;
+        let Some(BudgetVerdict { limit, consumed, requested, remaining, .. }) =
+            verdicts.iter().find(|verdict| !verdict.pass)
+        else {
+            return Ok(());
+        };
+        let exceeded = event::BudgetExceeded::default()
+            .class(action.class.clone())
+            .est_cost_usd(action.cost)
+            .stage(stage.to_owned())
+            .verdicts(json!(verdicts));
+        let declared_before = !self.ledger.find(&Topic::Task(action.task.clone()), u64::MAX, 1)?.is_empty();
+        let draft = Draft::new(actor.clone(), exceeded).task(action.task.clone());
+        self.record_refusal();
+        // A key that was never declared stays free for the same proposal later.
+        self.append(if declared_before { action.about(draft) } else { draft })?;
+        let cap = *consumed + *requested + *remaining;
+        refuse!(
+            BudgetExceeded,
+            "{limit} is {cap}, of which {consumed} is used, and this needs {requested}; a human can raise the limit, and daily use ages out after 24 hours"
+        )
+    }
+
+    pub fn budget_verdicts(&self, policy: &Policy, action: &Action) -> Result<Vec<BudgetVerdict>, Refusal> {
+        let rule = policy.resolve(&action.class, None);
+        let mut verdicts = Vec::new();
+        if let Some(cap) = rule.limits.per_action_usd {
+            verdicts.push(BudgetVerdict::new(
+                "per_action_usd".into(),
+                ("class", "per-action"),
+                [cap, Money::ZERO, action.cost],
+            ));
+        }
+        let is_daily = |limits: &Limits| limits.daily_usd.is_some() || limits.daily_actions.is_some();
+        if is_daily(&rule.limits) || policy.budgets().any(|(_, limits)| is_daily(limits)) {
+            let usage = self.ledger.usage(self.now() - DAY)?;
+            let of_rule = usage.iter().filter(|used| rule.counts(&used.class));
+            verdicts.extend(daily("", "class", &rule.limits, of_rule, Some(action.cost)));
+            for (name, limits) in policy.budgets() {
+                verdicts.extend(daily(name, "global", limits, usage.iter(), Some(action.cost)));
+            }
+        }
+        if let Some(cap) = action.task_budget.max_cost_usd {
+            let siblings = self.task_actions(&action.task)?;
+            let charged = siblings
+                .iter()
+                .filter(|other| other.key != action.key && (other.has_started() || other.state == State::Granted));
+            let figures = [cap, charged.map(|other| other.cost).sum(), action.cost];
+            verdicts.push(BudgetVerdict::new("budget.max_cost_usd".into(), ("task", "task-total"), figures));
+        }
+        Ok(verdicts)
+    }
+
+    pub fn check_volume(&self, policy: &Policy, class: &Class, actor: &Actor) -> Result<(), Refusal> {
+        let rule = policy.resolve(class, None);
+        let overall = policy.budgets().filter_map(|(_, limits)| limits.max_pending).min();
+        if rule.limits.max_pending.or(overall).is_some() {
+            let pending = self.pending()?;
+            let of_rule = pending.iter().filter(|other| rule.counts(&other.class)).count();
+            for (count, cap) in [(of_rule, rule.limits.max_pending), (pending.len(), overall)] {
+                if let Some(cap) = cap.filter(|&cap| count as u64 >= cap) {
+                    refuse!(
+                        QueueFull,
+                        "max_pending is {cap}, and that many requests wait for a human; ask again once one is decided or withdrawn"
+                    );
+                }
+            }
+        }
+        match rule.limits.requests_per_hour {
+            Some(cap) if self.requests_in_last_hour(actor, &rule)? >= cap => {
+                refuse!(
+                    RateLimited,
+                    "requests_per_hour is {cap} for {class}, and {actor} has made that many; ask again later"
+                )
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn requests_in_last_hour(&self, actor: &Actor, rule: &Resolution) -> Result<u64, Refusal> {
+        let (topic, since) = (Topic::Requests(actor.clone()), self.now() - HOUR);
+        let (mut count, mut before) = (0, u64::MAX);
+        loop {
+            let page = self.ledger.find(&topic, before, PAGE)?;
+            for record in page.iter().filter(|record| record.ts() > since) {
+                let Event::Requested(asked) = record.event() else { continue };
+                count += u64::from(asked.class.as_ref().is_some_and(|class| rule.counts(class)));
+            }
+            match page.last() {
+                Some(oldest) if page.len() == PAGE && oldest.ts() > since => before = oldest.seq(),
+                _ => return Ok(count),
+            }
+        }
+    }
+}
+
+/// `cost` is that of one more action, or `None` to see the budgets as they stand.
+fn daily<'a>(
+    name: &str,
+    scope: &'static str,
+    limits: &Limits,
+    usage: impl Iterator<Item = &'a Usage>,
+    cost: Option<Money>,
+) -> Vec<BudgetVerdict> {
+    let count = |actions: u64| Money::from_micros(i128::from(actions) * ONE.micros());
+    let (spent, actions) =
+        usage.fold((Money::ZERO, 0), |(spent, actions), used| (spent + used.cost, actions + used.actions));
+    let dollars = limits.daily_usd.map(|cap| ("daily_usd", [cap, spent, cost.unwrap_or_default()]));
+    let counted = limits.daily_actions.map(|cap| ("daily_actions", [cap, actions, cost.is_some().into()].map(count)));
+    let named = |key: &str| if name.is_empty() { key.to_owned() } else { format!("{name}.{key}") };
+    dollars
+        .into_iter()
+        .chain(counted)
+        .map(|(key, figures)| BudgetVerdict::new(named(key), (scope, "rolling-24h"), figures))
+        .collect()
+}

@@ -1,0 +1,163 @@
+//! The gate. Each verb is a function from a [`Txn`] to records or a refusal, which the store runs under its lock.
+
+mod action;
+mod attest;
+mod decide;
+mod edit;
+mod fold;
+mod gesture;
+mod lapse;
+mod limits;
+mod lookup;
+mod policy_file;
+mod propose;
+mod register;
+mod request;
+mod scrutiny;
+mod settle;
+mod spend;
+mod trust;
+mod txn;
+mod view;
+mod wait;
+
+use std::{fmt, path::PathBuf, sync::Arc};
+
+pub use action::{Action, State};
+use approval_log::{Commit, MemoryStore, Store};
+pub use attest::Standing;
+pub use decide::{Decision, Grant};
+pub use gesture::OwnerGesture;
+pub use lapse::WithdrawReason;
+pub use limits::BudgetVerdict;
+pub use policy_file::PolicySource;
+pub use propose::Proposal;
+pub use request::{RequestOptions, Routing};
+pub(crate) use settle::is_loggable;
+pub use settle::{Outcome, Resolution};
+pub(crate) use spend::Spend;
+pub use spend::{Attempt, Start};
+use txn::Txn;
+pub use view::RequestView;
+
+use crate::{Code, OwnerKey, PublicKey, Refusal, Secret, exposure::Exposures, keys::Keyring};
+
+type SecretLookup = dyn Fn(&str) -> Option<Secret> + Send + Sync;
+
+/// Decides what may happen, and records it. Cloning it is cheap, and clones share everything.
+///
+/// Its plain methods block while the store reads or syncs. Its async methods need a Tokio runtime with timers.
+#[derive(Clone)]
+pub struct Gate {
+    store: Arc<dyn Store>,
+    policy: Arc<policy_file::PolicyFile>,
+    keyring: Arc<Keyring>,
+    trust: Arc<trust::Keys>,
+    exposures: Vec<Arc<Exposures>>,
+    sampling_secret: Arc<SecretLookup>,
+    waiters: Arc<wait::Waiters>,
+}
+
+impl Gate {
+    /// A gate over `store`. It authorizes nothing until a human [attests](Self::attest) the policy.
+    pub fn new(store: Arc<dyn Store>, policy: PolicySource) -> Self {
+        Self {
+            store,
+            policy: Arc::new(policy_file::PolicyFile::new(policy)),
+            keyring: Arc::new(Keyring::Memory(Default::default())),
+            trust: Arc::default(),
+            exposures: Vec::new(),
+            sampling_secret: Arc::new(|_| None),
+            waiters: Arc::default(),
+        }
+    }
+
+    /// A gate that keeps everything in memory, under the policy in this Markdown text.
+    pub fn in_memory(policy: impl Into<String>) -> Self {
+        Self::new(Arc::new(MemoryStore::new()), PolicySource::Text(policy.into()))
+    }
+
+    /// Keeps the keys of self-delivered tokens in `folder`, so that a grant outlives this process.
+    #[must_use]
+    pub fn with_key_folder(self, folder: impl Into<PathBuf>) -> Self {
+        Self { keyring: Arc::new(Keyring::Folder(folder.into())), ..self }
+    }
+
+    /// Signs decisions, starts and outcomes with `key`, and takes authority only from records that it signed.
+    #[must_use]
+    pub fn with_owner_key(self, key: OwnerKey) -> Self {
+        Self { trust: Arc::new(trust::Keys::new(key.public(), Some(key))), ..self }
+    }
+
+    /// Takes authority only from records that `key` signed, and cannot decide.
+    ///
+    /// With no key given, a gate trusts the key that the log's own attestations name, if any. That stops mistakes but
+    /// not somebody who can write the log, so a gate that holds credentials should be given one.
+    #[must_use]
+    pub fn with_public_key(self, key: PublicKey) -> Self {
+        Self { trust: Arc::new(trust::Keys::new(key, None)), ..self }
+    }
+
+    /// Sends a payload that derives from any of this text to a human. Each call adds a source.
+    #[must_use]
+    pub fn with_exposures(mut self, exposures: Arc<Exposures>) -> Self {
+        self.exposures.push(exposures);
+        self
+    }
+
+    /// Looks up the secret that the policy's `audit.sampling_secret_env` names. Without one, every `supervised-live`
+    /// action goes to a human and nothing is sampled for review.
+    #[must_use]
+    pub fn with_sampling_secret(self, lookup: impl Fn(&str) -> Option<Secret> + Send + Sync + 'static) -> Self {
+        Self { sampling_secret: Arc::new(lookup), ..self }
+    }
+
+    /// The store, for reading records.
+    pub fn store(&self) -> &Arc<dyn Store> {
+        &self.store
+    }
+
+    /// Runs `work` on a thread that may block.
+    #[doc(hidden)]
+    pub async fn off_thread<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Self) -> Result<T, Refusal> + Send + 'static,
+    ) -> Result<T, Refusal> {
+        let gate = self.clone();
+        let done = tokio::task::spawn_blocking(move || work(&gate)).await;
+        done.unwrap_or_else(|error| Err(Refusal::new(Code::Internal, format!("the gate stopped: {error}"))))
+    }
+
+    fn read<T>(&self, mut look: impl FnMut(&Txn) -> Result<T, Refusal>) -> Result<T, Refusal> {
+        let mut seen = None;
+        self.store.read(&mut |ledger| seen = Some(Txn::begin(self, ledger).and_then(|txn| look(&txn))))?;
+        seen.unwrap_or_else(store_skipped)
+    }
+
+    fn write<T>(&self, mut verb: impl FnMut(&mut Txn) -> Result<T, Refusal>) -> Result<T, Refusal> {
+        let mut decided = None;
+        self.store.commit(&mut |ledger| {
+            let (result, commit) = match Txn::begin(self, ledger) {
+                Ok(mut txn) => {
+                    let result = verb(&mut txn);
+                    let commit = txn.finish(result.is_ok());
+                    (result, commit)
+                }
+                Err(refusal) => (Err(refusal), Commit::default()),
+            };
+            decided = Some(result);
+            commit
+        })?;
+        decided.unwrap_or_else(store_skipped)
+    }
+}
+
+fn store_skipped<T>() -> Result<T, Refusal> {
+    Err(Refusal::new(Code::Internal, "the store returned without showing the log"))
+}
+
+impl fmt::Debug for Gate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Gate").field("store", &self.store).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,62 @@
+use std::{
+    borrow::Cow,
+    fs::File,
+    io::{self, Read},
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex, PoisonError},
+};
+
+use crate::{Code, Refusal, policy::Policy};
+
+/// Where a gate finds its policy.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub enum PolicySource {
+    /// Markdown that holds a `yaml approval-policy` block.
+    Text(String),
+    /// Such a file. It is read for every verb, so an edit takes away its authority at once.
+    File(PathBuf),
+}
+
+pub(super) struct PolicyFile {
+    source: PolicySource,
+    parsed: Mutex<Option<Arc<Policy>>>,
+}
+
+impl PolicyFile {
+    pub fn new(source: PolicySource) -> Self {
+        Self { source, parsed: Mutex::default() }
+    }
+
+    pub fn name(&self) -> String {
+        match &self.source {
+            PolicySource::File(path) => path.file_name().unwrap_or_default().to_string_lossy().into(),
+            PolicySource::Text(_) => "APPROVAL.md".into(),
+        }
+    }
+
+    pub fn load(&self) -> Result<Arc<Policy>, Refusal> {
+        let bytes: Cow<[u8]> = match &self.source {
+            PolicySource::Text(text) => text.as_bytes().into(),
+            PolicySource::File(path) => read_bounded(path).map_err(|error| unreadable(path, &error))?.into(),
+        };
+        let mut parsed = self.parsed.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(policy) = parsed.as_ref().filter(|policy| policy.text().as_bytes() == &*bytes) {
+            return Ok(policy.clone());
+        }
+        let invalid = |error| Refusal::new(Code::PolicyInvalid, format!("{} does not load: {error}", self.name()));
+        Ok(parsed.insert(Arc::new(Policy::parse(&bytes).map_err(invalid)?)).clone())
+    }
+}
+
+/// One byte over the limit is enough for the parser to refuse it.
+fn read_bounded(path: &Path) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    File::open(path)?.take(crate::policy::MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+fn unreadable(path: &Path, error: &io::Error) -> Refusal {
+    let message = format!("cannot read the policy {}: {error}; `approval init` writes one", path.display());
+    Refusal::new(Code::PolicyInvalid, message)
+}

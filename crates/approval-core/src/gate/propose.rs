@@ -1,0 +1,207 @@
+//! Declaring and routing an action in one step that is always safe to repeat.
+
+use approval_log::{Declaration, Draft, Topic, event};
+use serde_json::json;
+
+use super::{
+    Action, Gate, State, Txn,
+    gesture::require_caller,
+    request::Ask,
+    scrutiny::{Raised, rule},
+};
+use crate::{
+    ActionKey, Actor, ActorKind, Adapter, Class, Code, Money, Payload, Refusal, Task,
+    adapter::validated,
+    policy::{Autonomy, Policy},
+    refusal::refuse,
+};
+
+const MAX_SUMMARY_BYTES: usize = 4096;
+
+/// An action that an agent wants taken.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Proposal {
+    /// Its exact content.
+    pub payload: Payload,
+    /// Its key. The default derives from the actor, the adapter and the payload, so a repeat is the same action.
+    pub key: Option<ActionKey>,
+    /// Its class. The default is the adapter's first.
+    pub class: Option<Class>,
+    /// The agent's own words for it, up to 4 KiB.
+    pub summary: Option<String>,
+    /// The agent's estimate of its cost.
+    pub cost: Money,
+    /// Ask a human even where the policy would not.
+    pub ask_human: bool,
+    /// Without a key, treat it as a new action once an identical one has started or been refused.
+    pub repeatable: bool,
+    /// The proposer has no credentials: if the policy allows it, queue it for whoever has.
+    pub hand_over: bool,
+    /// An agent's host runs it and reports no outcome.
+    #[doc(hidden)]
+    pub harness: bool,
+}
+
+impl Proposal {
+    /// A proposal with every default.
+    pub fn new(payload: Payload) -> Self {
+        let (key, class, summary, cost) = (None, None, None, Money::ZERO);
+        Self {
+            payload,
+            key,
+            class,
+            summary,
+            cost,
+            ask_human: false,
+            repeatable: false,
+            hand_over: false,
+            harness: false,
+        }
+    }
+}
+
+/// A proposal with what its adapter says about it, gathered before the store is locked.
+struct Intake<'a> {
+    actor: &'a Actor,
+    proposal: &'a Proposal,
+    adapter: &'a str,
+    class: Class,
+    reversible: Option<bool>,
+}
+
+impl Gate {
+    /// Validates and declares an action, and asks a human if one is needed.
+    ///
+    /// Proposing it again returns the same action as it now stands, or asks again if it expired or was withdrawn. If
+    /// its state is [`State::Registered`], the policy allows it and it can be executed at once.
+    pub fn propose(&self, actor: &Actor, adapter: &dyn Adapter, proposal: &Proposal) -> Result<Action, Refusal> {
+        require_caller(actor)?;
+        if proposal.summary.as_ref().is_some_and(|summary| summary.len() > MAX_SUMMARY_BYTES) {
+            refuse!(Usage, "the summary is over the limit of 4 KiB; put the content in the payload");
+        }
+        let class = class_for(adapter, proposal.class.as_ref())?;
+        validated(adapter, proposal.payload.value(), Code::PayloadInvalid)?;
+        let intake =
+            Intake { actor, proposal, adapter: checked_name(adapter)?, class, reversible: adapter.reversible() };
+        self.write(|txn| {
+            let key = txn.key_for(&intake)?;
+            let existing = txn.find_action(&key)?;
+            if let Some(action) = &existing {
+                intake.check_same(action)?;
+                if intake.joins(action) && !txn.withdraw_if_drifted(action)? {
+                    return Ok(action.clone());
+                }
+            }
+            let policy = txn.attested()?;
+            if existing.is_none() {
+                txn.register(actor, &Task::new(key.clone().into(), vec![intake.declaration(&key)]))?;
+            }
+            txn.route(&policy, &txn.action(&key)?, &intake)
+        })
+    }
+}
+
+impl Txn<'_> {
+    fn key_for(&self, intake: &Intake) -> Result<ActionKey, Refusal> {
+        if let Some(key) = &intake.proposal.key {
+            return Ok(key.clone());
+        }
+        let identity =
+            Payload::new(&json!([intake.actor, intake.adapter, intake.class, intake.proposal.payload.hash()]))?;
+        let base = format!("{}-{:.16}", intake.adapter, identity.hash());
+        let nth = |n: u64| {
+            let key = if n == 1 { base.clone() } else { format!("{base}.{n}") };
+            key.parse::<ActionKey>().map_err(|error| Refusal::new(Code::Usage, error.to_string()))
+        };
+        if !intake.proposal.repeatable {
+            return nth(1);
+        }
+        // Keys of a series start in order, so the first unspent one is found by doubling and then halving.
+        let is_spent = |n| Ok::<_, Refusal>(self.find_action(&nth(n)?)?.is_some_and(|action| action.has_started()));
+        let (mut spent, mut free) = (0, 1);
+        while free < u64::MAX / 2 && is_spent(free)? {
+            (spent, free) = (free, free * 2);
+        }
+        while free - spent > 1 {
+            let middle = spent.midpoint(free);
+            *(if is_spent(middle)? { &mut spent } else { &mut free }) = middle;
+        }
+        nth(free)
+    }
+
+    fn route(&mut self, policy: &Policy, action: &Action, intake: &Intake) -> Result<Action, Refusal> {
+        let Intake { actor, proposal, adapter, reversible, .. } = *intake;
+        let payload = Some(&proposal.payload);
+        let mut ask =
+            Ask { payload, adapter: Some(adapter), self_deliver: true, harness: proposal.harness, ..Ask::default() };
+        if rule(policy, &action.class, action.reversible)?.autonomy == Autonomy::Manual {
+            return self.file_request(policy, action, actor, ask);
+        }
+        // Each proposal is its own task, so failures are also counted over the actor's actions of this class.
+        let failing = self.keeps_failing(action, &Topic::ClassOutcomes(actor.clone(), action.class.clone()))?
+            || self.keeps_failing(action, &Topic::TaskOutcomes(action.task.clone()))?;
+        ask.raised = self.raised(policy, action, reversible, payload)?;
+        ask.raised =
+            ask.raised.or(failing.then_some(Raised::Failures)).or(proposal.ask_human.then_some(Raised::Requester));
+        if ask.raised.is_some() || action.asked().is_some() {
+            return self.file_request(policy, action, actor, ask);
+        }
+        self.check_budgets(policy, action, actor, "request")?;
+        self.keep_payload(&proposal.payload);
+        if proposal.hand_over || action.request.is_some() {
+            let route = event::RouteProposed::default().adapter(adapter.to_owned());
+            self.append(action.about(Draft::new(actor.clone(), route)))?;
+        }
+        self.action(&action.key)
+    }
+}
+
+impl Intake<'_> {
+    fn declaration(&self, key: &ActionKey) -> Declaration {
+        let mut declared = Declaration::new(self.class.clone(), key.clone());
+        declared.summary = self.proposal.summary.clone();
+        declared.reversible = self.reversible;
+        declared.est_cost_usd = Some(self.proposal.cost);
+        declared.payload_hash = Some(self.proposal.payload.hash());
+        declared
+    }
+
+    fn check_same(&self, action: &Action) -> Result<(), Refusal> {
+        let declared_by_a_human = action.request.is_none() && action.requester.kind() == ActorKind::Human;
+        if action.requester != *self.actor && !declared_by_a_human {
+            refuse!(NotRequester, "the key {} belongs to another actor; use a new key", action.key);
+        }
+        action.check_payload(&self.proposal.payload)?;
+        if action.class != self.class || action.adapter.as_deref().is_some_and(|named| named != self.adapter) {
+            refuse!(KeyClassMismatch, "the key {} was used for another class or adapter; use a new key", action.key);
+        }
+        Ok(())
+    }
+
+    fn joins(&self, action: &Action) -> bool {
+        match action.state {
+            State::Registered | State::Expired | State::Withdrawn => false,
+            State::Rejected | State::Revoked => !self.proposal.repeatable || self.proposal.key.is_some(),
+            _ => true,
+        }
+    }
+}
+
+fn class_for(adapter: &dyn Adapter, wanted: Option<&Class>) -> Result<Class, Refusal> {
+    let (name, classes) = (adapter.name(), adapter.classes());
+    match wanted.cloned().or_else(|| classes.first()?.parse().ok()) {
+        Some(class) if adapter.serves(&class) => Ok(class),
+        Some(class) => refuse!(AdapterClassMismatch, "{name} does not serve {class}; it serves {}", classes.join(", ")),
+        None => refuse!(AdapterClassMismatch, "{name} has no valid class of its own, so the proposal must name one"),
+    }
+}
+
+/// The name goes into keys, records and advice.
+pub(super) fn checked_name(adapter: &dyn Adapter) -> Result<&str, Refusal> {
+    let name = adapter.name();
+    if name.len() > 64 || name.contains('.') || name.parse::<Class>().is_err() {
+        refuse!(AdapterUnknown, "{name:?} is not an adapter's name: use 1 to 64 characters of a-z, 0-9, _ and -");
+    }
+    Ok(name)
+}

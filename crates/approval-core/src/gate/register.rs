@@ -1,0 +1,34 @@
+use std::collections::HashSet;
+
+use approval_log::{Draft, Record, Topic, event};
+
+use super::{Gate, Txn, gesture::require_caller};
+use crate::{Actor, Refusal, Task, refusal::refuse};
+
+impl Gate {
+    /// Declares a task's actions. From then on their class, cost and payload hash come from the log alone.
+    pub fn register(&self, actor: &Actor, task: &Task) -> Result<Record, Refusal> {
+        require_caller(actor)?;
+        self.write(|txn| txn.register(actor, task))
+    }
+}
+
+impl Txn<'_> {
+    pub fn register(&mut self, actor: &Actor, task: &Task) -> Result<Record, Refusal> {
+        if let Some(earlier) = self.all(&Topic::Task(task.id.clone()))?.first() {
+            let (id, seq) = (&task.id, earlier.seq());
+            refuse!(TaskAlreadyRegistered, "task {id} was registered at record {seq}; give a changed task a new id");
+        }
+        let mut keys = HashSet::new();
+        for key in task.actions.iter().map(|declared| &declared.idempotency_key) {
+            if !keys.insert(key) || !self.all(&Topic::Action(key.clone()))?.is_empty() {
+                refuse!(TaskAlreadyRegistered, "the key {key} is already in use; every action needs a key of its own");
+            }
+        }
+        let registered = event::Registered::default()
+            .actions(task.actions.clone())
+            .state(task.state.clone())
+            .budget(task.budget.clone());
+        self.append(Draft::new(actor.clone(), registered).task(task.id.clone()))
+    }
+}

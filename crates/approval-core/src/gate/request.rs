@@ -1,0 +1,189 @@
+//! Asking a human about a declared action.
+
+use approval_log::{Draft, event};
+
+use super::{
+    Action, Gate, State, Txn,
+    gesture::require_caller,
+    scrutiny::{Raised, rule},
+};
+use crate::{
+    ActionKey, Actor, Code, Digest, Payload, Refusal, TaskId,
+    keys::seal,
+    policy::{Autonomy, Policy},
+    refusal::refuse,
+};
+
+pub(super) const HARNESS: &str = "harness";
+
+/// The optional parts of a [`request`](Gate::request).
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct RequestOptions {
+    /// The bytes behind the declared hash, stored so that the approver can read them.
+    pub payload: Option<Payload>,
+    /// Ask a human even where the policy would not.
+    pub ask_human: bool,
+    /// Seal the token to this gate's key folder, and show it to nobody.
+    pub self_deliver: bool,
+}
+
+/// What became of a [`request`](Gate::request).
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Routing {
+    /// The action. If its state is [`State::Requested`], a human was asked; otherwise it may start.
+    pub action: Action,
+    /// The policy's level for it.
+    pub autonomy: Autonomy,
+}
+
+/// How a request is filed.
+#[derive(Default)]
+pub(super) struct Ask<'a> {
+    pub payload: Option<&'a Payload>,
+    pub adapter: Option<&'a str>,
+    pub raised: Option<Raised>,
+    pub self_deliver: bool,
+    pub harness: bool,
+    pub edited_from: Option<ActionKey>,
+}
+
+impl Gate {
+    /// Asks a human about a registered action if the policy says so. Otherwise it appends nothing.
+    pub fn request(
+        &self,
+        actor: &Actor,
+        task: &TaskId,
+        key: &ActionKey,
+        options: &RequestOptions,
+    ) -> Result<Routing, Refusal> {
+        require_caller(actor)?;
+        self.write(|txn| {
+            let policy = txn.attested()?;
+            let action = txn.find_action(key)?.filter(|action| action.task == *task);
+            let Some(action) = action else {
+                txn.task_actions(task)?;
+                refuse!(
+                    ActionNotRegistered,
+                    "task {task} does not declare {key}; use an idempotency_key from its file"
+                );
+            };
+            let autonomy = rule(&policy, &action.class, action.reversible)?.autonomy;
+            let payload = options.payload.as_ref();
+            let mut ask = Ask { payload, self_deliver: options.self_deliver, ..Ask::default() };
+            if autonomy != Autonomy::Manual {
+                ask.raised =
+                    txn.raised(&policy, &action, None, payload)?.or(options.ask_human.then_some(Raised::Requester));
+                if ask.raised.is_none() && action.asked().is_none() {
+                    txn.refuse_if_looping(&action)?;
+                    action.refuse_if_started()?;
+                    if let Some(payload) = payload {
+                        action.check_payload(payload)?;
+                        txn.keep_payload(payload);
+                    }
+                    return Ok(Routing { action, autonomy });
+                }
+            }
+            Ok(Routing { action: txn.file_request(&policy, &action, actor, ask)?, autonomy })
+        })
+    }
+}
+
+impl Txn<'_> {
+    pub fn file_request(
+        &mut self,
+        policy: &Policy,
+        action: &Action,
+        actor: &Actor,
+        ask: Ask,
+    ) -> Result<Action, Refusal> {
+        let payload_hash = action.bound_hash()?;
+        ask.payload.map(|payload| action.check_payload(payload)).transpose()?;
+        action.refuse_if_started()?;
+        if matches!(action.state, State::Requested | State::Granted) {
+            refuse!(
+                DuplicateRequest,
+                "{} is already {}; follow it with `approval wait {}`",
+                action.key,
+                action.state,
+                action.word()
+            );
+        }
+        if let Some(edited) = &action.replaced_by {
+            refuse!(AlreadyDecided, "a human replaced {} with the edited {edited}, so it can never run", action.key);
+        }
+        // An edit takes its original's place in the queue.
+        if ask.edited_from.is_none() {
+            self.check_volume(policy, &action.class, actor)?;
+        }
+        self.check_budgets(policy, action, actor, "request")?;
+        self.record_lapse(action)?;
+        ask.payload.inspect(|payload| self.keep_payload(payload));
+        let requested = event::Requested::default()
+            .class(action.class.clone())
+            .est_cost_usd(action.cost)
+            .payload_hash(payload_hash)
+            .summary(action.summary.clone())
+            .reversible(action.reversible)
+            .policy_sha256(policy.sha256())
+            .execution(ask.harness.then(|| HARNESS.to_owned()))
+            .token_recipient_key(self.recipient_key(policy, &action.key, &ask)?)
+            .token_delivery_self((ask.self_deliver && !ask.harness).then(|| "self".to_owned()))
+            .adapter(ask.adapter.map(str::to_owned))
+            .raised_by(ask.raised.map(|raised| raised.name().to_owned()))
+            .edited_from(ask.edited_from);
+        self.append(action.about(Draft::new(actor.clone(), requested)))?;
+        self.action(&action.key)
+    }
+
+    fn recipient_key(&mut self, policy: &Policy, key: &ActionKey, ask: &Ask) -> Result<Option<String>, Refusal> {
+        // A signed grant that names its adapter is authority enough.
+        let needs_no_token = ask.harness || (ask.adapter.is_some() && self.trust.is_protected());
+        if needs_no_token || !(ask.self_deliver || policy.seals_tokens()) {
+            return Ok(None);
+        }
+        let (private, public) = seal::recipient()?;
+        self.dead_keys.retain(|dead| dead != key);
+        match self.gate.keyring.keep(key, private) {
+            Ok(()) => Ok(Some(public)),
+            Err(error) if ask.self_deliver => {
+                refuse!(TokenDeliveryUnavailable, "cannot keep the key for its token: {error}")
+            }
+            Err(_) => Ok(None),
+        }
+    }
+}
+
+impl Action {
+    pub(super) fn bound_hash(&self) -> Result<Digest, Refusal> {
+        let advice = "add the hash from `approval payload hash FILE` to a task with a new id and key";
+        let missing =
+            || Refusal::new(Code::PayloadHashRequired, format!("{} declares no payload_hash; {advice}", self.key));
+        self.payload_hash.ok_or_else(missing)
+    }
+
+    pub(super) fn check_payload(&self, payload: &Payload) -> Result<(), Refusal> {
+        if self.payload_hash != Some(payload.hash()) {
+            let bound = self.payload_hash.map_or("no payload".into(), |hash| format!("the payload {hash}"));
+            let (key, given) = (&self.key, payload.hash());
+            refuse!(
+                PayloadMismatch,
+                "{key} is bound to {bound}, and this one is {given}; use the original, or a new key for new content"
+            );
+        }
+        Ok(())
+    }
+
+    pub(super) fn refuse_if_started(&self) -> Result<(), Refusal> {
+        if let Some(start) = &self.start {
+            refuse!(
+                AlreadyExecuted,
+                "{} started at record {} and never starts again; use a new key to repeat it",
+                self.key,
+                start.seq()
+            );
+        }
+        Ok(())
+    }
+}

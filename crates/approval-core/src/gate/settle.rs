@@ -1,0 +1,172 @@
+//! Recording how an execution ended, by its executor or later by a human.
+
+use approval_log::{Draft, Event, EventKind, ProviderRef, event};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Action, Gate, OwnerGesture, State};
+use crate::{ActionKey, Actor, Code, Refusal, refusal::refuse};
+
+/// How an execution ended, as its executor saw it.
+#[doc(hidden)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "outcome", rename_all = "lowercase", deny_unknown_fields)]
+pub enum Outcome {
+    Completed { provider_ref: Option<String> },
+    Failed { exit_code: i32 },
+    Unknown {},
+}
+
+/// What a human found out about an execution.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Resolution {
+    /// The effect happened.
+    Executed,
+    /// It did not. The key stays spent all the same.
+    NotExecuted,
+}
+
+impl Gate {
+    /// Records the outcome of what `actor` [started](Self::start) with `adapter`, and returns the record's number.
+    #[doc(hidden)]
+    pub fn finish(&self, actor: &Actor, key: &ActionKey, adapter: &str, outcome: &Outcome) -> Result<u64, Refusal> {
+        self.write(|txn| {
+            let action = txn.action(key)?;
+            action.expect_running()?;
+            // Signing the end of a start that somebody else wrote would vouch for it.
+            let ours = |start| txn.trust.signer().is_none() || txn.trust.is_signed(start);
+            let start = action.start.as_ref().filter(|start| start.actor() == actor && ours(start));
+            if start.is_none() || action.adapter.as_deref() != Some(adapter) {
+                refuse!(NotRequester, "only whoever started {key} can say how it ended");
+            }
+            let class = action.class.clone();
+            let event: Event = match outcome.clone() {
+                Outcome::Completed { provider_ref } => {
+                    let reference =
+                        provider_ref.filter(|id| is_loggable(id)).map(|id| ProviderRef { adapter: adapter.into(), id });
+                    event::Completed::default().class(class).exit_code(Value::from(0)).provider_ref(reference).into()
+                }
+                Outcome::Failed { exit_code } => {
+                    event::Failed::default().class(class).exit_code(Value::from(exit_code)).into()
+                }
+                Outcome::Unknown {} => {
+                    event::Indeterminate::default().reason("act-threw".to_owned()).exit_code(Value::Null).into()
+                }
+            };
+            Ok(txn.append_signed(action.about(Draft::new(actor.clone(), event)))?.seq())
+        })
+    }
+
+    /// Closes an execution that a crash left without an outcome.
+    pub fn resolve(
+        &self,
+        gesture: &OwnerGesture,
+        key: &ActionKey,
+        found: Resolution,
+        note: &str,
+    ) -> Result<Action, Refusal> {
+        self.settle(gesture, key, note, |action| {
+            action.expect_running()?;
+            let (class, note) = (action.class.clone(), note.to_owned());
+            Ok(match found {
+                Resolution::Executed => event::Completed::default()
+                    .class(class)
+                    .note(note)
+                    .attested_by_human(true)
+                    .exit_code(Value::Null)
+                    .into(),
+                Resolution::NotExecuted => event::Failed::default()
+                    .class(class)
+                    .note(note)
+                    .attested_by_human(true)
+                    .exit_code(Value::Null)
+                    .into(),
+            })
+        })
+    }
+
+    /// Settles an execution whose outcome is recorded as unknown.
+    pub fn reconcile(
+        &self,
+        gesture: &OwnerGesture,
+        key: &ActionKey,
+        found: Resolution,
+        note: &str,
+    ) -> Result<Action, Refusal> {
+        self.settle(gesture, key, note, |action| {
+            let reconciled =
+                |record: &approval_log::Record| record.seq() == action.seq && record.kind() == EventKind::Reconciled;
+            match action.state {
+                State::Indeterminate => {}
+                state if action.records.iter().any(reconciled) => {
+                    refuse!(AlreadyReconciled, "{key} was already settled as {state}")
+                }
+                State::Started => {
+                    let command =
+                        format!("approval execution resolve {} --outcome completed|failed --note TEXT", action.word());
+                    refuse!(
+                        NotIndeterminate,
+                        "{key} has no outcome yet; if it is no longer running, close it with `{command}`"
+                    )
+                }
+                state => refuse!(NotIndeterminate, "{key} is {state}, so there is nothing to settle"),
+            }
+            let resolution = if found == Resolution::Executed { "executed" } else { "not-executed" };
+            let settled = event::Reconciled::default().indeterminate_seq(action.seq).resolution(resolution.to_owned());
+            Ok(settled.note(note.to_owned()).attested_by_human(true).into())
+        })
+    }
+
+    fn settle(
+        &self,
+        gesture: &OwnerGesture,
+        key: &ActionKey,
+        note: &str,
+        event: impl Fn(&Action) -> Result<Event, Refusal>,
+    ) -> Result<Action, Refusal> {
+        if note.trim().is_empty() {
+            refuse!(NoteRequired, "say in a note how you know what happened");
+        }
+        self.write(|txn| {
+            txn.require_signer()?;
+            let action = txn.action(key)?;
+            txn.append_signed(action.about(gesture.draft(event(&action)?)))?;
+            txn.action(key)
+        })
+    }
+}
+
+impl Action {
+    fn expect_running(&self) -> Result<(), Refusal> {
+        let (key, state) = (&self.key, self.state);
+        match state {
+            State::Started => Ok(()),
+            State::Indeterminate => Err(self.unknown_outcome()),
+            State::Delegated => refuse!(ExecutionDelegated, "an agent's host ran {key}, and no outcome is expected"),
+            State::Executed | State::Failed => refuse!(AlreadyFinished, "{key} is already {state}"),
+            _ => refuse!(NotStarted, "{key} is {state} and has not started"),
+        }
+    }
+
+    pub(super) fn unknown_outcome(&self) -> Refusal {
+        Refusal::unknown_outcome(&self.key)
+    }
+}
+
+impl Refusal {
+    /// What anybody who asks about an action with an unknown outcome is told.
+    #[doc(hidden)]
+    pub fn unknown_outcome(key: &ActionKey) -> Self {
+        let word = crate::shell_word(key.as_str());
+        let command = format!("approval execution reconcile {word} --resolution executed|not-executed --note TEXT");
+        let message = format!(
+            "{key} may or may not have happened, so do not repeat it; a human must find out and run `{command}`"
+        );
+        Self::new(Code::ExecutionIndeterminate, message)
+    }
+}
+
+/// The convention's bounds on a provider's id.
+pub(crate) fn is_loggable(id: &str) -> bool {
+    (1..=256).contains(&id.len()) && id.bytes().all(|byte| byte.is_ascii_graphic())
+}

@@ -1,0 +1,272 @@
+//! Finding the authority for a start, and recording it.
+
+use approval_log::{Draft, event};
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Action, Gate, State, Txn,
+    gesture::require_caller,
+    propose::checked_name,
+    request::{Ask, HARNESS},
+    scrutiny::{Raised, rule},
+};
+use crate::{
+    ActionKey, Actor, Adapter, Class, Code, Digest, Payload, Refusal, TaskId, Token,
+    adapter::validated,
+    keys::seal,
+    policy::{Autonomy, Policy},
+    refusal::refuse,
+};
+
+/// Who wants to execute which action, and what they bring.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Attempt {
+    /// Who executes it.
+    pub actor: Actor,
+    /// The action.
+    pub key: ActionKey,
+    /// Its grant's token, unless that delivers itself or the policy allows the action.
+    pub token: Option<Token>,
+    /// Its payload. The default is the stored one.
+    pub payload: Option<Payload>,
+    /// An agent's host runs it and reports no outcome.
+    #[doc(hidden)]
+    pub harness: bool,
+}
+
+impl Attempt {
+    /// An attempt with no token and the stored payload.
+    pub fn new(actor: Actor, key: ActionKey) -> Self {
+        Self { actor, key, token: None, payload: None, harness: false }
+    }
+
+    /// Presents a token.
+    #[must_use]
+    pub fn with_token(self, token: impl Into<Option<Token>>) -> Self {
+        Self { token: token.into(), ..self }
+    }
+
+    /// Presents a payload, which must have the bound hash.
+    #[must_use]
+    pub fn with_payload(self, payload: impl Into<Option<Payload>>) -> Self {
+        Self { payload: payload.into(), ..self }
+    }
+}
+
+/// A start that is durably on record.
+#[doc(hidden)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Start {
+    pub task: TaskId,
+    pub class: Class,
+    pub autonomy: String,
+    pub seq: u64,
+    pub hash: Digest,
+}
+
+/// An attempt with its payload and what its adapter says, gathered before the store is locked.
+#[derive(Clone)]
+pub(crate) struct Spend {
+    pub attempt: Attempt,
+    pub payload: Payload,
+    pub adapter: String,
+    reversible: Option<bool>,
+    shape: Result<(), Refusal>,
+}
+
+impl Spend {
+    pub fn new(attempt: Attempt, (class, payload): (Class, Payload), adapter: &dyn Adapter) -> Result<Self, Refusal> {
+        let name = checked_name(adapter)?;
+        if !adapter.serves(&class) {
+            let served = adapter.classes().join(", ");
+            refuse!(
+                AdapterClassMismatch,
+                "{} is {class}, and {name} serves only {served}; use another adapter",
+                attempt.key
+            );
+        }
+        let shape = validated(adapter, payload.value(), Code::AdapterPrecheckRefused);
+        Ok(Self { attempt, payload, adapter: name.into(), reversible: adapter.reversible(), shape })
+    }
+}
+
+impl Gate {
+    /// Spends an action that its caller then carries out elsewhere, and later [finishes](Self::finish).
+    #[doc(hidden)]
+    pub fn start(&self, attempt: Attempt, adapter: &dyn Adapter) -> Result<Start, Refusal> {
+        let bound = self.class_and_payload(&attempt)?;
+        self.spend(&Spend::new(attempt, bound, adapter)?)
+    }
+
+    pub(crate) fn class_and_payload(&self, attempt: &Attempt) -> Result<(Class, Payload), Refusal> {
+        require_caller(&attempt.actor)?;
+        self.read(|txn| {
+            let action = txn.action(&attempt.key)?;
+            let stored = || action.bound_hash().and_then(|hash| txn.payload(hash)).transpose();
+            let Some(payload) = attempt.payload.clone().map(Ok).or_else(stored).transpose()? else {
+                action.refuse_if_started()?;
+                refuse!(PayloadUnavailable, "the payload of {} is not stored; pass it with --payload FILE", action.key);
+            };
+            Ok((action.class, payload))
+        })
+    }
+
+    /// Every check of [`spend`](Self::spend), without spending.
+    pub(crate) fn preview(&self, spend: &Spend) -> Result<(), Refusal> {
+        self.write(|txn| txn.authorize(spend).map(drop))
+    }
+
+    pub(crate) fn spend(&self, spend: &Spend) -> Result<Start, Refusal> {
+        let start = self.write(|txn| {
+            let (policy, action) = txn.authorize(spend)?;
+            let started = event::Started::default()
+                .class(action.class.clone())
+                .est_cost_usd(action.cost)
+                .payload_hash(spend.payload.hash())
+                .adapter(spend.adapter.clone())
+                .policy_sha256(policy.sha256())
+                .execution(spend.attempt.harness.then(|| HARNESS.to_owned()))
+                .grant_seq(action.grant.as_ref().map(|grant| grant.seq()))
+                .token_sha256(action.granted().and_then(|granted| granted.token_sha256));
+            let head = txn.append_signed(action.about(Draft::new(spend.attempt.actor.clone(), started)))?.head();
+            let autonomy = policy.resolve(&action.class, action.reversible).autonomy;
+            if action.grant.is_none() && autonomy != Autonomy::Autonomous {
+                txn.keep_payload(&spend.payload);
+            }
+            let autonomy = if action.grant.is_some() { Autonomy::Manual } else { autonomy }.as_str().into();
+            Ok(Start { task: action.task, class: action.class, autonomy, seq: head.seq, hash: head.hash })
+        })?;
+        self.keyring.forget(&spend.attempt.key);
+        Ok(start)
+    }
+}
+
+impl Txn<'_> {
+    fn authorize(&mut self, spend: &Spend) -> Result<(std::sync::Arc<Policy>, Action), Refusal> {
+        let action = self.action(&spend.attempt.key)?;
+        if action.state == State::Indeterminate {
+            return Err(action.unknown_outcome());
+        }
+        let policy = self.attested()?;
+        let autonomy = rule(&policy, &action.class, action.reversible)?.autonomy;
+        if action.adapter.as_ref().is_some_and(|named| *named != spend.adapter) {
+            refuse!(AdapterClassMismatch, "{} was proposed for another adapter than {}", action.key, spend.adapter);
+        }
+        if action.asked().is_some() || spend.attempt.token.is_some() {
+            self.check_grant(&policy, &action, spend)?;
+        } else {
+            self.check_policy(&policy, autonomy, &action, spend)?;
+        }
+        spend.shape.clone()?;
+        Ok((policy, action))
+    }
+
+    fn check_grant(&self, policy: &Policy, action: &Action, spend: &Spend) -> Result<(), Refusal> {
+        let granted = action.live_grant(spend.attempt.token.is_some())?;
+        let key = &action.key;
+        match (granted.execution.is_some(), spend.attempt.harness) {
+            (true, true) if action.has_drifted(policy) => {
+                refuse!(PolicyDrift, "the policy changed after {key} was granted; ask again")
+            }
+            (true, true) => {}
+            (true, false) => refuse!(HarnessExecuted, "{key} was granted for an agent's host to run; retry it there"),
+            (false, true) => refuse!(NotGranted, "{key} was not granted for an agent's host to run"),
+            (false, false) => self.check_token(action, granted, spend)?,
+        }
+        if granted.payload_hash != Some(spend.payload.hash()) {
+            action.check_payload(&spend.payload)?;
+            refuse!(PayloadMismatch, "the grant of {key} is for other bytes than its request");
+        }
+        Ok(())
+    }
+
+    fn check_token(&self, action: &Action, granted: &event::Granted, spend: &Spend) -> Result<(), Refusal> {
+        let key = &action.key;
+        let unsealed = || seal::open(granted.token_sealed.as_ref()?, &self.gate.keyring.find(key)?, key);
+        match spend.attempt.token.clone().or_else(unsealed) {
+            Some(token) if granted.token_sha256.is_some_and(|digest| token.matches(&digest)) => Ok(()),
+            Some(_) => refuse!(TokenMismatch, "that is not the token of {key}; use the one that its grant printed"),
+            None if self.trust.is_protected() && granted.adapter.as_ref() == Some(&spend.adapter) => Ok(()),
+            None if action.is_self_delivered() => {
+                refuse!(
+                    TokenRequired,
+                    "the token of {key} is sealed to the process or workspace that asked; run it from there"
+                )
+            }
+            None => refuse!(TokenRequired, "{key} is granted; pass the token that its grant printed with --token"),
+        }
+    }
+
+    /// The path with no grant: the policy alone allows the action, or a human is asked now.
+    fn check_policy(
+        &mut self,
+        policy: &Policy,
+        autonomy: Autonomy,
+        action: &Action,
+        spend: &Spend,
+    ) -> Result<(), Refusal> {
+        let (key, actor) = (&action.key, &spend.attempt.actor);
+        action.refuse_if_started()?;
+        match action.state {
+            State::Expired => refuse!(Expired, "{key} ran out of time in the queue; {}", action.how_to_ask()),
+            State::Withdrawn => refuse!(RequestWithdrawn, "{key} was withdrawn; {}", action.how_to_ask()),
+            // What was queued under a looser policy goes to a human below, since its proposer is only waiting.
+            State::Registered if autonomy == Autonomy::Manual => {
+                refuse!(TokenRequired, "{key} needs a human's grant; {}", action.how_to_ask())
+            }
+            _ => {}
+        }
+        self.refuse_if_looping(action)?;
+        action.check_payload(&spend.payload)?;
+        let raised = self.raised(policy, action, spend.reversible, Some(&spend.payload))?;
+        let Some(raised) = raised else { return self.check_budgets(policy, action, actor, "execution") };
+        spend.shape.clone()?;
+        let raised = Some(raised).filter(|_| autonomy != Autonomy::Manual);
+        let (payload, adapter, harness) = (Some(&spend.payload), Some(spend.adapter.as_str()), spend.attempt.harness);
+        self.file_request(
+            policy,
+            action,
+            actor,
+            Ask { payload, adapter, raised, harness, self_deliver: true, edited_from: None },
+        )?;
+        self.keep_despite_refusal();
+        let reason = raised.map_or("the policy asks for one", Raised::reason);
+        refuse!(
+            TokenRequired,
+            "{key} needs a human because {reason}, and one was asked; run `approval wait {}` and then this again",
+            action.word()
+        )
+    }
+}
+
+impl Action {
+    /// Its grant, if that can still be spent. The codes are the convention's, which speak of a token if there is one.
+    fn live_grant(&self, has_token: bool) -> Result<&event::Granted, Refusal> {
+        let (key, state, ask) = (&self.key, self.state, self.how_to_ask());
+        match (self.granted(), state) {
+            (Some(granted), State::Granted) => Ok(granted),
+            (Some(_), _) if self.has_started() && has_token => {
+                refuse!(TokenConsumed, "the token of {key} is spent; use a new key to repeat the action")
+            }
+            (_, State::Revoked) => refuse!(TokenRevoked, "the grant of {key} was revoked; {ask}"),
+            (granted, State::Expired) if has_token || granted.is_some() => {
+                refuse!(TokenExpired, "{key} ran out of time; {ask}")
+            }
+            _ => {
+                self.refuse_if_started()?;
+                if state == State::Requested && !self.inert.is_empty() {
+                    refuse!(
+                        NotGranted,
+                        "record {} about {key} lacks the owner's signature and counts for nothing",
+                        self.inert[0]
+                    );
+                }
+                let code = if has_token { Code::NotGranted } else { Code::TokenRequired };
+                let advice =
+                    if state == State::Requested { format!("wait with `approval wait {}`", self.word()) } else { ask };
+                Err(Refusal::new(code, format!("{key} is {state} and has no grant; {advice}")))
+            }
+        }
+    }
+}

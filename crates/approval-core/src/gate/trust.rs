@@ -1,0 +1,96 @@
+//! Which records count: all of them in a cooperative log, and in a protected one those that the owner's key signed.
+
+use std::{
+    collections::HashSet,
+    sync::{Mutex, PoisonError},
+};
+
+use approval_log::{Event, Record};
+
+use crate::{ActorKind, Digest, OwnerKey, PublicKey};
+
+const MAX_REMEMBERED: usize = 1 << 16;
+
+/// The keys that a gate was given.
+#[derive(Default)]
+pub(super) struct Keys {
+    public: Option<PublicKey>,
+    signer: Option<OwnerKey>,
+    /// The hashes of records that `public` signed. A hash covers the signature, so each is checked once.
+    verified: Mutex<HashSet<Digest>>,
+}
+
+impl Keys {
+    pub fn new(public: PublicKey, signer: Option<OwnerKey>) -> Self {
+        Self { public: Some(public), signer, verified: Mutex::default() }
+    }
+}
+
+pub(super) struct Trust<'a> {
+    keys: &'a Keys,
+    pub public: Option<PublicKey>,
+    /// The number of the first signed attestation. Its signature fixes everything before it.
+    since: u64,
+}
+
+impl<'a> Trust<'a> {
+    /// `attestations` are newest first.
+    pub fn establish(keys: &'a Keys, attestations: &[Record]) -> Self {
+        let public = keys.public.or_else(|| attestations.iter().find_map(PublicKey::announced_by));
+        let mut trust = Self { keys, public, since: 0 };
+        trust.since = attestations.iter().rev().find(|record| trust.is_signed(record)).map_or(0, Record::seq);
+        trust
+    }
+
+    pub fn is_protected(&self) -> bool {
+        self.public.is_some()
+    }
+
+    pub fn signer(&self) -> Option<&'a OwnerKey> {
+        self.keys.signer.as_ref()
+    }
+
+    /// For records that allow something: grants and attestations. Protection voids those that came before it.
+    pub fn has_human_authority(&self, record: &Record) -> bool {
+        record.actor().kind() == ActorKind::Human && (!self.is_protected() || self.is_signed(record))
+    }
+
+    /// For records that report something, such as outcomes. What was history before protection stays history.
+    pub fn believes(&self, record: &Record) -> bool {
+        !self.expects_signature(record) || self.is_signed(record)
+    }
+
+    pub fn expects_signature(&self, record: &Record) -> bool {
+        self.is_protected() && record.seq() > self.since
+    }
+
+    pub fn is_signed(&self, record: &Record) -> bool {
+        let Some(public) = self.public else { return false };
+        if self.keys.public.is_none() {
+            return public.signed(record);
+        }
+        let verified = || self.keys.verified.lock().unwrap_or_else(PoisonError::into_inner);
+        let hash = record.head().hash;
+        if verified().contains(&hash) {
+            return true;
+        }
+        let signed = public.signed(record);
+        if signed {
+            let mut verified = verified();
+            if verified.len() >= MAX_REMEMBERED {
+                verified.clear();
+            }
+            verified.insert(hash);
+        }
+        signed
+    }
+}
+
+impl PublicKey {
+    /// The key that an attestation names and is signed by.
+    #[doc(hidden)]
+    pub fn announced_by(record: &Record) -> Option<Self> {
+        let Event::PolicyUpdated(attested) = record.event() else { return None };
+        attested.public_key.as_ref()?.parse().ok().filter(|key: &Self| key.signed(record))
+    }
+}

@@ -1,0 +1,126 @@
+use std::sync::Arc;
+
+use approval_log::{Commit, Draft, Event, EventKind, Head, Ledger, Record, Topic};
+
+use super::{Gate, trust::Trust};
+use crate::{ActionKey, Digest, Payload, Refusal, Timestamp, policy::Policy, refusal::refuse};
+
+/// One verb's view of the log, the policy and the time, with the records that it has staged laid over the log.
+pub(super) struct Txn<'a> {
+    pub gate: &'a Gate,
+    pub ledger: &'a dyn Ledger,
+    pub trust: Trust<'a>,
+    /// The policy file, read once so that the bytes that are hashed are the bytes that are parsed.
+    pub file: Result<Arc<Policy>, Refusal>,
+    /// The latest attestation that counts.
+    pub attestation: Option<Record>,
+    /// The attested policy, even if the file has changed since. It sets lifetimes, and authorizes nothing.
+    pub last_attested: Option<Arc<Policy>>,
+    /// Actions whose sealing keys open nothing once the staged records are written.
+    pub dead_keys: Vec<ActionKey>,
+    commit: Commit,
+    refusal_is_recorded: bool,
+}
+
+impl<'a> Txn<'a> {
+    pub fn begin(gate: &'a Gate, ledger: &'a dyn Ledger) -> Result<Self, Refusal> {
+        let attestations = ledger.find(&Topic::Kind(EventKind::PolicyUpdated), u64::MAX, usize::MAX)?;
+        let trust = Trust::establish(&gate.trust, &attestations);
+        let attestation = attestations.into_iter().find(|record| trust.has_human_authority(record));
+        let (file, commit) = (gate.policy.load(), Commit::default());
+        let mut txn = Self {
+            gate,
+            ledger,
+            trust,
+            file,
+            attestation,
+            last_attested: None,
+            dead_keys: Vec::new(),
+            commit,
+            refusal_is_recorded: false,
+        };
+        txn.last_attested = txn.attested().ok().or_else(|| txn.stored_policy());
+        Ok(txn)
+    }
+
+    /// The policy file, if a human attested exactly these bytes. Nothing is authorized without it.
+    pub fn attested(&self) -> Result<Arc<Policy>, Refusal> {
+        let advice = "a human can review it with `approval policy diff` and then run `approval policy attest`";
+        match (&self.file, self.attested_digest()) {
+            (Ok(policy), Some(digest)) if policy.sha256() == digest => Ok(policy.clone()),
+            (Ok(_), Some(_)) => refuse!(PolicyNotAttested, "the policy changed after it was attested; {advice}"),
+            (Ok(_), None) => refuse!(PolicyNotAttested, "no human has attested the policy; {advice}"),
+            (Err(unloadable), _) => refuse!(PolicyNotAttested, "{unloadable}"),
+        }
+    }
+
+    fn attested_digest(&self) -> Option<Digest> {
+        let Event::PolicyUpdated(attested) = self.attestation.as_ref()?.event() else { return None };
+        attested.sha256
+    }
+
+    fn stored_policy(&self) -> Option<Arc<Policy>> {
+        let Event::PolicyUpdated(attested) = self.attestation.as_ref()?.event() else { return None };
+        let stored = self.payload(attested.payload_hash?).ok()??;
+        let policy = Policy::parse(stored.value()["text"].as_str()?.as_bytes()).ok()?;
+        (Some(policy.sha256()) == attested.sha256).then(|| Arc::new(policy))
+    }
+
+    pub fn now(&self) -> Timestamp {
+        self.ledger.now()
+    }
+
+    pub fn head(&self) -> Option<Head> {
+        self.commit.records.last().map(Record::head).or(self.ledger.head())
+    }
+
+    /// Every record of `topic`, oldest first.
+    pub fn all(&self, topic: &Topic) -> Result<Vec<Record>, Refusal> {
+        let mut records = self.ledger.find(topic, u64::MAX, usize::MAX)?;
+        records.reverse();
+        records.extend(self.commit.records.iter().filter(|staged| staged.topics().contains(topic)).cloned());
+        Ok(records)
+    }
+
+    pub fn payload(&self, hash: Digest) -> Result<Option<Payload>, Refusal> {
+        self.ledger.payload(&hash)?.map(|bytes| Payload::parse(&bytes)).transpose()
+    }
+
+    pub fn keep_payload(&mut self, payload: &Payload) {
+        self.commit.payloads.push(payload.canonical().to_vec());
+    }
+
+    pub fn append(&mut self, draft: Draft) -> Result<Record, Refusal> {
+        let record = draft.chain(self.head(), self.now())?;
+        self.commit.records.push(record.clone());
+        Ok(record)
+    }
+
+    /// Appends a record that is signed if this gate holds the owner's key.
+    pub fn append_signed(&mut self, draft: Draft) -> Result<Record, Refusal> {
+        let Some(key) = self.trust.signer() else { return self.append(draft) };
+        let record = draft.chain_signed(self.head(), self.now(), |bytes| key.sign_record(bytes))?;
+        self.commit.records.push(record.clone());
+        Ok(record)
+    }
+
+    /// Drops what was staged, and keeps what is appended from here on although the verb is about to refuse.
+    pub fn record_refusal(&mut self) {
+        self.commit = Commit::default();
+        self.dead_keys.clear();
+        self.keep_despite_refusal();
+    }
+
+    pub fn keep_despite_refusal(&mut self) {
+        self.refusal_is_recorded = true;
+    }
+
+    pub fn finish(self, succeeded: bool) -> Commit {
+        if !succeeded && !self.refusal_is_recorded {
+            return Commit::default();
+        }
+        // Under the lock, since a new request for the same action may keep a new key the moment it is released.
+        self.dead_keys.iter().for_each(|key| self.gate.keyring.forget(key));
+        self.commit
+    }
+}

@@ -1,0 +1,108 @@
+//! What an approver is shown. The terminal, the web inbox and the chat all draw this.
+
+use std::time::Duration;
+
+use approval_log::format_duration;
+
+use super::{Action, BudgetVerdict, Gate, State, Txn, scrutiny::Raised};
+use crate::{
+    ActionKey, Adapter, Code, Payload, Reading, Refusal,
+    adapter::{caught, validated},
+    exposure::Finding,
+    policy::Autonomy,
+};
+
+/// One action, with everything that a human needs to decide it.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct RequestView {
+    /// The action. Its summary and cost are the agent's claims.
+    pub action: Action,
+    /// The bytes that it is bound to, unless they were never stored, were pruned or were tampered with.
+    pub payload: Option<Payload>,
+    /// Those bytes as a person reads them.
+    pub reading: Option<Reading>,
+    /// The parts of them that derive from untrusted text.
+    pub findings: Vec<Finding>,
+    /// Why a human is asked.
+    pub reason: String,
+    /// Who may grant it, if not everybody.
+    pub approvers: Option<Vec<String>>,
+    /// What granting it would do to each budget.
+    pub budgets: Vec<BudgetVerdict>,
+    /// How long until it lapses.
+    pub time_left: Option<Duration>,
+}
+
+impl RequestView {
+    /// Whether a human can grant other bytes in its place.
+    pub fn is_editable(&self) -> bool {
+        self.action.state == State::Requested && self.action.adapter.is_some() && !self.action.runs_on_agent_side()
+    }
+
+    /// The time left in words, such as `14m`.
+    pub fn time_left_text(&self) -> Option<String> {
+        let seconds = self.time_left?.as_secs();
+        let unit = [86_400, 3600, 60].into_iter().find(|unit| seconds >= 2 * unit).unwrap_or(1);
+        Some(format_duration(Duration::from_secs(seconds / unit * unit)))
+    }
+}
+
+impl Gate {
+    /// Prepares an action for showing. The adapter that it names says how its payload reads; if it names none, the
+    /// first of `adapters` that could execute it does.
+    pub fn view(&self, key: &ActionKey, adapters: &[&dyn Adapter]) -> Result<RequestView, Refusal> {
+        let mut view = self.read(|txn| txn.view(txn.action(key)?))?;
+        view.reading = view.payload.as_ref().map(|payload| read(&view.action, payload, adapters));
+        Ok(view)
+    }
+}
+
+impl Txn<'_> {
+    fn view(&self, action: Action) -> Result<RequestView, Refusal> {
+        let payload = match action.payload_hash.map(|hash| self.payload(hash)) {
+            Some(Err(tampered)) if tampered.code == Code::PayloadMismatch => None,
+            stored => stored.transpose()?.flatten(),
+        };
+        let policy = self.last_attested.as_deref();
+        let undecided = policy.filter(|_| action.state == State::Requested);
+        Ok(RequestView {
+            findings: payload.as_ref().map(|payload| self.findings(payload)).transpose()?.unwrap_or_default(),
+            reason: self.reason(&action),
+            approvers: policy.and_then(|policy| policy.resolve(&action.class, None).approvers),
+            budgets: undecided.map(|policy| self.budget_verdicts(policy, &action)).transpose()?.unwrap_or_default(),
+            time_left: action.expires_at.filter(|_| action.state.is_live()).map(|at| at.since(self.now())),
+            reading: None,
+            payload,
+            action,
+        })
+    }
+
+    fn reason(&self, action: &Action) -> String {
+        if let Some(raised) = action.asked().and_then(|asked| Raised::named(asked.raised_by.as_ref()?)) {
+            return raised.reason().into();
+        }
+        let Some(policy) = &self.last_attested else { return "no policy is attested".into() };
+        let rule = policy.resolve(&action.class, None);
+        let level = rule.autonomy.as_str();
+        match &rule.pattern {
+            _ if rule.autonomy != Autonomy::Manual
+                && policy.resolve(&action.class, action.reversible).autonomy == Autonomy::Manual =>
+            {
+                Raised::Irreversible.reason().into()
+            }
+            Some(pattern) => format!("the rule for {} is {level}", pattern.as_str()),
+            None => format!("no rule covers {}, and the default is {level}", action.class),
+        }
+    }
+}
+
+fn read(action: &Action, payload: &Payload, adapters: &[&dyn Adapter]) -> Reading {
+    let value = payload.value();
+    let meant = |adapter: &dyn Adapter| action.adapter.as_deref().is_none_or(|named| named == adapter.name());
+    let able = |adapter: &dyn Adapter| {
+        adapter.serves(&action.class) && validated(adapter, value, Code::PayloadInvalid).is_ok()
+    };
+    let adapter = adapters.iter().find(|adapter| meant(**adapter) && able(**adapter));
+    adapter.and_then(|adapter| caught(|| adapter.describe(value))?).unwrap_or_else(|| Reading::of_json(value))
+}

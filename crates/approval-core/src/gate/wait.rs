@@ -1,0 +1,136 @@
+//! Waiting for an action to move. One waiter at a time follows the log, and wakes only those whose action moved.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+
+use approval_log::EventKind;
+use tokio::{sync::watch, time::Instant};
+
+use super::{Action, Gate, State};
+use crate::{ActionKey, Refusal};
+
+const BATCH: usize = 1024;
+const LONGEST_WAIT: Duration = Duration::from_secs(10 * 365 * 86_400);
+const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(200);
+
+#[derive(Default)]
+pub(super) struct Waiters {
+    board: Mutex<Board>,
+    follower: tokio::sync::Mutex<()>,
+}
+
+#[derive(Default)]
+struct Board {
+    bells: HashMap<ActionKey, watch::Sender<()>>,
+    /// The last record whose bell was rung.
+    followed: Option<u64>,
+}
+
+impl Gate {
+    /// Waits until a human has decided the action, it has lapsed or `timeout` has passed, and says where it stands.
+    pub async fn wait(&self, key: &ActionKey, timeout: Duration) -> Result<Action, Refusal> {
+        self.wait_until(key, timeout, |action| action.state != State::Requested).await
+    }
+
+    /// Waits until `done` holds for the action or `timeout` has passed, and says where it stands.
+    pub async fn wait_until(
+        &self,
+        key: &ActionKey,
+        timeout: Duration,
+        done: impl Fn(&Action) -> bool,
+    ) -> Result<Action, Refusal> {
+        let give_up = Instant::now() + timeout.min(LONGEST_WAIT);
+        let mut listener = Listener::new(self.waiters.clone(), key.clone());
+        loop {
+            let key = key.clone();
+            let look = move |gate: &Self| gate.read(|txn| Ok((txn.action(&key)?, txn.now(), txn.head())));
+            let (action, now, head) = self.off_thread(look).await?;
+            if done(&action) || Instant::now() >= give_up {
+                return Ok(action);
+            }
+            if !self.waiters.board().follows_from(head.map_or(0, |head| head.seq)) {
+                continue;
+            }
+            let lapses = action
+                .expires_at
+                .filter(|_| action.state.is_live())
+                .map(|at| Instant::now() + at.since(now).min(LONGEST_WAIT));
+            tokio::select! {
+                _ = listener.bell.changed() => {}
+                () = self.follow() => {}
+                () = tokio::time::sleep_until(lapses.map_or(give_up, |at| at.min(give_up))) => {}
+            }
+        }
+    }
+
+    /// Never returns: it is dropped when its own waiter wakes, and the next waiter takes over.
+    async fn follow(&self) {
+        let _turn = self.waiters.follower.lock().await;
+        loop {
+            let followed = self.waiters.board().followed.unwrap_or_default();
+            self.store.changed(followed).await;
+            let records = self.off_thread(move |gate| gate.records(followed, BATCH)).await;
+            let Ok(records) = records else {
+                self.waiters.board().ring_all();
+                tokio::time::sleep(PAUSE_AFTER_ERROR).await;
+                continue;
+            };
+            let mut board = self.waiters.board();
+            for record in records {
+                match record.action_key().and_then(|key| board.bells.get(key)) {
+                    Some(bell) => bell.send_replace(()),
+                    None if record.kind() == EventKind::PolicyUpdated => board.ring_all(),
+                    None => {}
+                }
+                board.followed = Some(record.seq());
+            }
+        }
+    }
+}
+
+impl Waiters {
+    fn board(&self) -> MutexGuard<'_, Board> {
+        self.board.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Board {
+    /// False if the log is already followed from a later record, so that a bell for `seen`'s successor may never ring.
+    fn follows_from(&mut self, seen: u64) -> bool {
+        *self.followed.get_or_insert(seen) <= seen
+    }
+
+    fn ring_all(&self) {
+        self.bells.values().for_each(|bell| bell.send_replace(()));
+    }
+}
+
+struct Listener {
+    waiters: Arc<Waiters>,
+    key: ActionKey,
+    bell: watch::Receiver<()>,
+}
+
+impl Listener {
+    fn new(waiters: Arc<Waiters>, key: ActionKey) -> Self {
+        let bell = waiters.board().bells.entry(key.clone()).or_default().subscribe();
+        Self { waiters, key, bell }
+    }
+}
+
+impl Drop for Listener {
+    fn drop(&mut self) {
+        let mut board = self.waiters.board();
+        // Swapped for a dead receiver under the lock, so that two leaving at once do not each count the other.
+        self.bell = watch::channel(()).1;
+        if board.bells.get(&self.key).is_some_and(|bell| bell.receiver_count() == 0) {
+            board.bells.remove(&self.key);
+        }
+        if board.bells.is_empty() {
+            board.followed = None;
+        }
+    }
+}
