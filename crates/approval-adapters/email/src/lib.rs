@@ -1,0 +1,108 @@
+//! Sends approved mail through an SMTP relay. `docs/email.md` is the manual.
+
+#[cfg(feature = "mailbox")]
+mod mailbox;
+mod mime;
+mod relay;
+mod smtp;
+
+use std::time::Duration;
+
+use approval_core::{
+    Adapter, Approved, CredentialSpec, Credentials, Failure, Reading, Receipt, Value, async_trait, json,
+};
+use approval_mail::Mail;
+#[cfg(feature = "mailbox")]
+#[doc(hidden)]
+pub use mailbox::{Delivered, Fault, Mailbox};
+
+use crate::{
+    relay::Relay,
+    smtp::{Envelope, Limits},
+};
+
+/// The most that RFC 5321 obliges a relay to take.
+const MAX_RECIPIENTS: usize = 100;
+
+/// The adapter named `email`. The relay and the login come from the `smtp.*` credentials.
+///
+/// ```
+/// use approval_adapter_email::Email;
+/// use approval_core::{Adapter, json};
+///
+/// let mail = json!({"from": "me@example.org", "to": "Zoë <zoe@example.org>", "subject": "Hi", "body": "Hello"});
+/// assert!(Email::default().validate(&mail).is_ok());
+/// ```
+#[derive(Debug, Clone, Default)]
+pub struct Email {
+    limits: Limits,
+}
+
+impl Email {
+    /// Sets how long to wait for the relay: once to be ready for the message, and once more to accept it.
+    /// The defaults are one minute and ten minutes.
+    #[must_use]
+    pub fn with_timeout(self, timeout: Duration) -> Self {
+        Self { limits: Limits { ready: timeout, accepted: timeout } }
+    }
+}
+
+#[async_trait]
+impl Adapter for Email {
+    fn name(&self) -> &str {
+        "email"
+    }
+
+    fn classes(&self) -> Vec<&str> {
+        vec![approval_mail::CLASS]
+    }
+
+    fn credentials(&self) -> Vec<CredentialSpec> {
+        relay::manifest()
+    }
+
+    fn validate(&self, payload: &Value) -> Result<(), Failure> {
+        Envelope::of(&parse(payload)?).map(drop)
+    }
+
+    fn schema(&self) -> Value {
+        Mail::schema()
+    }
+
+    fn describe(&self, payload: &Value) -> Option<Reading> {
+        parse(payload).ok().map(|mail| mail.reading())
+    }
+
+    async fn precheck(&self, _payload: &Value, credentials: &Credentials) -> Result<(), Failure> {
+        Relay::read(credentials).map(drop)
+    }
+
+    async fn act(&self, action: &Approved) -> Result<Receipt, Failure> {
+        let mail = parse(action.payload())?;
+        let (relay, envelope) = (Relay::read(action.credentials())?, Envelope::of(&mail)?);
+        let id = mime::message_id(action.key(), action.payload_hash(), &mail.from);
+        smtp::send(&relay, self.limits, &envelope, &mime::message(&mail, &id)).await?;
+        let id = format!("<{id}>");
+        let detail = json!({"message_id": id, "recipients": envelope.recipients.len()});
+        Ok(Receipt::default().with_provider_ref(id).with_detail(detail))
+    }
+
+    async fn probe(&self, credentials: &Credentials) -> Result<Option<String>, Failure> {
+        let relay = Relay::read(credentials)?;
+        smtp::probe(&relay, self.limits).await?;
+        Ok(Some(format!("{}; nothing was sent", relay.summary())))
+    }
+
+    /// Each stage has its own limit, because only the stage tells "not sent" from "unknown".
+    fn timeout(&self) -> Option<Duration> {
+        None
+    }
+}
+
+fn parse(payload: &Value) -> Result<Mail<'_>, Failure> {
+    Mail::parse(payload, MAX_RECIPIENTS).map_err(invalid_payload)
+}
+
+fn invalid_payload(problem: String) -> Failure {
+    Failure::refused("email-payload-invalid", problem)
+}

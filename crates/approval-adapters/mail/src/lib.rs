@@ -1,0 +1,28 @@
+//! The mail payload that the email and AgentMail adapters share. It exists only for them, and is not a stable API.
+#![doc(hidden)]
+
+mod address;
+mod attachment;
+mod fields;
+mod mail;
+
+use std::net::IpAddr;
+
+pub use address::Address;
+pub use attachment::Attachment;
+pub use fields::Fields;
+pub use mail::{Heading, Mail};
+
+/// The class of a mail that leaves.
+pub const CLASS: &str = "communicate.email.external";
+
+/// Whether `host` is this machine, the only place that anything is sent without TLS.
+pub fn is_loopback(host: &str) -> bool {
+    host.eq_ignore_ascii_case("localhost")
+        || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
+}
+
+/// Whether a mail reader might decode part of `text` (RFC 2047), and show other words than the approver saw.
+pub fn has_encoded_word(text: &str) -> bool {
+    text.split_once("=?").is_some_and(|(_, rest)| rest.contains('?'))
+}

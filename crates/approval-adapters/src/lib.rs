@@ -1,0 +1,12 @@
+//! The adapters that ship with `approval`. Each is its own crate, behind the feature of the same name, and uses only
+//! the public contract of `approval-core`.
+//!
+//! | Feature | Adapter | Effect |
+//! |---|---|---|
+//! | `email` | `Email` | A mail through an SMTP relay |
+//! | `subprocess` | `Subprocess` | A command, on Unix |
+
+#[cfg(feature = "email")]
+pub use approval_adapter_email::{self as email, Email};
+#[cfg(feature = "subprocess")]
+pub use approval_adapter_subprocess::{self as subprocess, Subprocess};
