@@ -3,9 +3,12 @@
 //!
 //! | Feature | Adapter | Effect |
 //! |---|---|---|
+//! | `agentmail` | `AgentMail` | A mail or a draft through the AgentMail API |
 //! | `email` | `Email` | A mail through an SMTP relay |
 //! | `subprocess` | `Subprocess` | A command, on Unix |
 
+#[cfg(feature = "agentmail")]
+pub use approval_adapter_agentmail::{self as agentmail, AgentMail};
 #[cfg(feature = "email")]
 pub use approval_adapter_email::{self as email, Email};
 #[cfg(feature = "subprocess")]

@@ -1,0 +1,93 @@
+//! The two kinds of payload, and the request that each becomes.
+
+use approval_core::{Failure, Reading, Value, json};
+use approval_mail::{Address, Attachment, Heading, Mail, has_encoded_word};
+use base64::{Engine, prelude::BASE64_STANDARD};
+
+use crate::draft::Draft;
+
+pub const MAX_RECIPIENTS: usize = 50;
+const MAX_REQUEST_BYTES: usize = 6_000_000;
+const DIRECT_MARKERS: [&str; 3] = ["from", "body", "content_type"];
+const DRAFT_MARKERS: [&str; 3] = ["inbox_id", "draft_id", "text"];
+
+pub enum Outgoing<'a> {
+    Direct(Mail<'a>),
+    Draft(Draft<'a>),
+}
+
+impl<'a> Outgoing<'a> {
+    pub fn parse(payload: &'a Value) -> Result<Self, Failure> {
+        let marker = |markers: [&'static str; 3]| markers.into_iter().find(|name| payload.get(name).is_some());
+        let outgoing = match (marker(DIRECT_MARKERS), marker(DRAFT_MARKERS)) {
+            (Some(_), None) => Self::Direct(Mail::parse(payload, MAX_RECIPIENTS).map_err(invalid)?),
+            (None, Some(_)) => Self::Draft(Draft::parse(payload).map_err(invalid)?),
+            (Some(direct), Some(draft)) => {
+                let message = format!("`{direct}` belongs to a direct mail and `{draft}` to a draft; remove one kind");
+                return Err(Failure::refused("agentmail-payload-ambiguous", message));
+            }
+            (None, None) => {
+                return Err(invalid(
+                    "the payload must be a mail {from, to, subject, body}, or a draft as \
+                     `approval payload agentmail-draft` prints it",
+                ));
+            }
+        };
+        // The service writes the header, and may let the recipient's reader decode it.
+        if has_encoded_word(outgoing.heading().subject) {
+            return Err(invalid("`subject` looks MIME-encoded (=?...?); write it as it should be read"));
+        }
+        Ok(outgoing)
+    }
+
+    pub fn heading(&self) -> &Heading<'a> {
+        match self {
+            Self::Direct(mail) => &mail.heading,
+            Self::Draft(draft) => &draft.heading,
+        }
+    }
+
+    pub fn reading(&self) -> Reading {
+        match self {
+            Self::Direct(mail) => mail.reading(),
+            Self::Draft(draft) => draft.reading(),
+        }
+    }
+
+    /// The body for `messages/send`, which has no `from`, `body` or `content_type`.
+    pub fn request_body(&self) -> Result<String, Failure> {
+        let Heading { to, cc, bcc, reply_to, subject } = self.heading();
+        let mut body = json!({"subject": subject});
+        for (name, list) in [("to", to), ("cc", cc), ("bcc", bcc), ("reply_to", reply_to)] {
+            if !list.is_empty() {
+                body[name] = list.iter().map(Address::to_string).collect();
+            }
+        }
+        match self {
+            Self::Draft(draft) => body["text"] = draft.text.into(),
+            Self::Direct(mail) => {
+                body[if mail.is_html { "html" } else { "text" }] = mail.body.into();
+                if let Some(id) = mail.in_reply_to.map(|id| format!("<{id}>")) {
+                    body["headers"] = json!({"In-Reply-To": id, "References": id});
+                }
+                if !mail.attachments.is_empty() {
+                    body["attachments"] = mail.attachments.iter().map(inline).collect();
+                }
+            }
+        }
+        let too_large = || invalid("the mail is over AgentMail's limit of 6 MB; send less, or link to the large part");
+        Some(body.to_string()).filter(|body| body.len() <= MAX_REQUEST_BYTES).ok_or_else(too_large)
+    }
+
+    pub fn schema() -> Value {
+        json!({"type": "object", "oneOf": [Mail::schema(), Draft::schema()]})
+    }
+}
+
+fn inline(Attachment { filename, content_type, bytes, .. }: &Attachment) -> Value {
+    json!({"filename": filename, "content_type": content_type, "content": BASE64_STANDARD.encode(bytes)})
+}
+
+fn invalid(problem: impl Into<String>) -> Failure {
+    Failure::refused("agentmail-payload-invalid", problem)
+}
