@@ -139,6 +139,7 @@ codes! {
     AlreadyReconciled "already-reconciled" 1 "The unknown outcome is already settled."
     NoteRequired "note-required" 1 "A note is required."
     AdapterUnknown "adapter-unknown" 2 "There is no adapter of that name."
+    PluginRefused "plugin-refused" 1 "The program is not the one that was pinned, or cannot be used as an adapter."
     AdapterClassMismatch "adapter-class-mismatch" 1 "The adapter does not serve the class, or another one was approved."
     AdapterPrecheckRefused "adapter-precheck-refused" 1 "The adapter refused before anything was spent."
     AdapterFailed "adapter-failed" 1 "The adapter reported a failure."

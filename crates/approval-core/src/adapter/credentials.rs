@@ -137,7 +137,7 @@ impl CredentialError {
     }
 }
 
-pub(super) type Declared = HashMap<String, Option<Secret>>;
+pub(crate) type Declared = HashMap<String, Option<Secret>>;
 
 /// An adapter's declared credentials, for the length of one call. A clone closes with it.
 #[derive(Debug, Clone)]
@@ -180,7 +180,7 @@ impl Credentials {
 pub(crate) struct OpenWindow(pub Credentials);
 
 impl OpenWindow {
-    pub(super) fn new(declared: Arc<Declared>) -> Self {
+    pub(crate) fn new(declared: Arc<Declared>) -> Self {
         Self(Credentials(Arc::new(Mutex::new(Handle { declared: Some(declared), undeclared_reads: Vec::new() }))))
     }
 }

@@ -17,6 +17,8 @@ pub use observation::{Effect, Observation, Window};
 pub use reading::{Body, BodyFormat, Field, Reading};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+#[cfg(unix)]
+pub(crate) use {credentials::OpenWindow, guarded::panicked};
 
 use crate::Payload;
 
