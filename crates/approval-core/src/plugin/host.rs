@@ -115,11 +115,7 @@ fn copied(program: &Path) -> Result<(PrivateCopy, Digest), Refusal> {
     PrivateCopy::of(program).map_err(|error| refused(program, error))
 }
 
-fn check_manifest(Manifest { name, classes, timeout_ms, .. }: &Manifest) -> Result<(), String> {
-    let is_plain = |byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_' | b'-');
-    if !(1..=64).contains(&name.len()) || !name.bytes().all(is_plain) {
-        return Err("its manifest's name must be 1 to 64 characters of a-z, 0-9, _ and -".into());
-    }
+fn check_manifest(Manifest { classes, timeout_ms, .. }: &Manifest) -> Result<(), String> {
     if classes.is_empty() || *timeout_ms == Some(0) {
         return Err("its manifest needs at least one class, and no `timeout_ms` of 0".into());
     }

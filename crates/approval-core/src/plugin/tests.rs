@@ -120,7 +120,6 @@ fn the_manifest_must_be_sound_and_agree_with_the_pin() {
     assert_refused(fixture.pin("email", &fixture.path("program"), &["post.key"]), "is called post");
     assert_refused(fixture.pin("post", &fixture.path("program"), &["post.extra"]), "it needs post.key,");
     let flaws = [
-        (json!({"name": "Post"}), "name must be"),
         (json!({"classes": []}), "at least one class"),
         (json!({"classes": ["a b"]}), "a b"),
         (json!({"methods": ["prechek"]}), "prechek"),
