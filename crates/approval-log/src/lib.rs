@@ -10,6 +10,11 @@ mod money;
 mod names;
 mod record;
 mod store;
+#[cfg(any(test, feature = "suite"))]
+#[doc(hidden)]
+pub mod suite;
+#[cfg(test)]
+mod tests;
 mod time;
 mod topic;
 mod verify;

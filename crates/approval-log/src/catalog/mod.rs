@@ -12,6 +12,18 @@ pub(crate) use table::{Table, field, pack};
 
 use crate::{ActionKey, Digest, Record, Timestamp, Topic, Usage};
 
+/// A fingerprint of the code that files records, so that no build trusts an index made by other rules.
+pub(crate) const RULES: [u8; 8] = fingerprint(concat!(
+    env!("CARGO_PKG_VERSION"),
+    include_str!("../event.rs"),
+    include_str!("../kind.rs"),
+    include_str!("../topic.rs"),
+    include_str!("mod.rs"),
+    include_str!("open.rs"),
+    include_str!("table.rs"),
+    include_str!("usage.rs"),
+));
+
 // Fixed keys are far enough apart for what counts up from them, and no hash will come near them.
 pub(crate) const MARK: Key = 0;
 const OPEN_RING: Key = 1;
@@ -51,6 +63,15 @@ impl Filing {
             charge: record.charge().map(|charge| usage::Entry::new(charge, record.ts())),
         }
     }
+}
+
+/// FNV-1a, which can run at compile time.
+const fn fingerprint(text: &str) -> [u8; 8] {
+    let (mut rest, mut hash) = (text.as_bytes(), 0xcbf2_9ce4_8422_2325_u64);
+    while let [byte, after @ ..] = rest {
+        (rest, hash) = (after, (hash ^ *byte as u64).wrapping_mul(0x100_0000_01b3));
+    }
+    hash.to_le_bytes()
 }
 
 fn topic_key(topic: &Topic) -> Key {

@@ -9,7 +9,7 @@ use std::{
 
 /// Opens the log for appending, creating it if need be.
 pub(super) fn open_log(path: &Path) -> io::Result<File> {
-    step()?;
+    step("open")?;
     File::options().read(true).append(true).create(true).open(path)
 }
 
@@ -20,7 +20,7 @@ pub(super) fn append(file: &File, bytes: &[u8]) -> io::Result<()> {
 }
 
 pub(super) fn truncate(file: &File, len: u64) -> io::Result<()> {
-    step()?;
+    step("truncate")?;
     file.set_len(len)?;
     sync(file)
 }
@@ -41,7 +41,7 @@ pub(super) fn install(path: &Path, bytes: &[u8]) -> io::Result<()> {
     remove(&draft)?;
     let placed = File::options().write(true).create_new(true).mode(0o600).open(&draft).and_then(|file| {
         append(&file, bytes)?;
-        step()?;
+        step("rename")?;
         fs::rename(&draft, path)
     });
     placed.inspect_err(|_| drop(remove(&draft)))?;
@@ -54,7 +54,7 @@ fn create_folder(folder: &Path) -> io::Result<()> {
     }
     let parent = folder_of(folder);
     create_folder(parent)?;
-    step()?;
+    step("mkdir")?;
     DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
     sync_folder(&File::open(parent)?)
 }
@@ -75,12 +75,12 @@ pub(super) fn settle(file: &File) -> io::Result<()> {
 }
 
 pub(super) fn sync_folder(folder: &File) -> io::Result<()> {
-    step()?;
+    step("sync-folder")?;
     folder.sync_all()
 }
 
 fn sync(file: &File) -> io::Result<()> {
-    step()?;
+    step("sync")?;
     file.sync_data()
 }
 
@@ -100,9 +100,9 @@ fn write(mut file: &File, bytes: &[u8]) -> io::Result<()> {
 }
 
 /// Where the tests make a step fail.
-fn step() -> io::Result<()> {
+fn step(_name: &'static str) -> io::Result<()> {
     #[cfg(test)]
-    super::faults::step()?;
+    super::faults::step(_name)?;
     Ok(())
 }
 

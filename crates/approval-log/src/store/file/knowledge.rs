@@ -8,7 +8,7 @@ use std::{
 use super::{Settings, disk, stamp::Stamp};
 use crate::{
     Digest, Head, StoreError,
-    catalog::{Catalog, Filing, MARK, Stale, field},
+    catalog::{Catalog, Filing, MARK, RULES, Stale, field},
     verify::{Ending, Position, walk},
 };
 
@@ -127,7 +127,8 @@ impl Knowledge {
     pub fn write_mark(&mut self, mark: Mark) -> bool {
         let Some((head, first)) = mark.end.head.zip(mark.first).filter(|_| !mark.torn) else { return false };
         let (offset, seq) = (mark.end.offset.to_le_bytes(), head.seq.to_le_bytes());
-        let fields: [&[u8]; 5] = [&mark.stamp.to_bytes(), &offset, &seq, head.hash.as_bytes(), first.as_bytes()];
+        let fields: [&[u8]; 6] =
+            [&RULES, &mark.stamp.to_bytes(), &offset, &seq, head.hash.as_bytes(), first.as_bytes()];
         self.catalog.table.set(MARK, fields.concat());
         true
     }
@@ -135,6 +136,9 @@ impl Knowledge {
     fn load(&mut self) -> Result<Mark, Stale> {
         self.catalog.table.load()?;
         let bytes = &mut self.catalog.table.get(MARK)?;
+        if field(bytes)? != RULES {
+            return Err(Stale);
+        }
         let (stamp, offset) = (Stamp::read(bytes)?, u64::from_le_bytes(field(bytes)?));
         let head = Some(Head { seq: u64::from_le_bytes(field(bytes)?), hash: field(bytes)?.into() });
         Ok(Mark { stamp, end: Position { offset, head }, first: Some(field(bytes)?.into()), ..Mark::default() })

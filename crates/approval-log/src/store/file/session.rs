@@ -9,7 +9,7 @@ use super::{
     witness::Note,
 };
 use crate::{
-    Commit, EventKind, Head, Record, StoreError,
+    Commit, Digest, EventKind, Head, Record, StoreError,
     catalog::{Catalog, Filing, Place, Stale},
     verify::Position,
 };
@@ -166,7 +166,7 @@ impl Session {
         let is_name_durable = known.last_append == Some(self.mark.stamp)
             || self.note.is_some_and(|note| note.vouches_for(self.mark.stamp));
         let appended = self.append(settings, &log, last.head(), is_name_durable);
-        let mark = appended.inspect_err(|_| drop(disk::truncate(&log, self.mark.stamp.size)))?;
+        let mark = appended.inspect_err(|_| self.roll_back(settings, &log))?;
         (known.seen, known.last_append) = (mark.end.head, Some(mark.stamp));
         if is_filed {
             known.keep(mark);
@@ -186,7 +186,7 @@ impl Session {
         if Stamp::at(&settings.log).map_err(failed())? != stamp || stamp.size != end.offset {
             return Err(StoreError::Disturbed);
         }
-        let first = self.mark.first.or(self.staged.first().map(|record| record.head().hash));
+        let first = self.first();
         if let Some(witness) = settings.witness(first) {
             let starts = self.staged.iter().any(|record| record.kind() == EventKind::Started);
             let noted = witness.advance(Note::new(head, (!self.mark.assumed).then_some(stamp)), self.note, starts);
@@ -194,6 +194,19 @@ impl Session {
             noted.or_else(|error| if starts { Err(error) } else { Ok(()) })?;
         }
         Ok(Mark { stamp, end, first, ..self.mark })
+    }
+
+    /// What cannot be undone is left as a crash would leave it: unacknowledged, and at worst a torn tail.
+    fn roll_back(&self, settings: &Settings, log: &File) {
+        // Cutting records that the witness could not be made to forget would pass for tampering.
+        let note = settings.witness(self.first()).and_then(|witness| witness.read().ok()?);
+        if note.map(|note| note.head) != self.head() {
+            let _ = disk::truncate(log, self.mark.stamp.size);
+        }
+    }
+
+    fn first(&self) -> Option<Digest> {
+        self.mark.first.or(self.staged.first().map(|record| record.head().hash))
     }
 }
 
