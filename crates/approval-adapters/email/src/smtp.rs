@@ -1,6 +1,6 @@
 //! The conversation with the relay, driven command by command so that a failure's stage is known.
 
-use std::{fmt::Display, time::Duration};
+use std::{error::Error as _, fmt::Display, io, iter, time::Duration};
 
 use approval_core::Failure;
 use approval_mail::Mail;
@@ -155,8 +155,9 @@ fn not_connected(relay: &Relay, error: &Error) -> Failure {
         return not_sent("the connection", error);
     }
     // lettre files a failed handshake under "connection", as the I/O error that rustls gives it.
-    let cause = std::error::Error::source(error).and_then(|cause| cause.downcast_ref::<std::io::Error>());
-    if error.is_tls() || cause.is_some_and(|cause| cause.kind() == std::io::ErrorKind::InvalidData) {
+    let mut causes = iter::successors(error.source(), |&cause| cause.source());
+    let io_kind = causes.find_map(|cause| cause.downcast_ref::<io::Error>()).map(io::Error::kind);
+    if error.is_tls() || io_kind == Some(io::ErrorKind::InvalidData) {
         return tls_failed(relay, error);
     }
     let Relay { host, port, .. } = relay;

@@ -1,0 +1,190 @@
+use std::{
+    fs,
+    io::{self, BufRead, BufReader, Read, Write},
+    net::{TcpListener, TcpStream},
+    process::{Child, Command, Stdio},
+    sync::{Arc, Mutex},
+    thread,
+    time::Duration,
+};
+
+use approval_adapters::{Email, email::Mailbox};
+use approval_core::{Value, json, probe};
+use base64::{Engine, prelude::BASE64_STANDARD};
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use rustls::{ServerConfig, ServerConnection, StreamOwned, pki_types::PrivateKeyDer};
+
+use crate::{Granted, Vault, email::mail, ending, is_alone, storing, with};
+
+const PASSWORD: &str = "correct horse";
+
+/// A private CA, and a certificate from it.
+struct Pki {
+    ca_pem: String,
+    certificate: rcgen::Certificate,
+    key: KeyPair,
+}
+
+impl Pki {
+    fn new(host: &str) -> Self {
+        let mut root = CertificateParams::default();
+        root.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        root.distinguished_name.push(DnType::CommonName, "Test CA");
+        let ca = CertifiedIssuer::self_signed(root, KeyPair::generate().unwrap()).unwrap();
+        let key = KeyPair::generate().unwrap();
+        let certificate = CertificateParams::new([host.to_owned()]).unwrap().signed_by(&key, &ca).unwrap();
+        Self { ca_pem: ca.pem(), certificate, key }
+    }
+
+    fn vault(&self, port: u16, security: &str) -> Vault {
+        let (port, ca_pem) = (port.to_string(), format!("\u{feff}{}", self.ca_pem.replace('\n', "\r\n")));
+        let relay = [("smtp.host", "127.0.0.1"), ("smtp.port", &port), ("smtp.security", security)];
+        let login = [("smtp.user", "me"), ("smtp.password", PASSWORD), ("smtp.ca_pem", &ca_pem)];
+        storing(Vault::new(), &[relay, login].concat())
+    }
+}
+
+type Heard = Arc<Mutex<Vec<String>>>;
+
+/// Starts a relay for one connection. It notes each command's verb, with `tls` before it once encrypted.
+fn relay(pki: &Pki, security: &'static str) -> (Vault, Heard) {
+    let config = ServerConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()))
+        .with_safe_default_protocol_versions()
+        .unwrap()
+        .with_no_client_auth()
+        .with_single_cert(vec![pki.certificate.der().clone()], PrivateKeyDer::Pkcs8(pki.key.serialize_der().into()));
+    let (listener, heard) = (TcpListener::bind("127.0.0.1:0").unwrap(), Heard::default());
+    let result = (pki.vault(listener.local_addr().unwrap().port(), security), heard.clone());
+    thread::spawn(move || {
+        let (mut plain, _) = listener.accept()?;
+        if security == "starttls" {
+            plain.write_all(b"220 relay\r\n")?;
+            converse(&mut plain, "", &heard)?;
+        }
+        let mut tls = StreamOwned::new(ServerConnection::new(Arc::new(config.unwrap())).unwrap(), plain);
+        if security == "implicit" {
+            tls.write_all(b"220 relay\r\n")?;
+        }
+        converse(&mut tls, "tls ", &heard)
+    });
+    result
+}
+
+fn converse(stream: impl Read + Write, layer: &str, heard: &Heard) -> io::Result<()> {
+    let login = format!("AUTH PLAIN {}", BASE64_STANDARD.encode(format!("\0me\0{PASSWORD}")));
+    let mut stream = BufReader::new(stream);
+    while let Some(line) = (&mut stream).lines().next().transpose()? {
+        let verb = line.split(' ').next().unwrap();
+        heard.lock().unwrap().push(format!("{layer}{verb}"));
+        let reply = match verb {
+            "EHLO" => "250-relay\r\n250-STARTTLS\r\n250 AUTH PLAIN\r\n",
+            "STARTTLS" => return stream.get_mut().write_all(b"220 go on\r\n"),
+            "AUTH" if line == login => "235 welcome\r\n",
+            "AUTH" => "535 wrong\r\n",
+            "DATA" => {
+                stream.get_mut().write_all(b"354 go on\r\n")?;
+                (&mut stream).lines().map_while(Result::ok).find(|line| line == ".");
+                "250 kept\r\n"
+            }
+            _ => "250 ok\r\n",
+        };
+        stream.get_mut().write_all(reply.as_bytes())?;
+    }
+    Ok(())
+}
+
+async fn send(vault: &Vault) -> crate::Result {
+    Granted::new(Email::default(), &mail()).execute(vault).await
+}
+
+#[tokio::test]
+async fn the_login_and_the_mail_travel_only_inside_tls() {
+    for (security, before) in [("starttls", "EHLO, STARTTLS, "), ("implicit", "")] {
+        let (vault, heard) = relay(&Pki::new("127.0.0.1"), security);
+        send(&vault).await.unwrap();
+        let inside = "tls EHLO, tls AUTH, tls MAIL, tls RCPT, tls DATA, tls QUIT";
+        assert_eq!(heard.lock().unwrap().join(", "), format!("{before}{inside}"));
+    }
+}
+
+#[tokio::test]
+async fn the_probe_logs_in_and_sends_nothing() {
+    let pki = Pki::new("127.0.0.1");
+    let (vault, heard) = relay(&pki, "implicit");
+    assert!(probe(&Email::default(), &vault).await.unwrap().unwrap().contains("accepted the login"));
+    assert_eq!(*heard.lock().unwrap(), ["tls EHLO", "tls AUTH", "tls QUIT"]);
+    let vault = storing(relay(&pki, "implicit").0, &[("smtp.password", "wrong horse")]);
+    assert_eq!(probe(&Email::default(), &vault).await.unwrap_err().adapter_code.unwrap(), "smtp-535");
+}
+
+#[tokio::test]
+async fn a_relay_that_cannot_prove_its_name_never_hears_the_password() {
+    let (right, misnamed) = (Pki::new("127.0.0.1"), Pki::new("other.example"));
+    for security in ["starttls", "implicit"] {
+        for (pki, trusted) in [(&right, ""), (&right, misnamed.ca_pem.as_str()), (&misnamed, &misnamed.ca_pem)] {
+            let (vault, heard) = relay(pki, security);
+            let result = send(&storing(vault, &[("smtp.ca_pem", trusted)])).await;
+            assert_eq!(ending(&result), ("failed", "smtp-tls-failed"), "{security} {result:?}");
+            assert!(!heard.lock().unwrap().concat().contains("AUTH"));
+        }
+    }
+}
+
+#[tokio::test]
+async fn starttls_is_required_and_not_merely_tried() {
+    let mailbox = Mailbox::start().unwrap();
+    let result = send(&storing(mailbox.credentials(), &[("smtp.security", "starttls")])).await;
+    assert_eq!((ending(&result), mailbox.messages().len()), (("failed", "smtp-tls-failed"), 0));
+}
+
+#[tokio::test]
+async fn the_environment_cannot_add_a_trusted_root() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    if is_alone(&[("SSL_CERT_FILE", file.path().to_str().unwrap())]) {
+        let pki = Pki::new("127.0.0.1");
+        fs::write(std::env::var("SSL_CERT_FILE").unwrap(), &pki.ca_pem).unwrap();
+        let vault = storing(relay(&pki, "implicit").0, &[("smtp.ca_pem", "")]);
+        assert_eq!(ending(&send(&vault).await), ("failed", "smtp-tls-failed"));
+    }
+}
+
+struct Running(Child);
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let _ = (self.0.kill(), self.0.wait());
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs Mailpit"]
+async fn mailpit_reads_the_mail_as_it_was_approved() {
+    for (security, flag) in [("starttls", "--smtp-require-starttls"), ("implicit", "--smtp-require-tls")] {
+        let (pki, folder) = (Pki::new("127.0.0.1"), tempfile::tempdir().unwrap());
+        let files = [("cert", pki.certificate.pem()), ("key", pki.key.serialize_pem()), ("auth", "me:horse123".into())];
+        files.iter().for_each(|(name, text)| fs::write(folder.path().join(name), text).unwrap());
+        let [smtp, web] = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap()).map(|l| l.local_addr().unwrap());
+        let mut mailpit = Command::new("mailpit");
+        mailpit.args(["--disable-version-check", "--smtp-disable-rdns", "--database", "db", flag]);
+        mailpit.args(["--smtp-tls-cert", "cert", "--smtp-tls-key", "key", "--smtp-auth-file", "auth"]);
+        mailpit.args(["--smtp", &smtp.to_string(), "--listen", &web.to_string()]).current_dir(&folder);
+        let _running = Running(mailpit.stdout(Stdio::null()).spawn().unwrap());
+        let is_up = |_| {
+            thread::sleep(Duration::from_millis(50));
+            TcpStream::connect(smtp).and(TcpStream::connect(web)).is_ok()
+        };
+        assert!((0..600).any(is_up));
+
+        let payload = with(mail(), json!({"attachments": [{"filename": "reçu.txt", "text": "12 €"}]}));
+        let vault = storing(pki.vault(smtp.port(), security), &[("smtp.password", "horse123")]);
+        Granted::new(Email::default(), &payload).execute(&vault).await.unwrap();
+
+        let mut api = TcpStream::connect(web).unwrap();
+        write!(api, "GET /api/v1/message/latest HTTP/1.0\r\nHost: {web}\r\n\r\n").unwrap();
+        let answer = io::read_to_string(api).unwrap();
+        let read: Value = serde_json::from_str(answer.split_once("\r\n\r\n").unwrap().1).unwrap();
+        assert_eq!((&read["Subject"], &read["Text"]), (&payload["subject"], &json!("Hello,\r\n.\r\nZoë\r\n")));
+        let file = &read["Attachments"][0];
+        assert_eq!((&file["FileName"], &file["Size"]), (&json!("reçu.txt"), &json!(6)));
+    }
+}
