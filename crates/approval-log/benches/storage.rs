@@ -121,7 +121,8 @@ fn best_of(mut baseline: impl FnMut() -> Result, mut ours: impl FnMut() -> Resul
 }
 
 fn row(work: &str, baseline: Duration, ours: Duration) {
-    println!("| {work} | {baseline:.0?} | {ours:.0?} | {:.2}x |", ours.div_duration_f64(baseline));
+    let ratio = ours.div_duration_f64(baseline);
+    println!("| {work} | {} ms | {} ms | {ratio:.2}x |", baseline.as_millis(), ours.as_millis());
 }
 
 fn expect(holds: bool, otherwise: &str) -> Result {

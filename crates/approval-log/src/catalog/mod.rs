@@ -43,23 +43,30 @@ pub(crate) struct Place {
 }
 
 /// What the catalog keeps of a record. Working it out is most of the cost, and needs no catalog.
+///
+/// It is made on one thread and dropped on another, which is slow for the allocator, so little of it is on the heap.
 pub(crate) struct Filing {
     seq: u64,
-    topics: Vec<Key>,
-    action: Option<(Key, ActionKey)>,
-    leaves_open: Option<bool>,
+    topics: [Option<Key>; 3],
+    more_topics: Vec<Key>,
+    action: Option<Key>,
+    opens: Option<ActionKey>,
+    closes: bool,
     charge: Option<usage::Entry>,
 }
 
 impl Filing {
     pub fn of(record: &Record) -> Self {
-        let topics: Vec<_> = record.topics().iter().map(topic_key).collect();
+        let mut keys = record.topics().into_iter().map(|topic| topic_key(&topic));
+        let topics = std::array::from_fn(|_| keys.next());
         Self {
             seq: record.seq(),
-            // A record's own action is its first topic.
-            action: topics.first().copied().zip(record.action_key().cloned()),
             topics,
-            leaves_open: record.leaves_open(),
+            more_topics: Vec::from_iter(keys.by_ref()),
+            // A record's own action is its first topic.
+            action: record.action_key().and(topics[0]),
+            opens: record.action_key().filter(|_| record.leaves_open() == Some(true)).cloned(),
+            closes: record.leaves_open() == Some(false),
             charge: record.charge().map(|charge| usage::Entry::new(charge, record.ts())),
         }
     }
@@ -86,14 +93,14 @@ pub(crate) struct Catalog {
 impl Catalog {
     /// Files the next record.
     pub fn file(&mut self, filing: &Filing) -> Result<(), Stale> {
-        for &topic in &filing.topics {
+        for &topic in filing.topics.iter().flatten().chain(&filing.more_topics) {
             List(topic).push(&mut self.table, filing.seq.to_le_bytes())?;
         }
-        let Some((action, name)) = &filing.action else { return Ok(()) };
-        match filing.leaves_open {
-            Some(true) => open::insert(&mut self.table, action.wrapping_sub(OPEN_LINK), name)?,
-            Some(false) => open::remove(&mut self.table, action.wrapping_sub(OPEN_LINK))?,
-            None => {}
+        let Some(action) = filing.action else { return Ok(()) };
+        if let Some(name) = &filing.opens {
+            open::insert(&mut self.table, action.wrapping_sub(OPEN_LINK), name)?;
+        } else if filing.closes {
+            open::remove(&mut self.table, action.wrapping_sub(OPEN_LINK))?;
         }
         match &filing.charge {
             Some(charge) => usage::charge(&mut self.table, action.wrapping_sub(LATEST_GRANT), charge),
