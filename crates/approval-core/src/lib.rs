@@ -6,6 +6,7 @@ mod document;
 pub mod owner;
 mod execute;
 mod gate;
+pub mod inspect;
 mod keys;
 mod payload;
 #[cfg(unix)]
@@ -29,7 +30,7 @@ pub use execute::Permit;
 pub use execute::{Bookkeeper, perform};
 pub use gate::{
     Action, Attempt, BudgetVerdict, Decision, Gate, Grant, OwnerGesture, PolicySource, Proposal, RequestOptions,
-    RequestView, Resolution, Routing, Standing, State, WithdrawReason,
+    RequestView, Resolution, Routing, Sample, Sampling, Standing, State, Verdict, WithdrawReason,
 };
 #[doc(hidden)]
 pub use gate::{Outcome, Start};

@@ -3,12 +3,7 @@
 use approval_log::{Draft, event};
 
 use super::{Action, Gate, OwnerGesture, RequestView, State, Txn, scrutiny::rule};
-use crate::{
-    ActionKey, Actor, Code, Digest, Refusal, Token,
-    keys::seal,
-    policy::{Policy, Resolution},
-    refusal::refuse,
-};
+use crate::{ActionKey, Actor, Code, Digest, Refusal, Token, keys::seal, policy::Policy, refusal::refuse};
 
 /// Which request a human decided, and what they said.
 #[derive(Debug, Clone)]
@@ -22,18 +17,20 @@ pub struct Decision {
     pub payload_hash: Option<Digest>,
     /// Refuse unless the request is the record with this hash, which also fixes its class, adapter and claims.
     pub request_hash: Option<Digest>,
+    shown_without_payload: bool,
 }
 
 impl Decision {
     /// A decision on whatever request is live for `key`.
     pub fn on(key: ActionKey) -> Self {
-        Self { key, note: None, payload_hash: None, request_hash: None }
+        Self { key, note: None, payload_hash: None, request_hash: None, shown_without_payload: false }
     }
 
     /// A decision on exactly the request that was shown.
     pub fn on_shown(view: &RequestView) -> Self {
         let request_hash = view.action.request.as_ref().map(|record| record.head().hash);
-        Self { payload_hash: view.action.payload_hash, request_hash, ..Self::on(view.action.key.clone()) }
+        let (payload_hash, shown_without_payload) = (view.action.payload_hash, view.payload.is_none());
+        Self { payload_hash, request_hash, shown_without_payload, ..Self::on(view.action.key.clone()) }
     }
 
     /// Adds a note, unless it is blank.
@@ -89,11 +86,8 @@ impl Txn<'_> {
         let policy = self.attested()?;
         let action = self.decidable(decision, State::Requested)?;
         self.refuse_if_drifted(&policy, &action, gesture)?;
-        check_approver(&policy.resolve(&action.class, action.reversible), &action, gesture.human())?;
-        // The terminal and the web inbox both rest on the passphrase; a chat account counts only where it is listed.
-        if gesture.channel() == "telegram" && !policy.allows_channel(gesture.human().id(), "telegram") {
-            refuse!(ActorNotApprover, "the policy does not list telegram among the channels of {}", gesture.human());
-        }
+        check_approver(&policy, &action, gesture)?;
+        self.require_payload(&action, decision)?;
         Ok((policy, action))
     }
 
@@ -173,6 +167,19 @@ impl Txn<'_> {
         }
     }
 
+    /// A request that names an adapter was filed with its payload. Hiding that until after the grant must not work.
+    fn require_payload(&self, action: &Action, decision: &Decision) -> Result<(), Refusal> {
+        if action.adapter.is_some() && (decision.shown_without_payload || !self.holds_payload(action)?) {
+            let advice = "reject it, or look again once its requester has proposed it again";
+            refuse!(
+                PayloadUnavailable,
+                "the payload of {} was missing or changed, so it was not read; {advice}",
+                action.key
+            );
+        }
+        Ok(())
+    }
+
     /// The request was routed by other rules, so it is withdrawn and its requester can ask under these.
     fn refuse_if_drifted(&mut self, policy: &Policy, action: &Action, gesture: &OwnerGesture) -> Result<(), Refusal> {
         if !action.has_drifted(policy) {
@@ -196,11 +203,15 @@ impl Txn<'_> {
     }
 }
 
-pub(super) fn check_approver(rule: &Resolution, action: &Action, human: &Actor) -> Result<(), Refusal> {
-    match &rule.approvers {
-        Some(listed) if !listed.iter().any(|id| id == human.id()) => {
-            refuse!(ActorNotApprover, "{human} is not an approver of {}; ask {}", action.class, listed.join(" or "))
-        }
-        _ => Ok(()),
+pub(super) fn check_approver(policy: &Policy, action: &Action, gesture: &OwnerGesture) -> Result<(), Refusal> {
+    let human = gesture.human();
+    let listed = policy.resolve(&action.class, None).approvers;
+    if let Some(listed) = listed.filter(|listed| !listed.iter().any(|id| id == human.id())) {
+        refuse!(ActorNotApprover, "{human} is not an approver of {}; ask {}", action.class, listed.join(" or "));
     }
+    // The terminal and the web inbox both rest on the passphrase; a chat account counts only where it is listed.
+    if gesture.channel() == "telegram" && !policy.allows_channel(human.id(), "telegram") {
+        refuse!(ActorNotApprover, "the policy does not list telegram among the channels of {human}");
+    }
+    Ok(())
 }

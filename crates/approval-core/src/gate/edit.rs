@@ -1,6 +1,6 @@
 use approval_log::{Declaration, event};
 
-use super::{Decision, Gate, Grant, OwnerGesture, request::Ask};
+use super::{Action, Decision, Gate, Grant, OwnerGesture, request::Ask};
 use crate::{ActionKey, Adapter, Code, Payload, Refusal, Task, adapter::validated, refusal::refuse};
 
 impl Gate {
@@ -22,7 +22,7 @@ impl Gate {
             if original.payload_hash == Some(edited.hash()) {
                 return txn.grant(&policy, &original, gesture, decision.note.clone());
             }
-            if original.adapter.as_deref() != Some(name) || original.runs_on_agent_side() {
+            if original.editable_as() != Some(name) {
                 refuse!(
                     NotEditable,
                     "its requester carries out {} itself, so it cannot be edited; reject it with a note",
@@ -50,5 +50,13 @@ impl Gate {
             let replacement = txn.file_request(&policy, &txn.action(&key)?, human, ask)?;
             txn.grant(&policy, &replacement, gesture, decision.note.clone())
         })
+    }
+}
+
+impl Action {
+    /// The adapter that would carry out an edit. A requester that runs the action itself would run the original.
+    pub(super) fn editable_as(&self) -> Option<&str> {
+        let for_harness = self.asked()?.execution.is_some();
+        self.adapter.as_deref().filter(|_| !for_harness && !self.runs_on_agent_side())
     }
 }

@@ -1,13 +1,15 @@
 //! The one fold from an action's records to its state.
 
-use approval_log::{Declaration, Event, Record, Topic, event, parse_duration};
+use std::{cell::RefCell, collections::HashMap};
+
+use approval_log::{Declaration, Event, EventKind, Record, Topic, event, parse_duration};
 use serde_json::Value;
 
 use super::{Action, State, Txn, trust::Trust};
-use crate::{ActionKey, ActorKind, Code, Refusal, TaskId, Timestamp, refusal::refuse};
+use crate::{ActionKey, Code, Digest, Refusal, TaskId, Timestamp, refusal::refuse};
 
 /// The adapters that run on the agent's side, where there is no key to sign an outcome with.
-const AGENT_SIDE: [&str; 3] = ["run", "mcp", "hook"];
+pub(super) const AGENT_SIDE: [&str; 3] = ["run", "mcp", "hook"];
 
 impl Txn<'_> {
     pub fn action(&self, key: &ActionKey) -> Result<Action, Refusal> {
@@ -19,14 +21,29 @@ impl Txn<'_> {
         self.find_action(key)?.ok_or_else(|| Refusal::new(Code::ActionNotRegistered, unknown()))
     }
 
+    /// Like `find_action`, but passes over a key that is declared twice, which can never be decided or run.
+    pub fn sound_action(&self, key: &ActionKey) -> Result<Option<Action>, Refusal> {
+        match self.find_action(key) {
+            Err(refusal) if refusal.code == Code::ActionNotRegistered => Ok(None),
+            found => found,
+        }
+    }
+
     pub fn find_action(&self, key: &ActionKey) -> Result<Option<Action>, Refusal> {
-        let records = self.all(&Topic::Action(key.clone()))?;
-        let mut declared = records.iter().flat_map(|record| declarations(record, key));
-        let Some(mut action) = declared.next() else { return Ok(None) };
-        if declared.next().is_some() {
+        let mut records = self.all(&Topic::Action(key.clone()))?;
+        let (mut declared, mut has_started) = (Vec::new(), false);
+        for record in &mut records {
+            has_started |= record.kind() == EventKind::Started;
+            let found = self.registrations.declarations(record, key);
+            // Once it has started, declaring it again must not hide it from those who settle or review it.
+            if declared.is_empty() || !has_started {
+                declared.extend(found);
+            }
+        }
+        let Some(mut action) = declared.pop() else { return Ok(None) };
+        if !declared.is_empty() {
             refuse!(ActionNotRegistered, "{key} is declared twice, so neither declaration counts; use a new key");
         }
-        drop(declared);
         for record in &records {
             if !action.apply(record, &self.trust) {
                 action.inert.push(record.seq());
@@ -67,15 +84,31 @@ impl Txn<'_> {
     }
 }
 
-fn declarations<'a>(record: &'a Record, key: &'a ActionKey) -> impl Iterator<Item = Action> + 'a {
-    let registered = match (record.event(), record.task()) {
-        (Event::Registered(registered), Some(task)) => Some((registered, task)),
-        _ => None,
-    };
-    registered.into_iter().flat_map(move |(registered, task)| {
-        let named = registered.actions.iter().flatten().filter(move |declared| declared.idempotency_key == *key);
-        named.map(move |declared| Action::declared(record, task, registered, declared))
-    })
+/// The registrations that one verb has met, with the places of their keys. A task's actions share one copy and one
+/// search, so listing them takes time and memory in proportion to their number.
+#[derive(Default)]
+pub(super) struct Registrations(RefCell<HashMap<Digest, (Record, Places)>>);
+
+type Places = HashMap<ActionKey, Vec<usize>>;
+
+impl Registrations {
+    fn declarations(&self, record: &mut Record, key: &ActionKey) -> Vec<Action> {
+        let Event::Registered(registered) = record.event() else { return Vec::new() };
+        let mut known = self.0.borrow_mut();
+        let (shared, places) = known.entry(record.head().hash).or_insert_with(|| {
+            let mut places = Places::new();
+            for (place, declared) in registered.actions.iter().flatten().enumerate() {
+                places.entry(declared.idempotency_key.clone()).or_default().push(place);
+            }
+            (record.clone(), places)
+        });
+        let declared = places.get(key).into_iter().flatten().filter_map(|&place| {
+            Some(Action::declared(shared, shared.task()?, registered, registered.actions.as_ref()?.get(place)?))
+        });
+        let declared = declared.collect();
+        *record = shared.clone();
+        declared
+    }
 }
 
 impl Action {
@@ -140,7 +173,8 @@ impl Action {
             (Event::Started(started), _) if self.start.is_none() => {
                 self.start = Some(record.clone());
                 self.adapter = self.adapter.take().or(started.adapter.clone());
-                (if started.execution.is_some() { Delegated } else { Started }, self.note.take())
+                let is_delegated = started.execution.is_some() && (trust.believes(record) || self.runs_on_agent_side());
+                (if is_delegated { Delegated } else { Started }, self.note.take())
             }
             _ => return self.apply_outcome(record, trust),
         };
@@ -149,22 +183,25 @@ impl Action {
 
     fn apply_outcome(&mut self, record: &Record, trust: &Trust) -> bool {
         use State::*;
-        let (next, note, exit_code) = match (record.event(), self.recorded) {
-            (Event::Completed(done), Started | Delegated) => (Executed, &done.note, &done.exit_code),
-            (Event::Failed(failed), Started | Delegated) => (Failed, &failed.note, &failed.exit_code),
-            (Event::Indeterminate(_), Started) => (Indeterminate, &None, &None),
+        let (next, note, exit_code, by_human) = match (record.event(), self.recorded) {
+            (Event::Completed(done), Started | Delegated) => {
+                (Executed, &done.note, &done.exit_code, done.attested_by_human)
+            }
+            (Event::Failed(failed), Started | Delegated) => {
+                (Failed, &failed.note, &failed.exit_code, failed.attested_by_human)
+            }
+            (Event::Indeterminate(_), Started) => (Indeterminate, &None, &None, None),
             (Event::Reconciled(settled), Indeterminate) => {
                 let next = match settled.resolution.as_deref() {
                     Some("executed") => Executed,
                     Some("not-executed") => Failed,
                     _ => return false,
                 };
-                let by_human = record.actor().kind() == ActorKind::Human && trust.believes(record);
-                return by_human && self.advance(record, next, settled.note.clone());
+                return trust.believes_human(record) && self.advance(record, next, settled.note.clone());
             }
             _ => return true,
         };
-        if !trust.believes(record) && !self.ran_on_agent_side(trust) {
+        if !trust.believes(record) && (by_human == Some(true) || !self.ran_on_agent_side(trust)) {
             return false;
         }
         if let Event::Completed(done) = record.event() {

@@ -24,11 +24,12 @@ impl Gate {
         self.write(|txn| {
             let action = txn.action(key)?;
             if action.request.is_some() && action.requester != *actor {
-                refuse!(
-                    NotRequester,
-                    "only its requester can withdraw {key}; a human can run `approval reject {}`",
-                    action.word()
-                );
+                let advice = match action.state {
+                    State::Requested => format!("; a human can run `approval reject {}`", action.word()),
+                    State::Granted => format!("; a human can run `approval revoke {}`", action.word()),
+                    _ => String::new(),
+                };
+                refuse!(NotRequester, "only its requester can withdraw {key}{advice}");
             }
             if action.state != State::Queued {
                 txn.expect_state(&action, State::Requested)?;

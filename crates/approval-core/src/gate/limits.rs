@@ -15,7 +15,6 @@ use crate::{
 
 const DAY: Duration = Duration::from_secs(24 * 3600);
 const HOUR: Duration = Duration::from_secs(3600);
-const PAGE: usize = 256;
 /// Counts are written like amounts, so one type does for both.
 const ONE: Money = Money::from_micros(1_000_000);
 
@@ -118,9 +117,10 @@ impl Txn<'_> {
         }
         if let Some(cap) = action.task_budget.max_cost_usd {
             let siblings = self.task_actions(&action.task)?;
-            let charged = siblings
-                .iter()
-                .filter(|other| other.key != action.key && (other.has_started() || other.state == State::Granted));
+            // An edit runs as a task of its own, so its original stands for it here.
+            let is_charged =
+                |other: &Action| other.has_started() || other.state == State::Granted || other.replaced_by.is_some();
+            let charged = siblings.iter().filter(|other| other.key != action.key && is_charged(other));
             let figures = [cap, charged.map(|other| other.cost).sum(), action.cost];
             verdicts.push(BudgetVerdict::new("budget.max_cost_usd".into(), ("task", "task-total"), figures));
         }
@@ -154,19 +154,15 @@ impl Txn<'_> {
     }
 
     fn requests_in_last_hour(&self, actor: &Actor, rule: &Resolution) -> Result<u64, Refusal> {
-        let (topic, since) = (Topic::Requests(actor.clone()), self.now() - HOUR);
-        let (mut count, mut before) = (0, u64::MAX);
-        loop {
-            let page = self.ledger.find(&topic, before, PAGE)?;
-            for record in page.iter().filter(|record| record.ts() > since) {
-                let Event::Requested(asked) = record.event() else { continue };
-                count += u64::from(asked.class.as_ref().is_some_and(|class| rule.counts(class)));
+        let (since, mut count) = (self.now() - HOUR, 0);
+        self.walk_back(&Topic::Requests(actor.clone()), |record| {
+            let is_recent = record.ts() > since;
+            if let Event::Requested(event::Requested { class: Some(class), .. }) = record.event() {
+                count += u64::from(is_recent && rule.counts(class));
             }
-            match page.last() {
-                Some(oldest) if page.len() == PAGE && oldest.ts() > since => before = oldest.seq(),
-                _ => return Ok(count),
-            }
-        }
+            is_recent
+        })?;
+        Ok(count)
     }
 }
 

@@ -1,9 +1,12 @@
 //! Reading actions and records.
 
-use approval_log::{Event, Record, Topic};
+use approval_log::{Event, Record, StoreError, Topic};
 
 use super::{Action, Gate, State, Txn};
 use crate::{ActionKey, Code, Digest, Payload, Refusal, TaskId, refusal::refuse};
+
+/// How many records a scan reads in one hold of the store.
+pub(super) const PAGE: usize = 1024;
 
 impl Gate {
     /// Where one action stands.
@@ -72,15 +75,19 @@ impl Txn<'_> {
         declared_keys(registration).map(|key| self.action(key)).collect()
     }
 
+    pub fn holds_payload(&self, action: &Action) -> Result<bool, Refusal> {
+        match self.ledger.payload(&action.bound_hash()?) {
+            Err(StoreError::PayloadChanged(_)) => Ok(false),
+            stored => Ok(stored?.is_some()),
+        }
+    }
+
     pub fn pending(&self) -> Result<Vec<Action>, Refusal> {
         Ok(self.open_actions()?.into_iter().filter(|action| action.state == State::Requested).collect())
     }
 
-    /// A key that no single task declares can never be decided or run, so it is left out.
     pub fn open_actions(&self) -> Result<Vec<Action>, Refusal> {
-        let keys = self.ledger.open_actions()?;
-        let found = keys.iter().map(|key| self.action(key));
-        found.filter(|found| !matches!(found, Err(refusal) if refusal.code == Code::ActionNotRegistered)).collect()
+        self.ledger.open_actions()?.iter().filter_map(|key| self.sound_action(key).transpose()).collect()
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod action;
 mod attest;
+pub(crate) mod checkpoint;
 mod decide;
 mod edit;
 mod fold;
@@ -11,8 +12,11 @@ mod limits;
 mod lookup;
 mod policy_file;
 mod propose;
+mod prune;
 mod register;
 mod request;
+mod review;
+mod sample;
 mod scrutiny;
 mod settle;
 mod spend;
@@ -33,6 +37,8 @@ pub use limits::BudgetVerdict;
 pub use policy_file::PolicySource;
 pub use propose::Proposal;
 pub use request::{RequestOptions, Routing};
+pub use review::{Sample, Verdict};
+pub use sample::Sampling;
 pub(crate) use settle::is_loggable;
 pub use settle::{Outcome, Resolution};
 pub(crate) use spend::Spend;
@@ -89,10 +95,10 @@ impl Gate {
         Self { trust: Arc::new(trust::Keys::new(key.public(), Some(key))), ..self }
     }
 
-    /// Takes authority only from records that `key` signed, and cannot decide.
+    /// Takes authority only from records that `key` signed. It cannot decide, and it leaves adapters to a gate that can.
     ///
     /// With no key given, a gate trusts the key that the log's own attestations name, if any. That stops mistakes but
-    /// not somebody who can write the log, so a gate that holds credentials should be given one.
+    /// not somebody who can write the log, so a gate that holds credentials needs [the key itself](Self::with_owner_key).
     #[must_use]
     pub fn with_public_key(self, key: PublicKey) -> Self {
         Self { trust: Arc::new(trust::Keys::new(key, None)), ..self }

@@ -90,6 +90,9 @@ impl Gate {
             if let Some(action) = &existing {
                 intake.check_same(action)?;
                 if intake.joins(action) && !txn.withdraw_if_drifted(action)? {
+                    if action.state.is_live() && !txn.holds_payload(action)? {
+                        txn.keep_payload(&proposal.payload);
+                    }
                     return Ok(action.clone());
                 }
             }
@@ -118,7 +121,8 @@ impl Txn<'_> {
             return nth(1);
         }
         // Keys of a series start in order, so the first unspent one is found by doubling and then halving.
-        let is_spent = |n| Ok::<_, Refusal>(self.find_action(&nth(n)?)?.is_some_and(|action| action.has_started()));
+        let is_over = |action: Action| action.has_started() || action.replaced_by.is_some();
+        let is_spent = |n| Ok::<_, Refusal>(self.find_action(&nth(n)?)?.is_some_and(is_over));
         let (mut spent, mut free) = (0, 1);
         while free < u64::MAX / 2 && is_spent(free)? {
             (spent, free) = (free, free * 2);
@@ -183,6 +187,7 @@ impl Intake<'_> {
         match action.state {
             State::Registered | State::Expired | State::Withdrawn => false,
             State::Rejected | State::Revoked => !self.proposal.repeatable || self.proposal.key.is_some(),
+            State::Queued => !self.proposal.ask_human,
             _ => true,
         }
     }

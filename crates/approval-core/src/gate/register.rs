@@ -3,7 +3,7 @@ use std::collections::HashSet;
 use approval_log::{Draft, Record, Topic, event};
 
 use super::{Gate, Txn, gesture::require_caller};
-use crate::{Actor, Refusal, Task, refusal::refuse};
+use crate::{Actor, Code, Money, Refusal, Task, refusal::refuse};
 
 impl Gate {
     /// Declares a task's actions. From then on their class, cost and payload hash come from the log alone.
@@ -24,6 +24,11 @@ impl Txn<'_> {
             if !keys.insert(key) || !self.all(&Topic::Action(key.clone()))?.is_empty() {
                 refuse!(TaskAlreadyRegistered, "the key {key} is already in use; every action needs a key of its own");
             }
+        }
+        // Any other amount would not be read back, and would leave the whole task without actions.
+        let costs = task.actions.iter().map(|declared| declared.est_cost_usd);
+        for amount in costs.chain(task.budget.iter().map(|budget| budget.max_cost_usd)).flatten() {
+            amount.to_string().parse::<Money>().map_err(|error| Refusal::new(Code::Usage, error.to_string()))?;
         }
         let registered = event::Registered::default()
             .actions(task.actions.clone())

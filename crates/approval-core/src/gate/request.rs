@@ -78,6 +78,7 @@ impl Gate {
                 if ask.raised.is_none() && action.asked().is_none() {
                     txn.refuse_if_looping(&action)?;
                     action.refuse_if_started()?;
+                    action.refuse_if_dequeued()?;
                     if let Some(payload) = payload {
                         action.check_payload(payload)?;
                         txn.keep_payload(payload);
@@ -173,6 +174,15 @@ impl Action {
             );
         }
         Ok(())
+    }
+
+    /// For an action that no human was asked about.
+    pub(super) fn refuse_if_dequeued(&self) -> Result<(), Refusal> {
+        match self.state {
+            State::Expired => refuse!(Expired, "{} ran out of time in the queue; {}", self.key, self.how_to_ask()),
+            State::Withdrawn => refuse!(RequestWithdrawn, "{} was withdrawn; {}", self.key, self.how_to_ask()),
+            _ => Ok(()),
+        }
     }
 
     pub(super) fn refuse_if_started(&self) -> Result<(), Refusal> {

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Action, Gate, State, Txn,
+    fold::AGENT_SIDE,
     gesture::require_caller,
     propose::checked_name,
     request::{Ask, HARNESS},
@@ -120,6 +121,15 @@ impl Gate {
     pub(crate) fn spend(&self, spend: &Spend) -> Result<Start, Refusal> {
         let start = self.write(|txn| {
             let (policy, action) = txn.authorize(spend)?;
+            // Its outcome would be unsigned, so nobody would believe it and the action would stay open for ever.
+            if txn.trust.is_protected() && txn.trust.signer().is_none() && !AGENT_SIDE.contains(&&*spend.adapter) {
+                let advice = "run it with the passphrase, or leave it to `approval serve`";
+                refuse!(
+                    PassphraseRequired,
+                    "in a protected workspace only the vault's holder executes {}; {advice}",
+                    action.key
+                );
+            }
             let started = event::Started::default()
                 .class(action.class.clone())
                 .est_cost_usd(action.cost)
@@ -129,10 +139,12 @@ impl Gate {
                 .execution(spend.attempt.harness.then(|| HARNESS.to_owned()))
                 .grant_seq(action.grant.as_ref().map(|grant| grant.seq()))
                 .token_sha256(action.granted().and_then(|granted| granted.token_sha256));
-            let head = txn.append_signed(action.about(Draft::new(spend.attempt.actor.clone(), started)))?.head();
+            let start = txn.append_signed(action.about(Draft::new(spend.attempt.actor.clone(), started)))?;
+            let head = start.head();
             let autonomy = policy.resolve(&action.class, action.reversible).autonomy;
             if action.grant.is_none() && autonomy != Autonomy::Autonomous {
                 txn.keep_payload(&spend.payload);
+                txn.sample_if_drawn(&policy, &action, &start)?;
             }
             let autonomy = if action.grant.is_some() { Autonomy::Manual } else { autonomy }.as_str().into();
             Ok(Start { task: action.task, class: action.class, autonomy, seq: head.seq, hash: head.hash })
@@ -153,7 +165,11 @@ impl Txn<'_> {
         if action.adapter.as_ref().is_some_and(|named| *named != spend.adapter) {
             refuse!(AdapterClassMismatch, "{} was proposed for another adapter than {}", action.key, spend.adapter);
         }
-        if action.asked().is_some() || spend.attempt.token.is_some() {
+        let has_token = spend.attempt.token.is_some();
+        if has_token && action.asked().is_none() && !action.has_started() && autonomy != Autonomy::Manual {
+            refuse!(NotGranted, "nobody was asked about {}, so it has no token; leave the token out", action.key);
+        }
+        if action.asked().is_some() || has_token {
             self.check_grant(&policy, &action, spend)?;
         } else {
             self.check_policy(&policy, autonomy, &action, spend)?;
@@ -208,14 +224,10 @@ impl Txn<'_> {
     ) -> Result<(), Refusal> {
         let (key, actor) = (&action.key, &spend.attempt.actor);
         action.refuse_if_started()?;
-        match action.state {
-            State::Expired => refuse!(Expired, "{key} ran out of time in the queue; {}", action.how_to_ask()),
-            State::Withdrawn => refuse!(RequestWithdrawn, "{key} was withdrawn; {}", action.how_to_ask()),
-            // What was queued under a looser policy goes to a human below, since its proposer is only waiting.
-            State::Registered if autonomy == Autonomy::Manual => {
-                refuse!(TokenRequired, "{key} needs a human's grant; {}", action.how_to_ask())
-            }
-            _ => {}
+        action.refuse_if_dequeued()?;
+        // What was queued under a looser policy goes to a human below, since its proposer is only waiting.
+        if action.state == State::Registered && autonomy == Autonomy::Manual {
+            refuse!(TokenRequired, "{key} needs a human's grant; {}", action.how_to_ask());
         }
         self.refuse_if_looping(action)?;
         action.check_payload(&spend.payload)?;
@@ -224,12 +236,9 @@ impl Txn<'_> {
         spend.shape.clone()?;
         let raised = Some(raised).filter(|_| autonomy != Autonomy::Manual);
         let (payload, adapter, harness) = (Some(&spend.payload), Some(spend.adapter.as_str()), spend.attempt.harness);
-        self.file_request(
-            policy,
-            action,
-            actor,
-            Ask { payload, adapter, raised, harness, self_deliver: true, edited_from: None },
-        )?;
+        let ask = Ask { payload, adapter, raised, harness, self_deliver: true, edited_from: None };
+        // What was handed over stays its proposer's, whoever came to execute it.
+        self.file_request(policy, action, if action.state == State::Queued { &action.requester } else { actor }, ask)?;
         self.keep_despite_refusal();
         let reason = raised.map_or("the policy asks for one", Raised::reason);
         refuse!(

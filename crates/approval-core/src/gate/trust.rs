@@ -60,6 +60,15 @@ impl<'a> Trust<'a> {
         !self.expects_signature(record) || self.is_signed(record)
     }
 
+    /// For what a human said that allows nothing, such as a review.
+    pub fn believes_human(&self, record: &Record) -> bool {
+        record.actor().kind() == ActorKind::Human && self.believes(record)
+    }
+
+    pub fn predates_protection(&self, record: &Record) -> bool {
+        record.seq() < self.since
+    }
+
     pub fn expects_signature(&self, record: &Record) -> bool {
         self.is_protected() && record.seq() > self.since
     }

@@ -1,8 +1,8 @@
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
 use approval_log::{Commit, Draft, Event, EventKind, Head, Ledger, Record, Topic};
 
-use super::{Gate, trust::Trust};
+use super::{Gate, fold::Registrations, trust::Trust};
 use crate::{ActionKey, Digest, Payload, Refusal, Timestamp, policy::Policy, refusal::refuse};
 
 /// One verb's view of the log, the policy and the time, with the records that it has staged laid over the log.
@@ -18,7 +18,9 @@ pub(super) struct Txn<'a> {
     pub last_attested: Option<Arc<Policy>>,
     /// Actions whose sealing keys open nothing once the staged records are written.
     pub dead_keys: Vec<ActionKey>,
+    pub registrations: Registrations,
     commit: Commit,
+    staged: HashMap<Topic, Vec<Record>>,
     refusal_is_recorded: bool,
 }
 
@@ -36,10 +38,12 @@ impl<'a> Txn<'a> {
             attestation,
             last_attested: None,
             dead_keys: Vec::new(),
+            registrations: Registrations::default(),
             commit,
+            staged: HashMap::new(),
             refusal_is_recorded: false,
         };
-        txn.last_attested = txn.attested().ok().or_else(|| txn.stored_policy());
+        txn.last_attested = txn.attested().ok().or_else(|| txn.stored_policy(txn.attestation.as_ref()?));
         Ok(txn)
     }
 
@@ -59,8 +63,8 @@ impl<'a> Txn<'a> {
         attested.sha256
     }
 
-    fn stored_policy(&self) -> Option<Arc<Policy>> {
-        let Event::PolicyUpdated(attested) = self.attestation.as_ref()?.event() else { return None };
+    pub fn stored_policy(&self, attestation: &Record) -> Option<Arc<Policy>> {
+        let Event::PolicyUpdated(attested) = attestation.event() else { return None };
         let stored = self.payload(attested.payload_hash?).ok()??;
         let policy = Policy::parse(stored.value()["text"].as_str()?.as_bytes()).ok()?;
         (Some(policy.sha256()) == attested.sha256).then(|| Arc::new(policy))
@@ -78,8 +82,21 @@ impl<'a> Txn<'a> {
     pub fn all(&self, topic: &Topic) -> Result<Vec<Record>, Refusal> {
         let mut records = self.ledger.find(topic, u64::MAX, usize::MAX)?;
         records.reverse();
-        records.extend(self.commit.records.iter().filter(|staged| staged.topics().contains(topic)).cloned());
+        records.extend(self.staged.get(topic).into_iter().flatten().cloned());
         Ok(records)
+    }
+
+    /// Shows `visit` the stored records of `topic`, newest first, for as long as it returns true.
+    pub fn walk_back(&self, topic: &Topic, mut visit: impl FnMut(&Record) -> bool) -> Result<(), Refusal> {
+        const PAGE: usize = 64;
+        let mut before = u64::MAX;
+        loop {
+            let page = self.ledger.find(topic, before, PAGE)?;
+            match (page.iter().all(&mut visit), page.last()) {
+                (true, Some(oldest)) if page.len() == PAGE => before = oldest.seq(),
+                _ => return Ok(()),
+            }
+        }
     }
 
     pub fn payload(&self, hash: Digest) -> Result<Option<Payload>, Refusal> {
@@ -90,23 +107,32 @@ impl<'a> Txn<'a> {
         self.commit.payloads.push(payload.canonical().to_vec());
     }
 
+    pub fn delete_payload(&mut self, hash: Digest) {
+        self.commit.pruned.push(hash);
+    }
+
     pub fn append(&mut self, draft: Draft) -> Result<Record, Refusal> {
         let record = draft.chain(self.head(), self.now())?;
-        self.commit.records.push(record.clone());
-        Ok(record)
+        Ok(self.stage(record))
     }
 
     /// Appends a record that is signed if this gate holds the owner's key.
     pub fn append_signed(&mut self, draft: Draft) -> Result<Record, Refusal> {
         let Some(key) = self.trust.signer() else { return self.append(draft) };
         let record = draft.chain_signed(self.head(), self.now(), |bytes| key.sign_record(bytes))?;
+        Ok(self.stage(record))
+    }
+
+    fn stage(&mut self, record: Record) -> Record {
+        record.topics().into_iter().for_each(|topic| self.staged.entry(topic).or_default().push(record.clone()));
         self.commit.records.push(record.clone());
-        Ok(record)
+        record
     }
 
     /// Drops what was staged, and keeps what is appended from here on although the verb is about to refuse.
     pub fn record_refusal(&mut self) {
         self.commit = Commit::default();
+        self.staged.clear();
         self.dead_keys.clear();
         self.keep_despite_refusal();
     }

@@ -37,7 +37,7 @@ pub struct RequestView {
 impl RequestView {
     /// Whether a human can grant other bytes in its place.
     pub fn is_editable(&self) -> bool {
-        self.action.state == State::Requested && self.action.adapter.is_some() && !self.action.runs_on_agent_side()
+        self.action.state == State::Requested && self.action.editable_as().is_some()
     }
 
     /// The time left in words, such as `14m`.

@@ -9,10 +9,9 @@ use std::{
 use approval_log::EventKind;
 use tokio::{sync::watch, time::Instant};
 
-use super::{Action, Gate, State};
+use super::{Action, Gate, State, lookup::PAGE};
 use crate::{ActionKey, Refusal};
 
-const BATCH: usize = 1024;
 const LONGEST_WAIT: Duration = Duration::from_secs(10 * 365 * 86_400);
 const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(200);
 
@@ -27,6 +26,8 @@ struct Board {
     bells: HashMap<ActionKey, watch::Sender<()>>,
     /// The last record whose bell was rung.
     followed: Option<u64>,
+    /// The record after which following began.
+    origin: u64,
 }
 
 impl Gate {
@@ -72,7 +73,7 @@ impl Gate {
         loop {
             let followed = self.waiters.board().followed.unwrap_or_default();
             self.store.changed(followed).await;
-            let records = self.off_thread(move |gate| gate.records(followed, BATCH)).await;
+            let records = self.off_thread(move |gate| gate.records(followed, PAGE)).await;
             let Ok(records) = records else {
                 self.waiters.board().ring_all();
                 tokio::time::sleep(PAUSE_AFTER_ERROR).await;
@@ -98,9 +99,13 @@ impl Waiters {
 }
 
 impl Board {
-    /// False if the log is already followed from a later record, so that a bell for `seen`'s successor may never ring.
+    /// False if following began at a later record, so that a bell for `seen`'s successor may never ring. How far it
+    /// has come since does not matter: a waiter listens before it looks.
     fn follows_from(&mut self, seen: u64) -> bool {
-        *self.followed.get_or_insert(seen) <= seen
+        if self.followed.is_none() {
+            (self.followed, self.origin) = (Some(seen), seen);
+        }
+        self.origin <= seen
     }
 
     fn ring_all(&self) {

@@ -1,0 +1,92 @@
+use approval_log::{Event, EventKind, Record};
+use serde::Serialize;
+
+use crate::{ActionKey, Code, PublicKey, Refusal};
+
+const MAX_LISTED: usize = 100;
+
+/// Finds the records of human authority that a protected log holds without the owner's signature.
+#[derive(Debug, Clone)]
+pub struct Signatures {
+    key: Option<PublicKey>,
+    since: Option<u64>,
+    unsigned: Vec<Unsigned>,
+    count: u64,
+}
+
+/// A record that claims a human's authority and lacks a valid signature.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Unsigned {
+    /// Its number.
+    pub seq: u64,
+    /// Its type, such as `approval.granted`.
+    pub event: &'static str,
+    /// Its action.
+    pub action_key: Option<ActionKey>,
+}
+
+impl Signatures {
+    /// Checks against `key`. Without one it takes the first key that an attestation names and is signed by, which
+    /// somebody who rewrites the whole log can choose.
+    pub fn new(key: Option<PublicKey>) -> Self {
+        Self { key, since: None, unsigned: Vec::new(), count: 0 }
+    }
+
+    /// Looks at the next record.
+    pub fn see(&mut self, record: &Record) {
+        if self.since.is_none() {
+            self.key = self.key.or_else(|| PublicKey::announced_by(record));
+            self.since = (record.kind() == EventKind::PolicyUpdated && self.is_signed(record)).then(|| record.seq());
+        } else if claims_human_authority(record) && !self.is_signed(record) {
+            self.count += 1;
+            if self.unsigned.len() < MAX_LISTED {
+                let (seq, event, action_key) = (record.seq(), record.kind().as_str(), record.action_key().cloned());
+                self.unsigned.push(Unsigned { seq, event, action_key });
+            }
+        }
+    }
+
+    /// The number of the first signed attestation. What came before it needs no signature.
+    pub fn protected_since(&self) -> Option<u64> {
+        self.since
+    }
+
+    /// The first 100 unsigned records.
+    pub fn unsigned(&self) -> &[Unsigned] {
+        &self.unsigned
+    }
+
+    /// How many there are in all.
+    pub fn unsigned_count(&self) -> u64 {
+        self.count
+    }
+
+    /// What is wrong with the records seen so far, if anything.
+    pub fn refusal(&self) -> Option<Refusal> {
+        if self.key.is_some() && self.since.is_none() {
+            let message = "the workspace is protected, and no attestation in its log is signed by the owner's key; \
+                           put the real log back, or review the policy and run `approval policy attest`";
+            return Some(Refusal::new(Code::ProtectionMissing, message));
+        }
+        let Unsigned { seq, event, .. } = self.unsigned.first()?;
+        let more = if self.count > 1 { format!(", as do {} more", self.count - 1) } else { String::new() };
+        let message = format!(
+            "record {seq} ({event}) lacks the owner's signature{more}; it allows nothing, but find out who wrote it"
+        );
+        Some(Refusal::new(Code::SignatureInvalid, message))
+    }
+
+    fn is_signed(&self, record: &Record) -> bool {
+        self.key.is_some_and(|key| key.signed(record))
+    }
+}
+
+fn claims_human_authority(record: &Record) -> bool {
+    use EventKind::*;
+    match record.event() {
+        Event::Completed(done) => done.attested_by_human == Some(true),
+        Event::Failed(failed) => failed.attested_by_human == Some(true),
+        other => matches!(other.kind(), PolicyUpdated | Granted | Rejected | Revoked | Reconciled | Reviewed),
+    }
+}
