@@ -1,0 +1,67 @@
+//! The checks. Each is an async function from a [`Bench`] to a [`Finding`].
+
+mod authority;
+mod credentials;
+mod declaration;
+mod effect;
+mod outcome;
+mod read_only;
+
+use std::error::Error;
+
+use authority::*;
+use credentials::*;
+pub use declaration::check_manifest;
+use declaration::manifest;
+use effect::*;
+use outcome::*;
+use read_only::*;
+
+use crate::rig::Bench;
+
+pub type Finding<T = ()> = Result<T, Stop>;
+
+/// Why a check did not pass.
+pub enum Stop {
+    Failed(String),
+    Skipped(String),
+}
+
+impl<E: Error> From<E> for Stop {
+    fn from(error: E) -> Self {
+        Self::Failed(format!("the case could not be run: {error}"))
+    }
+}
+
+macro_rules! fail {
+    ($($reason:tt)+) => { return Err($crate::checks::Stop::Failed(format!($($reason)+))) };
+}
+
+macro_rules! skip {
+    ($($reason:tt)+) => { return Err($crate::checks::Stop::Skipped(format!($($reason)+))) };
+}
+
+macro_rules! ensure {
+    ($holds:expr, $($reason:tt)+) => {
+        if !$holds {
+            $crate::checks::fail!($($reason)+);
+        }
+    };
+}
+
+pub(crate) use {ensure, fail, skip};
+
+macro_rules! dispatch {
+    ($($check:ident)*) => {
+        pub const NAMES: &[&str] = &[$(stringify!($check)),*];
+
+        pub async fn by_name(name: &str, bench: &Bench<'_>) -> Finding {
+            match name {
+                $(stringify!($check) => Box::pin($check(bench)).await,)*
+                _ => fail!("there is no check called {name}"),
+            }
+        }
+    };
+}
+
+crate::with_check_names!(dispatch);

@@ -1,0 +1,223 @@
+//! One case wired to a gate of its own, with the steps and questions that checks share.
+
+use std::{cell::RefCell, collections::BTreeMap, pin::Pin, sync::Arc};
+
+use approval_core::{
+    ActionKey, Actor, Adapter, Attempt, Class, Code, Decision, Executed, Gate, NotExecuted, OwnerGesture, Payload,
+    Refusal, RequestOptions, Task,
+    log::{Declaration, EventKind, Record, Status, VerifyOptions, verify},
+};
+
+use crate::{
+    Case, Fault, SetupError,
+    checks::{Finding, Stop, ensure, fail, skip},
+    content,
+    spy::{Spy, Twist},
+};
+
+const UNLISTED_CLASS: &str = "conformance.sample";
+
+type Setup<'a> = dyn Fn() -> Pin<Box<dyn Future<Output = Result<Case, SetupError>> + 'a>> + 'a;
+
+pub type Execution = Result<Executed, NotExecuted>;
+
+/// Makes the rigs of one check, and remembers their logs.
+pub struct Bench<'a> {
+    setup: &'a Setup<'a>,
+    gates: RefCell<Vec<Gate>>,
+}
+
+impl<'a> Bench<'a> {
+    pub fn new(setup: &'a Setup<'a>) -> Self {
+        Self { setup, gates: RefCell::default() }
+    }
+
+    pub async fn case(&self) -> Finding<Case> {
+        (self.setup)().await.map_err(|error| Stop::Failed(format!("the case could not be set up: {error}")))
+    }
+
+    /// A fresh case whose class needs a human.
+    pub async fn rig(&self) -> Finding<Rig> {
+        self.rig_under("{ autonomy: manual }").await
+    }
+
+    pub async fn rig_under(&self, rule: &str) -> Finding<Rig> {
+        let rig = Rig::new(self.case().await?, rule)?;
+        self.gates.borrow_mut().push(rig.gate.clone());
+        Ok(rig)
+    }
+
+    pub fn verify_chains(&self) -> Finding {
+        for gate in self.gates.borrow().iter() {
+            let verdict = verify(log_text(gate)?.as_bytes(), VerifyOptions::new())?;
+            ensure!(verdict.status == Status::Clean, "the log does not verify after the check: {verdict:?}");
+        }
+        Ok(())
+    }
+}
+
+pub struct Rig {
+    pub gate: Gate,
+    pub spy: Arc<Spy>,
+    pub payload: Payload,
+    pub class: Class,
+    pub credentials: BTreeMap<String, String>,
+    pub content: Vec<String>,
+    /// How many effects the far side held before the adapter was first called.
+    pub earlier_effects: usize,
+}
+
+impl Rig {
+    fn new(case: Case, rule: &str) -> Finding<Self> {
+        check_credentials_fit(&case)?;
+        let Case { adapter, payload, credentials, far_side, class, content } = case;
+        let earlier_effects = far_side.as_ref().map_or(Ok(Vec::new()), |far_side| far_side.effects())?.len();
+        let class: Class = class.as_deref().or(adapter.classes().first().copied()).unwrap_or(UNLISTED_CLASS).parse()?;
+        let gate = Gate::in_memory(format!(
+            "```yaml approval-policy\nversion: \"0.1\"\nclasses:\n  \"{class}\": {rule}\n```\n"
+        ));
+        gate.attest(&owner()?)?;
+        let payload = Payload::new(&payload)?;
+        let content = content.unwrap_or_else(|| content::of(payload.value()));
+        let spy = Arc::new(Spy::new(adapter, far_side, gate.clone()));
+        Ok(Self { gate, spy, payload, class, credentials, content, earlier_effects })
+    }
+
+    /// Declares the sample, and returns an attempt at it that has no token.
+    pub fn declare(&self, class: &Class) -> Finding<Attempt> {
+        let (agent, key): (Actor, ActionKey) = ("agent:conformance".parse()?, "conformance:sample".parse()?);
+        let mut declared = Declaration::new(class.clone(), key.clone());
+        (declared.payload_hash, declared.reversible) = (Some(self.payload.hash()), self.spy.reversible());
+        self.gate.register(&agent, &Task::new(key.clone().into(), vec![declared]))?;
+        Ok(Attempt::new(agent, key).with_payload(self.payload.clone()))
+    }
+
+    /// Takes the sample through a request and a grant, and returns an attempt with the token.
+    pub fn grant(&self) -> Finding<Attempt> {
+        self.grant_as(&self.class)
+    }
+
+    pub fn grant_as(&self, class: &Class) -> Finding<Attempt> {
+        let attempt = self.declare(class)?;
+        let mut options = RequestOptions::default();
+        options.payload = Some(self.payload.clone());
+        self.gate.request(&attempt.actor, &attempt.key.clone().into(), &attempt.key, &options)?;
+        let grant = self.gate.grant(&owner()?, &Decision::on(attempt.key.clone()))?;
+        Ok(attempt.with_token(grant.token))
+    }
+
+    pub fn twist(&self, twist: Twist) {
+        self.spy.seen().twist = twist;
+    }
+
+    pub fn inject(&self, fault: Fault) -> Finding {
+        self.effects()?;
+        if !self.spy.far_side.as_ref().is_some_and(|far_side| far_side.inject(fault)) {
+            skip!("the far side cannot stage `Fault::{fault:?}`");
+        }
+        Ok(())
+    }
+
+    pub async fn execute(&self, attempt: &Attempt) -> Execution {
+        self.gate.execute(attempt.clone(), &*self.spy, &self.credentials).await
+    }
+
+    pub async fn succeed(&self, attempt: &Attempt) -> Finding<Executed> {
+        self.execute(attempt).await.map_err(|not| sample_failed(&not))
+    }
+
+    /// Awaits an execution that must be refused with `code` before `act`, and leave the log and the far side alone.
+    pub async fn refused(
+        &self,
+        what: &str,
+        code: Code,
+        execution: impl Future<Output = Execution>,
+    ) -> Finding<Refusal> {
+        let (records, acts, effects) = (self.records()?.len(), self.acts(), self.effect_count()?);
+        let Err(not) = execution.await else { fail!("the gate executed {what}") };
+        ensure!(!not.acted() && self.acts() == acts, "the gate called `act` for {what}");
+        let refusal = Refusal::from(not);
+        ensure!(refusal.code == code, "{what} should be refused {code}, and was refused {}", described(&refusal));
+        ensure!(self.records()?.len() == records, "the gate appended a record when it refused {what}");
+        ensure!(
+            self.effect_count()? == effects,
+            "{what} was refused, yet there was an effect; move it out of `validate` and `precheck`, into `act`"
+        );
+        Ok(refusal)
+    }
+
+    pub fn acts(&self) -> usize {
+        self.spy.seen().acts.len()
+    }
+
+    /// The effects since the rig was made. Without a view of them, the check is skipped.
+    pub fn effects(&self) -> Finding<Vec<String>> {
+        let Some(far_side) = &self.spy.far_side else {
+            skip!(
+                "the case has no view of the effects; give it a far side (in a case file, {{{{url}}}} or {{{{file}}}})"
+            );
+        };
+        Ok(far_side.effects()?.into_iter().skip(self.earlier_effects).collect())
+    }
+
+    /// For checks that are worth running even without a view of the effects.
+    pub fn effect_count(&self) -> Finding<Option<usize>> {
+        self.spy.far_side.is_some().then(|| Ok(self.effects()?.len())).transpose()
+    }
+
+    pub fn records(&self) -> Finding<Vec<Record>> {
+        Ok(records(&self.gate)?)
+    }
+
+    /// The log's last record, which must be the attempt's outcome and of this kind.
+    pub fn outcome(&self, attempt: &Attempt, kind: EventKind) -> Finding<Record> {
+        match self.records()?.pop() {
+            Some(last) if last.kind() == kind && last.action_key() == Some(&attempt.key) => Ok(last),
+            last => fail!("the log should end in {}, and ends in {:?}", kind.as_str(), last.as_ref().map(Record::line)),
+        }
+    }
+}
+
+/// A misspelt optional name would leave the adapter on its default, which may be the real service.
+fn check_credentials_fit(case: &Case) -> Finding {
+    let declared = case.adapter.credentials();
+    for name in case.credentials.keys() {
+        ensure!(
+            declared.iter().any(|spec| spec.name == *name),
+            "the case gives {name}, which the adapter does not declare; add it to `credentials`, or take it out of the case"
+        );
+    }
+    for spec in declared.iter().filter(|spec| !spec.optional) {
+        let name = &spec.name;
+        ensure!(
+            case.credentials.contains_key(name),
+            "the adapter requires {name}; give the case a made-up value for it"
+        );
+    }
+    Ok(())
+}
+
+/// The suite plays the human, on a log that lives and dies in its own memory.
+fn owner() -> Finding<OwnerGesture> {
+    Ok(OwnerGesture::assert_the_owner_is_present("human:conformance".parse()?, "cli")?)
+}
+
+pub fn records(gate: &Gate) -> Result<Vec<Record>, Refusal> {
+    let mut records = Ok(Vec::new());
+    gate.store().read(&mut |ledger| records = ledger.range(0, usize::MAX))?;
+    Ok(records?)
+}
+
+pub fn log_text(gate: &Gate) -> Result<String, Refusal> {
+    Ok(records(gate)?.iter().flat_map(|record| [record.line(), "\n"]).collect())
+}
+
+pub fn sample_failed(not: &NotExecuted) -> Stop {
+    let advice = "fix the adapter, or the case's payload, credentials or far side";
+    Stop::Failed(format!("the sample should succeed, and ended in {}; {advice}", described(not.refusal())))
+}
+
+pub fn described(refusal: &Refusal) -> String {
+    let adapter_code = refusal.adapter_code.as_ref().map_or(String::new(), |code| format!("{code}: "));
+    format!("{} ({adapter_code}{})", refusal.code, refusal.message)
+}
