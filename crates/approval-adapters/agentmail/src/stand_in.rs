@@ -32,6 +32,8 @@ pub enum Reply {
     Json(u16, Value),
     /// Answers with this status and header line, and does nothing.
     Header(u16, String),
+    /// Does the work, and answers with this status.
+    DoneBut(u16),
     /// Does the work, and hangs up without answering.
     Cut,
     /// Does the work, and never answers.
@@ -154,6 +156,10 @@ fn serve(mut stream: &TcpStream, shared: &Shared) -> io::Result<()> {
         Reply::Header(status, header) => ((*status, json!({})), format!("{header}\r\n")),
         Reply::EditDraft(status, draft) => {
             state.draft = Some(draft.clone());
+            ((*status, json!({})), String::new())
+        }
+        Reply::DoneBut(status) => {
+            state.answer(&request);
             ((*status, json!({})), String::new())
         }
         Reply::Cut | Reply::Silence | Reply::Usual => (state.answer(&request), String::new()),

@@ -59,7 +59,8 @@ impl<'a> Mail<'a> {
     pub fn schema() -> Value {
         let addresses = |what: &str| {
             let description = format!("{what}: one address or a list. Each is a@example.org or Name <a@example.org>");
-            json!({"description": description, "anyOf": [{"type": "string"}, {"type": "array", "items": {"type": "string"}}]})
+            let one = json!({"type": "string"});
+            json!({"description": description, "anyOf": [one, {"type": "array", "items": one}]})
         };
         json!({
             "type": "object",

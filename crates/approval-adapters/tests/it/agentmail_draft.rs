@@ -9,7 +9,7 @@ use crate::{Granted, agentmail::posts, ending, fields, message, storing, with};
 const READ: &str = "GET /drafts/d1";
 const SEND: &str = "POST /drafts/d1/send";
 
-fn payload() -> Value {
+pub fn payload() -> Value {
     json!({
         "inbox_id": StandIn::INBOX,
         "draft_id": "d1",
@@ -24,7 +24,7 @@ fn draft(changes: Value) -> Value {
     with(with(payload(), json!({"labels": ["mine"], "cc": [], "html": null, "preview": "Approved"})), changes)
 }
 
-fn api_with_draft() -> StandIn {
+pub fn api_with_draft() -> StandIn {
     let api = StandIn::start().unwrap();
     api.set_draft(Some(draft(json!({}))));
     api

@@ -3,6 +3,7 @@
 
 mod agentmail;
 mod agentmail_draft;
+mod conformance;
 mod email;
 mod email_tls;
 mod subprocess;
