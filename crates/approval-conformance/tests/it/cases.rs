@@ -1,0 +1,129 @@
+//! What the suite does with a sound adapter, and with a case that is partial or wrong.
+
+use std::{
+    process::Command,
+    sync::{Arc, Mutex},
+};
+
+use approval_conformance::{Case, FarSide, HttpStandIn, run};
+use approval_core::{Adapter, Approved, Failure, Receipt, async_trait, json};
+
+use crate::{
+    chat::{Flaw, case, case_at, unobserved_case},
+    failure,
+};
+
+mod sound {
+    approval_conformance::tests!(super::case(super::Flaw::None)?);
+}
+
+#[test]
+fn a_sound_adapter_passes_every_check() {
+    let report = run(async || Ok(case(Flaw::None)?));
+    assert!(report.ok && report.skipped().is_empty(), "{report}");
+    assert!(report.to_string().ends_with("24 passed, 0 failed, 0 skipped"));
+    assert_eq!(json!(report)["checks"][0], json!({"name": "manifest", "verdict": "passed"}));
+}
+
+#[test]
+fn a_retry_passes_where_the_far_side_honours_its_key() {
+    let report =
+        run(async || Ok(case_at(Flaw::RetriesACut, HttpStandIn::start()?.idempotency_header("Idempotency-Key"))));
+    assert!(report.ok, "{report}");
+}
+
+#[test]
+fn without_a_far_side_the_checks_of_effects_are_skipped() {
+    let server = HttpStandIn::start().unwrap();
+    let report = run(async || Ok(unobserved_case(Flaw::None, &server.url())));
+    assert!(report.ok, "{report}");
+    let skipped = "one_effect approved_content precheck_is_read_only probe_is_read_only observe_is_read_only \
+                   far_side_refusal cut_connection server_error";
+    assert_eq!(report.skipped().join(" "), skipped);
+    assert!(report.to_string().contains("SKIPPED one_effect: the case has no view of the effects"));
+    assert_eq!(json!(report)["checks"][1]["verdict"], "skipped");
+}
+
+#[test]
+fn named_content_replaces_the_payloads() {
+    assert!(run(async || Ok(case(Flaw::ChangesANumber)?.content(["ada", "500"]))).ok);
+    assert_eq!(run(async || Ok(case(Flaw::None)?.content(["eve"]))).failed(), ["approved_content"]);
+}
+
+#[test]
+fn a_misspelt_credential_stops_every_check_before_any_request() {
+    let server = HttpStandIn::start().unwrap();
+    let report = run(async || Ok(unobserved_case(Flaw::None, &server.url()).credential("chat.api_bsae", "x")));
+    assert_eq!(report.failed().len(), report.checks.len());
+    assert!(failure(&report, "tokenless").contains("chat.api_bsae"));
+    assert!(server.effects().unwrap().is_empty());
+}
+
+#[test]
+fn a_broken_case_fails_with_its_cause() {
+    assert!(failure(&run(async || Err("no port".into())), "single_use").contains("no port"));
+    let panicked = run(async || std::panic::resume_unwind(Box::new("no\x1b[2J port")));
+    assert!(panicked.to_string().contains("panicked: no<U+001B>[2J port"), "{panicked}");
+    let short = run(async || Ok(case(Flaw::None)?.credential("chat.token", "x")));
+    assert!(failure(&short, "credential_scope").contains("too short"));
+}
+
+/// The least that an adapter can be. With `in_background`, it reports success too early.
+struct Journal {
+    lines: Arc<Mutex<Vec<String>>>,
+    in_background: bool,
+}
+
+#[async_trait]
+impl Adapter for Journal {
+    fn name(&self) -> &str {
+        "journal"
+    }
+
+    fn classes(&self) -> Vec<&str> {
+        vec!["record.write"]
+    }
+
+    async fn act(&self, action: &Approved) -> Result<Receipt, Failure> {
+        let (lines, line) = (self.lines.clone(), action.payload().to_string());
+        let write = tokio::spawn(async move { lines.lock().unwrap().push(line) });
+        if !self.in_background {
+            write.await.unwrap();
+        }
+        Ok(Receipt::default())
+    }
+}
+
+fn journal(in_background: bool) -> Case {
+    let lines = Arc::new(Mutex::new(vec!["an earlier line".to_owned()]));
+    Case::new(Journal { lines: lines.clone(), in_background }, json!("hello"))
+        .far_side(move || Ok(lines.lock().unwrap().clone()))
+}
+
+mod minimal {
+    approval_conformance::tests!(super::journal(false));
+}
+
+#[test]
+fn success_before_the_effect_is_caught() {
+    assert!(failure(&run(async || Ok(journal(true))), "one_effect").contains("before the effect had happened"));
+}
+
+#[test]
+fn a_skip_shows_in_captured_test_output() {
+    let mut harness = Command::new(std::env::current_exe().unwrap());
+    let output = harness.arg("cases::minimal::cut_connection").env_remove("RUST_TEST_NOCAPTURE").output().unwrap();
+    let expected = "SKIPPED it::cases::minimal::cut_connection: the far side cannot stage `Fault::Cut`\n";
+    assert_eq!(String::from_utf8_lossy(&output.stderr), expected);
+}
+
+#[test]
+#[should_panic(expected = "caused 2 effects")]
+fn a_failed_check_fails_its_test() {
+    approval_conformance::run_as_test("", "one_effect", async || Ok(case(Flaw::SendsTwice)?));
+}
+
+#[tokio::test]
+async fn the_suite_runs_inside_a_callers_runtime() {
+    assert!(run(async || Ok(journal(false))).ok);
+}
