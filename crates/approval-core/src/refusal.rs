@@ -37,7 +37,7 @@ impl From<StoreError> for Refusal {
             StoreError::Unreachable(_) => Code::StoreUnreachable,
             StoreError::Corrupt { .. } => Code::LogCorrupt,
             StoreError::TornTail => Code::LogTornTail,
-            StoreError::RolledBack { .. } => Code::LogRolledBack,
+            StoreError::RolledBack { .. } | StoreError::WitnessDamaged(_) => Code::LogRolledBack,
             StoreError::PayloadChanged(_) => Code::PayloadMismatch,
             StoreError::Unwritable(_) => Code::RecordInvalid,
             _ => Code::AppendFailed,
@@ -87,7 +87,8 @@ codes! {
     ActorNotHuman "actor-not-human" 1 "Only a human may do this."
     ActorNotApprover "actor-not-approver" 1 "The policy does not list this human for the class."
     PassphraseRequired "passphrase-required" 1 "The vault's passphrase is needed."
-    VaultRefused "vault-refused" 1 "The vault is missing, does not open, or does not belong to this workspace."
+    PassphraseWrong "passphrase-wrong" 1 "The passphrase is wrong, or the vault was altered."
+    VaultRefused "vault-refused" 1 "The vault is missing, is not a vault, or does not belong to this workspace."
     Declined "declined" 1 "The human did not confirm."
     PolicyInvalid "policy-invalid" 1 "The policy file does not load."
     PolicyNotAttested "policy-not-attested" 1 "No human has attested the policy file as it is now."

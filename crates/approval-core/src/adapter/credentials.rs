@@ -114,6 +114,9 @@ pub enum CredentialError {
     /// Nothing is stored under this name.
     #[error("no value is stored for {0}")]
     Missing(String),
+    /// The source cannot be reached, as when a vault's passphrase is not at hand; the text says why.
+    #[error("{0}")]
+    Unavailable(String),
     /// The adapter's manifest does not list this name.
     #[error("the adapter read {0}, which its `credentials` does not declare")]
     Undeclared(String),
@@ -129,7 +132,7 @@ impl CredentialError {
     /// The stable code.
     pub fn code(&self) -> &'static str {
         match self {
-            Self::Missing(_) => "credential-unavailable",
+            Self::Missing(_) | Self::Unavailable(_) => "credential-unavailable",
             Self::Undeclared(_) => "credential-undeclared",
             Self::WindowClosed => "credential-window-closed",
             Self::Refused(_) => "credential-refused",

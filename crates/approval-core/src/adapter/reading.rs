@@ -75,7 +75,8 @@ impl Reading {
         self
     }
 
-    pub(crate) fn of_json(payload: &Value) -> Self {
+    /// A payload shown as indented JSON.
+    pub fn of_json(payload: &Value) -> Self {
         Self::new("Payload").body(BodyFormat::Code, format!("{payload:#}"))
     }
 }

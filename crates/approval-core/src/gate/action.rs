@@ -137,7 +137,8 @@ impl Action {
     }
 
     /// How its requester asks for it, or asks again.
-    pub(super) fn how_to_ask(&self) -> String {
+    #[doc(hidden)]
+    pub fn how_to_ask(&self) -> String {
         match self.adapter {
             Some(_) => "propose it again to ask anew".into(),
             None => format!("ask with `approval request {} --action {}`", shell_word(self.task.as_str()), self.word()),

@@ -24,6 +24,8 @@ pub struct Standing {
     pub unattested: Option<Refusal>,
     /// The policy that was last attested, if its text is still at hand.
     pub last_attested: Option<Arc<Policy>>,
+    /// The number of the latest attestation that counts.
+    pub attestation_seq: Option<u64>,
     /// The numbers of attestations that lack the signature that they need.
     pub inert_attestations: Vec<u64>,
 }
@@ -65,6 +67,7 @@ impl Gate {
                 policy: txn.file.clone(),
                 unattested: txn.attested().err(),
                 last_attested: txn.last_attested.clone(),
+                attestation_seq: txn.attestation.as_ref().map(Record::seq),
                 inert_attestations: attestations
                     .iter()
                     .filter(|record| !txn.trust.believes(record))

@@ -250,6 +250,11 @@ impl Txn<'_> {
 }
 
 impl Action {
+    /// `Ok` if it has a grant that can still be spent, and otherwise what presenting that grant's token would get.
+    pub fn spendable(&self) -> Result<(), Refusal> {
+        self.live_grant(true).map(drop)
+    }
+
     /// Its grant, if that can still be spent. The codes are the convention's, which speak of a token if there is one.
     fn live_grant(&self, has_token: bool) -> Result<&event::Granted, Refusal> {
         let (key, state, ask) = (&self.key, self.state, self.how_to_ask());
@@ -264,6 +269,9 @@ impl Action {
             }
             _ => {
                 self.refuse_if_started()?;
+                if let Some(edited) = &self.replaced_by {
+                    refuse!(NotGranted, "a human replaced {key} with the edited {edited}; execute that one");
+                }
                 if state == State::Requested && !self.inert.is_empty() {
                     refuse!(
                         NotGranted,

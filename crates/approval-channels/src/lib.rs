@@ -1,0 +1,9 @@
+//! The ways in which a request reaches a human. Each draws the same [`RequestView`](approval_core::RequestView).
+//!
+//! This crate exists only for the `approval` command, and any release may change it.
+
+#![doc(hidden)]
+#![allow(missing_docs)]
+
+pub mod terminal;
+pub mod words;

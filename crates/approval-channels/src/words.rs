@@ -1,0 +1,60 @@
+//! The sentences that every channel says about a request. They may hold an agent's text, which the channel escapes.
+
+use approval_core::{
+    BudgetVerdict, Money, RequestView,
+    exposure::{Finding, FindingKind},
+};
+
+pub const NO_CONTENT: &str = "The content is not stored, so there is nothing to read but its hash.";
+
+/// One warning for each origin and kind of finding.
+pub fn warnings(findings: &[Finding]) -> Vec<String> {
+    let mut warnings = Vec::new();
+    for Finding { origin, kind, text, .. } in findings {
+        let warning = match kind {
+            FindingKind::Address => format!("The address {text} comes from {origin}"),
+            FindingKind::Run => format!("The marked text comes from {origin}"),
+            _ => format!("Any of this may come from {origin}, which could not be checked"),
+        };
+        if !warnings.contains(&warning) {
+            warnings.push(warning);
+        }
+    }
+    warnings
+}
+
+/// What only the agent vouches for, as labelled lines.
+pub fn claims(view: &RequestView) -> Vec<(&'static str, String)> {
+    let action = &view.action;
+    let summary = action.summary.clone().map(|summary| ("Summary", summary));
+    let cost = (action.cost > Money::ZERO).then(|| ("Cost", dollars(action.cost)));
+    let undoable = (action.reversible == Some(true)).then(|| ("Undo", "it can be undone".into()));
+    [summary, cost, undoable].into_iter().flatten().collect()
+}
+
+/// What the gate itself worked out, as labelled lines.
+pub fn facts(view: &RequestView) -> Vec<(&'static str, String)> {
+    let time = view.time_left_text().map(|left| ("Time left", left));
+    let budgets = view.budgets.iter().map(|verdict| ("Budget", budget(verdict)));
+    let asked = view.action.request.is_some().then(|| ("Asked because", view.reason.clone()));
+    let approvers = view.approvers.as_ref().map(|listed| ("Approvers", listed.join(", ")));
+    time.into_iter().chain(budgets).chain(asked).chain(approvers).collect()
+}
+
+/// Such as `global.daily_usd: $3.50 of $10`, counting the action in question if there is one.
+pub fn budget(verdict: &BudgetVerdict) -> String {
+    let used = verdict.consumed + verdict.requested;
+    let amount = |figure: Money| if verdict.limit.ends_with("_usd") { dollars(figure) } else { figure.to_string() };
+    let tail = match (verdict.pass, verdict.requested > Money::ZERO) {
+        (false, _) => ", over the limit",
+        (true, true) => " with this",
+        (true, false) => "",
+    };
+    format!("{}: {} of {}{tail}", verdict.limit, amount(used), amount(used + verdict.remaining))
+}
+
+pub fn dollars(amount: Money) -> String {
+    let text = amount.to_string();
+    let one_decimal = text.split_once('.').is_some_and(|(_, decimals)| decimals.len() == 1);
+    format!("${text}{}", if one_decimal { "0" } else { "" })
+}

@@ -1,0 +1,140 @@
+//! The verbs, and the flags that they all take. Help, completions and man pages are made from these types.
+
+use std::{path::PathBuf, time::Duration};
+
+use approval_core::{
+    Actor,
+    log::{InvalidValue, parse_duration},
+};
+use clap::{Args, Parser, Subcommand};
+
+use crate::{context::Context, reply::Answer, verbs::*};
+
+/// A gate between an AI agent and the things it cannot take back
+#[derive(Parser)]
+#[command(name = "approval", version, after_help = "New here? Try `approval demo`, then `approval init`.")]
+pub struct Cli {
+    #[command(subcommand)]
+    pub verb: Verb,
+    #[command(flatten)]
+    pub global: Global,
+}
+
+#[derive(Args, Clone, Default)]
+#[command(next_help_heading = "Global options")]
+pub struct Global {
+    /// Who acts, such as human:alice or agent:mailer [default: $APPROVAL_HUMAN or $APPROVAL_AGENT]
+    #[arg(long = "as", value_name = "IDENTITY", global = true)]
+    pub actor: Option<Actor>,
+    /// Print JSON
+    #[arg(long, global = true)]
+    pub json: bool,
+    /// The workspace [default: the nearest folder upward that holds .approval]
+    #[arg(long, value_name = "FOLDER", global = true)]
+    pub dir: Option<PathBuf>,
+    /// The log [default: .approval/log/events.jsonl]
+    #[arg(long, value_name = "FILE", global = true)]
+    pub log: Option<PathBuf>,
+    /// The policy [default: APPROVAL.md]
+    #[arg(long, value_name = "FILE", global = true)]
+    pub policy: Option<PathBuf>,
+    /// The vault [default: .approval/vault.enc]
+    #[arg(long, value_name = "FILE", global = true)]
+    pub vault: Option<PathBuf>,
+}
+
+macro_rules! verbs {
+    ($($(#[$attribute:meta])* $name:ident($arguments:ty),)*) => {
+        #[derive(Subcommand)]
+        pub enum Verb {
+            $($(#[$attribute])* $name($arguments),)*
+        }
+
+        impl Verb {
+            pub fn run(self, context: &Context) -> Answer {
+                match self {
+                    $(Self::$name(verb) => verb.run(context),)*
+                }
+            }
+        }
+    };
+}
+
+verbs! {
+    /// See the whole story in a scratch folder
+    Demo(demo::Demo),
+    /// Start a workspace here
+    Init(init::Init),
+    /// Store and try the credentials of an adapter or a channel
+    #[command(subcommand)]
+    Setup(setup::Setup),
+    /// Turn on signed decisions, so that only the passphrase approves
+    Protect(protect::Protect),
+    /// Say what needs a human, and the next command
+    Status(status::Status),
+    /// Check the set-up
+    Doctor(doctor::Doctor),
+
+    /// Propose an action, wait for the decision and have it carried out
+    Do(act::Do),
+    /// Run a command through the gate
+    Run(run::Run),
+    /// Wait until a request is decided
+    Wait(wait::Wait),
+    /// Take back your own request
+    Withdraw(request::Withdraw),
+    /// Report untrusted text that the agent has read
+    #[command(subcommand)]
+    Exposure(exposure::Exposure),
+
+    /// Read and decide pending requests, one by one
+    Inbox(inbox::Inbox),
+    /// List pending requests
+    Queue(show::Queue),
+    /// Print one request
+    Show(show::Show),
+    /// Allow a request
+    Grant(decide::Grant),
+    /// Refuse a request
+    Reject(decide::Reject),
+    /// Take back a grant that is not yet spent
+    Revoke(decide::Revoke),
+    /// Settle an execution whose outcome is missing or unknown
+    #[command(subcommand)]
+    Execution(execution::Execution),
+
+    /// Declare the actions of a task file
+    Register(request::Register),
+    /// Ask for a declared action
+    Request(request::Request),
+    /// Execute a declared action with an adapter
+    Adapter(adapter::Adapter),
+    /// Say whether an action's grant can still be spent
+    Token(request::Token),
+    /// Record that a request has run out of time
+    Expire(request::Expire),
+    /// Hash or make a payload
+    #[command(subcommand)]
+    Payload(payload::PayloadVerb),
+
+    /// Attest, try out or compare the policy
+    #[command(subcommand)]
+    Policy(policy::PolicyVerb),
+    /// Change the stored credentials
+    #[command(subcommand)]
+    Vault(vault::VaultVerb),
+    /// Verify, read or repair the log
+    #[command(subcommand)]
+    Log(log::Log),
+    /// Compare what a provider says it sent with the log
+    Coverage(coverage::Coverage),
+    /// Rebuild the index from the log
+    Reindex(log::Reindex),
+    /// Print a completion script for a shell
+    Completions(manual::Completions),
+}
+
+/// The convention's durations, and zero for not waiting at all.
+pub fn wait_time(text: &str) -> Result<Duration, InvalidValue> {
+    if matches!(text, "0" | "0s" | "0ms") { Ok(Duration::ZERO) } else { parse_duration(text) }
+}

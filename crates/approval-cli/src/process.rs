@@ -1,0 +1,62 @@
+//! This process and its surroundings.
+
+use std::{
+    path::PathBuf,
+    sync::{Arc, Mutex, PoisonError},
+};
+
+use approval_core::{Code, Refusal, Secret};
+use approval_workspace::Host;
+use indicatif::{ProgressBar, ProgressStyle};
+
+/// Less than this is read before a bar could be seen.
+const WORTH_A_BAR: u64 = 32 << 20;
+
+pub fn host() -> Result<Host, Refusal> {
+    let named = std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|folder| folder.is_absolute());
+    let state = named.or_else(|| Some(std::env::home_dir()?.join(".local/state")));
+    let homeless =
+        || Refusal::new(Code::Io, "there is no home folder to keep the log's witness in; set XDG_STATE_HOME");
+    Ok(Host { state: state.ok_or_else(homeless)?.join("approval"), variable, progress })
+}
+
+/// An empty variable is an unset one.
+pub fn variable(name: &str) -> Option<Secret> {
+    std::env::var(name).ok().filter(|value| !value.is_empty()).map(Secret::new)
+}
+
+/// Draws on stderr if that is a terminal, and clears itself at the end.
+pub fn progress(done: u64, total: u64) {
+    static BAR: Mutex<Option<ProgressBar>> = Mutex::new(None);
+    let mut bar = BAR.lock().unwrap_or_else(PoisonError::into_inner);
+    if done >= total {
+        bar.take().inspect(|bar| bar.finish_and_clear());
+    } else if total >= WORTH_A_BAR {
+        let style = || {
+            ProgressStyle::with_template("Verifying the log {wide_bar} {percent}%")
+                .unwrap_or(ProgressStyle::default_bar())
+        };
+        bar.get_or_insert_with(|| ProgressBar::new(total).with_style(style())).set_position(done);
+    }
+}
+
+pub fn block_on<T>(work: impl Future<Output = Result<T, Refusal>>) -> Result<T, Refusal> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    runtime.map_err(|error| Refusal::new(Code::Io, format!("cannot start: {error}")))?.block_on(work)
+}
+
+/// With the signal handled, a write past the limit fails and is rolled back, instead of killing the process halfway.
+pub fn survive_file_size_limit() {
+    let _ = signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Arc::default());
+}
+
+/// Keeps this process's memory and environment from core dumps and from the same user's other processes.
+pub fn keep_secrets_private() {
+    #[cfg(target_os = "linux")]
+    let _ = rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable);
+    #[cfg(not(target_os = "linux"))]
+    let _ = rustix::process::setrlimit(
+        rustix::process::Resource::Core,
+        rustix::process::Rlimit { current: Some(0), maximum: Some(0) },
+    );
+}

@@ -1,0 +1,158 @@
+//! `approval doctor`.
+
+use std::os::unix::fs::PermissionsExt;
+
+use approval_core::{Refusal, json, probe, visible};
+use approval_workspace::{Offer, Unlocked, Workspace};
+use clap::Args;
+use serde::Serialize;
+
+use super::{status, verify::Verify};
+use crate::{
+    context::{Context, unlock},
+    process::block_on,
+    reply::{Answer, Reply},
+};
+
+#[derive(Args)]
+pub struct Doctor {
+    /// Also open the vault and connect to each configured provider. Nothing is sent
+    #[arg(long)]
+    probe: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Mark {
+    Pass,
+    Skip,
+    Warn,
+    Fail,
+}
+
+#[derive(Serialize)]
+struct Check {
+    check: String,
+    status: Mark,
+    detail: String,
+}
+
+#[derive(Default)]
+struct Checks(Vec<Check>);
+
+impl Checks {
+    fn add(&mut self, check: &str, status: Mark, detail: impl Into<String>) {
+        self.0.push(Check { check: check.into(), status, detail: detail.into() });
+    }
+
+    fn add_result(&mut self, check: &str, result: Result<String, Refusal>) {
+        match result {
+            Ok(detail) => self.add(check, Mark::Pass, detail),
+            Err(refusal) => self.add(check, Mark::Fail, refusal.message),
+        }
+    }
+}
+
+impl Doctor {
+    pub fn run(self, context: &Context) -> Answer {
+        let (workspace, mut checks) = (context.workspace()?, Checks::default());
+        let verified = Verify::default().verify(context);
+        checks.add_result("log", verified.and_then(|verified| verified.problem().map_or(Ok(verified.text()), Err)));
+        check_files(&workspace, &mut checks);
+        // What is left reads the log, and would only fail for the same reason.
+        if workspace.gate.standing().is_ok() {
+            check_gate(&workspace, &mut checks)?;
+            let unlocked = self.check_vault(&workspace, &mut checks)?;
+            self.check_adapters(&workspace, unlocked.as_ref(), &mut checks)?;
+        }
+        let line = |Check { check, status, detail }: &Check| {
+            format!("{:<5} {check:<10} {}\n", json!(status).as_str().unwrap_or_default(), visible(detail))
+        };
+        let failed = checks.0.iter().any(|check| check.status == Mark::Fail);
+        Ok(Reply::new(checks.0.iter().map(line).collect::<String>(), json!({"checks": checks.0})).status(failed.into()))
+    }
+
+    fn check_vault(&self, workspace: &Workspace, checks: &mut Checks) -> Result<Option<Unlocked>, Refusal> {
+        if !workspace.paths.vault.exists() && workspace.public_key()?.is_none() {
+            checks.add("vault", Mark::Skip, "there is none yet; `approval setup adapter NAME` makes one");
+        } else if workspace.paths.vault.exists() && !self.probe && workspace.passphrase()?.is_none() {
+            checks.add(
+                "vault",
+                Mark::Skip,
+                "it is there; `approval doctor --probe` opens it and tries the credentials",
+            );
+        } else {
+            let unlocked = unlock(workspace);
+            checks.add_result("vault", unlocked.clone().map(|_| "it opens".into()));
+            return Ok(unlocked.ok());
+        }
+        Ok(None)
+    }
+
+    fn check_adapters(
+        &self,
+        workspace: &Workspace,
+        unlocked: Option<&Unlocked>,
+        checks: &mut Checks,
+    ) -> Result<(), Refusal> {
+        let gate = unlocked.map_or(&workspace.gate, |unlocked| &unlocked.gate);
+        for name in workspace.adapters.held_names(gate)? {
+            match (workspace.adapters.held(gate, &name), unlocked) {
+                (Err(refusal), _) => checks.add(&name, Mark::Fail, refusal.message),
+                (Ok(_), None) => {}
+                (Ok(adapter), Some(Unlocked { safe, .. })) => match Offer::new(&*adapter, Some(&**safe)).configured {
+                    Some(true) if self.probe => match block_on(probe(&*adapter, &**safe)).transpose() {
+                        Some(found) => checks.add_result(&name, found),
+                        None => checks.add(&name, Mark::Skip, "it has no way to try its credentials"),
+                    },
+                    Some(true) => checks.add(&name, Mark::Pass, "its credentials are stored; --probe tries them"),
+                    _ => {
+                        checks.add(&name, Mark::Skip, format!("not set up; `approval setup adapter {name}` does that"))
+                    }
+                },
+            }
+        }
+        Ok(())
+    }
+}
+
+fn check_gate(workspace: &Workspace, checks: &mut Checks) -> Result<(), Refusal> {
+    let standing = workspace.gate.standing()?;
+    let mut wrong = status::needs(workspace, &standing, &workspace.gate.open_actions()?)?
+        .into_iter()
+        .filter(|need| need.wrong)
+        .peekable();
+    if wrong.peek().is_none() {
+        checks.add("gate", Mark::Pass, "the policy is in force, and no execution is left open");
+    }
+    wrong.for_each(|need| checks.add("gate", Mark::Fail, format!("{}: {}", need.message, need.command)));
+    match standing.public_key {
+        Some(_) => checks.add("mode", Mark::Pass, "protected"),
+        None => {
+            checks.add("mode", Mark::Warn, "cooperative: an agent can approve itself until you run `approval protect`")
+        }
+    }
+    Ok(())
+}
+
+fn check_files(workspace: &Workspace, checks: &mut Checks) {
+    let (paths, state) = (&workspace.paths, &workspace.host.state);
+    match std::fs::create_dir_all(state).and_then(|()| tempfile::tempfile_in(state)) {
+        Err(error) => checks.add(
+            "witness",
+            Mark::Fail,
+            format!("cannot write in {}: {error}; set XDG_STATE_HOME", state.display()),
+        ),
+        Ok(_) if state.starts_with(&paths.data) => {
+            checks.add("witness", Mark::Warn, "it is beside the log; set XDG_STATE_HOME to another place")
+        }
+        Ok(_) => checks.add("witness", Mark::Pass, format!("kept in {}", state.display())),
+    }
+    if paths.vault.metadata().is_ok_and(|file| file.permissions().mode() & 0o077 != 0) {
+        checks.add("files", Mark::Warn, format!("other users can read {}; chmod 600 it", paths.vault.display()));
+    } else if !paths.data.join(".gitignore").exists() {
+        checks.add("files", Mark::Warn, "nothing keeps payloads out of git; `approval init` adds .approval/.gitignore");
+    } else {
+        checks.add("files", Mark::Pass, "private, and kept out of git");
+    }
+}

@@ -1,0 +1,192 @@
+//! `approval inbox`: reading and deciding at the terminal, and carrying out what is allowed.
+
+use std::collections::HashSet;
+
+use approval_core::{Action, Attempt, Code, Decision, Payload, Refusal, RequestView, State, visible};
+use approval_workspace::{Unlocked, Workspace, io_refusal};
+use clap::Args;
+use console::Term;
+
+use crate::{
+    context::{Context, Owner, unlock},
+    input,
+    process::{self, block_on},
+    prompt,
+    reply::{Answer, Reply, say, screen},
+};
+
+#[derive(Args)]
+pub struct Inbox {
+    /// Stay open, and show new requests as they arrive
+    #[arg(long)]
+    watch: bool,
+}
+
+struct Session {
+    workspace: Workspace,
+    owner: Owner,
+    /// The records that have had their turn, so that nothing skipped or stuck comes round again.
+    seen: HashSet<u64>,
+    answered: bool,
+}
+
+enum Next {
+    Continue,
+    Quit,
+}
+
+impl Inbox {
+    pub fn run(self, context: &Context) -> Answer {
+        prompt::require_terminal(
+            context.global.json,
+            "a script uses `approval queue`, `show` and `grant --payload-hash`",
+        )?;
+        let workspace = context.workspace()?;
+        let owner = context.owner(&workspace)?;
+        let mut session = Session { workspace, owner, seen: HashSet::new(), answered: self.watch };
+        let mut idle = false;
+        loop {
+            let gate = session.owner.gate.clone();
+            gate.expire_lapsed()?;
+            let head = gate.standing()?.head.map_or(0, |head| head.seq);
+            let open = gate.open_actions()?;
+            let fresh = |action: &&Action| !session.seen.contains(&action.seq);
+            let ready = open.iter().filter(fresh).find(|action| Unlocked::awaited_adapter(action).is_some());
+            let pending: Vec<_> = open.iter().filter(fresh).filter(|action| action.state == State::Requested).collect();
+            let Some(action) = ready.or(pending.first().copied()) else {
+                if !self.watch {
+                    return Ok(Reply::new(
+                        if session.seen.is_empty() { "Nothing is pending." } else { "That was all." },
+                        ().into(),
+                    ));
+                }
+                if !std::mem::replace(&mut idle, true) {
+                    say("Waiting for requests. Ctrl-C leaves.");
+                }
+                block_on(async {
+                    gate.store().changed(head).await;
+                    Ok(())
+                })?;
+                continue;
+            };
+            idle = false;
+            session.seen.insert(action.seq);
+            match if ready.is_some() { session.carry_out(action) } else { session.review(action, pending.len()) } {
+                Ok(Next::Continue) => {}
+                Ok(Next::Quit) => return Ok(Reply::printed()),
+                Err(refusal) if matches!(refusal.code, Code::Declined | Code::Io) => return Err(refusal),
+                Err(refusal) => say(&format!("Not done: {}", visible(&refusal.message))),
+            }
+        }
+    }
+}
+
+impl Session {
+    fn review(&mut self, action: &Action, waiting: usize) -> Result<Next, Refusal> {
+        let view = self.workspace.adapters.view(&self.owner.gate, &action.key)?;
+        let (screen, decision) = (screen(&Term::stderr()), Decision::on_shown(&view));
+        say(&format!("\n── {waiting} waiting ──\n{}", screen.request(&view)));
+        if std::mem::replace(&mut self.answered, true) {
+            prompt::discard_typed_ahead();
+        }
+        let Owner { gate, gesture, .. } = &self.owner;
+        let edit = if view.is_editable() { "[e]dit, " } else { "" };
+        loop {
+            match prompt::line(&format!("[a]pprove, [r]eject, {edit}[d]etails, [s]kip, [q]uit?"))?
+                .to_lowercase()
+                .as_str()
+            {
+                "a" | "approve" | "y" | "yes" => match gate.grant(gesture, &decision)?.token {
+                    Some(token) => say(&format!("Approved. Give its requester this token:\n{}", token.expose())),
+                    None => say("Approved."),
+                },
+                "r" | "reject" | "n" | "no" => {
+                    gate.reject(gesture, &decision.with_note(prompt::line("A note for the agent (optional):")?))?;
+                    say("Rejected.");
+                }
+                "e" | "edit" if view.is_editable() => match self.edit(&view, &decision)? {
+                    true => say("Approved as edited."),
+                    false => {
+                        say(&format!("\nThe edit is dropped. The original still waits:\n{}", screen.request(&view)));
+                        continue;
+                    }
+                },
+                "d" | "details" => {
+                    say(&screen.details(&view));
+                    continue;
+                }
+                "s" | "skip" => {}
+                "q" | "quit" => return Ok(Next::Quit),
+                _ => continue,
+            }
+            return Ok(Next::Continue);
+        }
+    }
+
+    /// False if the human drops the edit.
+    fn edit(&self, view: &RequestView, decision: &Decision) -> Result<bool, Refusal> {
+        let Owner { gate, gesture, .. } = &self.owner;
+        let (Some(original), Some(name)) = (&view.payload, &view.action.adapter) else { return Ok(false) };
+        let adapter = self.workspace.adapters.held(gate, name)?;
+        let folder = tempfile::tempdir().map_err(io_refusal("write in", &std::env::temp_dir()))?;
+        let file = folder.path().join("payload.json");
+        std::fs::write(&file, format!("{:#}\n", original.value())).map_err(io_refusal("write", &file))?;
+        let checked = |edited: Payload| match adapter.validate(edited.value()) {
+            Ok(()) => Ok(edited),
+            Err(failure) => Err(Refusal::new(Code::PayloadInvalid, failure.message)),
+        };
+        loop {
+            self.open_editor(&file)?;
+            let edited = match input::payload(&file).and_then(checked) {
+                Ok(edited) => edited,
+                Err(refusal) if prompt::yes(&format!("{}\nEdit it again?", visible(&refusal.message)))? => continue,
+                Err(_) => return Ok(false),
+            };
+            // Shown from the bytes that were read, since the file may have changed after the editor saved it.
+            let mut preview = view.clone();
+            preview.reading = Some(
+                adapter.describe(edited.value()).unwrap_or_else(|| approval_core::Reading::of_json(edited.value())),
+            );
+            say(&format!("\n── as edited ──\n{}", screen(&Term::stderr()).request(&preview)));
+            return match prompt::yes("Approve this in its place?")? {
+                true => gate.grant_edited(gesture, decision, &*adapter, &edited).map(|_| true),
+                false => Ok(false),
+            };
+        }
+    }
+
+    fn open_editor(&self, file: &std::path::Path) -> Result<(), Refusal> {
+        let editor = process::variable("VISUAL").or_else(|| process::variable("EDITOR"));
+        let editor = editor.as_ref().map_or("vi", |editor| editor.expose());
+        let environment = super::run::child_environment(self.workspace.verified_policy()?.as_deref());
+        // Through the shell, as git does, because the variable may hold arguments.
+        let mut command = std::process::Command::new("sh");
+        match command.args(["-c", &format!("{editor} \"$1\""), "sh"]).arg(file).env_clear().envs(environment).status() {
+            Ok(status) if status.success() => Ok(()),
+            _ => Err(Refusal::new(
+                Code::Usage,
+                format!("the editor {editor} failed; set EDITOR, and open the inbox again"),
+            )),
+        }
+    }
+
+    fn carry_out(&mut self, action: &Action) -> Result<Next, Refusal> {
+        let (id, name) = (action.key.short_id(), Unlocked::awaited_adapter(action).unwrap_or_default());
+        let unlocked = match &self.owner.unlocked {
+            Some(unlocked) => unlocked,
+            None => self.owner.unlocked.insert(unlock(&self.workspace)?),
+        };
+        let attempt = Attempt::new(action.requester.clone(), action.key.clone());
+        match block_on(unlocked.execute(&self.workspace.adapters, name, attempt))? {
+            Ok(executed) => {
+                let reference = executed.provider_ref.map_or(String::new(), |found| format!(" as {}", found.id));
+                say(&format!("Carried out {id} with {name}{reference}."));
+            }
+            Err(not) if not.refusal().code == Code::AlreadyExecuted => {
+                say(&format!("Another process carried out {id}."))
+            }
+            Err(not) => return Err(not.into()),
+        }
+        Ok(Next::Continue)
+    }
+}

@@ -1,0 +1,75 @@
+//! `approval queue` and `approval show`.
+
+use approval_channels::words;
+use approval_core::{Action, Timestamp, Value, json, visible};
+use clap::Args;
+use console::Term;
+
+use crate::{
+    context::Context,
+    reply::{Answer, Reply, out, screen},
+};
+
+#[derive(Args)]
+pub struct Queue {}
+
+impl Queue {
+    pub fn run(self, context: &Context) -> Answer {
+        let gate = context.workspace()?.gate;
+        let (pending, now) = (gate.pending()?, gate.standing()?.now);
+        let mut text = String::new();
+        for action in &pending {
+            let claim =
+                action.summary.as_ref().map_or(String::new(), |summary| format!("  claims: {:?}", visible(summary)));
+            text += &format!(
+                "{}  {}  {}  {}{claim}\n",
+                action.key.short_id(),
+                action.class,
+                action.requester,
+                visible(action.key.as_str())
+            );
+        }
+        text += if pending.is_empty() {
+            "Nothing is pending."
+        } else {
+            "Decide with `approval inbox`, or read one with `approval show ID`."
+        };
+        Ok(Reply::new(text, json!({"pending": pending.iter().map(|action| summary(action, now)).collect::<Vec<_>>()})))
+    }
+}
+
+fn summary(action: &Action, now: Timestamp) -> Value {
+    json!({
+        "action_key": action.key, "id": action.key.short_id(), "task": action.task, "class": action.class,
+        "state": action.state, "requester": action.requester, "adapter": action.adapter, "summary": action.summary,
+        "est_cost_usd": action.cost, "payload_hash": action.payload_hash, "seq": action.seq,
+        "requested_ts": action.request.as_ref().map(|request| request.ts()),
+        "ttl_remaining_ms": action.expires_at.map(|at| (at.millis() - now.millis()).max(0)),
+    })
+}
+
+#[derive(Args)]
+pub struct Show {
+    /// The action's key or short id
+    key: String,
+    /// Also print its hashes, records and exact payload
+    #[arg(long)]
+    details: bool,
+}
+
+impl Show {
+    pub fn run(self, context: &Context) -> Answer {
+        let workspace = context.workspace()?;
+        let view = workspace.adapters.view(&workspace.gate, &workspace.gate.resolve_key(&self.key)?)?;
+        if context.global.json {
+            return Ok(Reply::new("", summary(&view.action, workspace.gate.standing()?.now)).with(json!({
+                "payload": view.payload.as_ref().map(|payload| payload.value()), "reading": view.reading,
+                "findings": view.findings, "warnings": words::warnings(&view.findings), "reason": view.reason,
+                "budgets": view.budgets, "note": view.action.note, "records": view.action.records,
+            })));
+        }
+        let screen = screen(&Term::stdout());
+        let details = if self.details || view.payload.is_none() { screen.details(&view) } else { String::new() };
+        out((screen.request(&view) + &details).trim_end()).map(|()| Reply::printed())
+    }
+}

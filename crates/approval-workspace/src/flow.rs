@@ -1,0 +1,87 @@
+//! Propose, wait, execute: the one flow behind `do`, `run --class` and the MCP tools.
+
+use std::time::{Duration, Instant};
+
+use approval_core::{
+    ActionKey, Adapter, Bookkeeper, Code, Executed, NotExecuted, Outcome, Payload, Proposal, Refusal, Start, State,
+    async_trait, perform,
+};
+
+use crate::{Gateway, Progress};
+
+/// For an adapter that runs where the credentials are. `pending` is told once if there is waiting to do.
+pub async fn carry_out(
+    gateway: &dyn Gateway,
+    adapter: &str,
+    proposal: Proposal,
+    wait: Duration,
+    pending: &(dyn Fn(&Progress) + Sync),
+) -> Result<Progress, Refusal> {
+    let progress = gateway.propose(adapter, proposal).await?;
+    if !progress.state.is_live() {
+        return Ok(progress);
+    }
+    if progress.state == State::Requested && !wait.is_zero() {
+        pending(&progress);
+    }
+    gateway.wait(&progress.action_key, wait).await
+}
+
+/// How [`run_here`] ended.
+#[derive(Debug)]
+pub enum Ran {
+    /// It was allowed, and this process tried it.
+    Here(Result<Executed, NotExecuted>),
+    /// It is undecided, refused or already spent. [`Progress::verdict`] says which.
+    Not(Progress),
+}
+
+/// For an adapter that runs in this process and needs no credentials.
+pub async fn run_here(
+    gateway: &dyn Gateway,
+    adapter: &dyn Adapter,
+    proposal: Proposal,
+    wait: Duration,
+    pending: &(dyn Fn(&Progress) + Sync),
+) -> Result<Ran, Refusal> {
+    let (began, name) = (Instant::now(), adapter.name());
+    let mut lost: Option<(ActionKey, u64)> = None;
+    loop {
+        let mut progress = gateway.propose(name, proposal.clone()).await?;
+        if progress.state == State::Requested && !wait.is_zero() {
+            pending(&progress);
+            progress = gateway.wait(&progress.action_key, wait.saturating_sub(began.elapsed())).await?;
+        }
+        if !matches!(progress.state, State::Registered | State::Granted) {
+            return Ok(Ran::Not(progress));
+        }
+        let (key, payload) = (&progress.action_key, &proposal.payload);
+        let ran = perform(&mut ThroughGateway { gateway, name, key, payload }, key, payload, adapter, &()).await;
+        // An identical call took the key, or the spend sent it to a human: see where it stands now.
+        let overtaken =
+            matches!(&ran, Err(not) if matches!(not.refusal().code, Code::AlreadyExecuted | Code::TokenRequired));
+        let place = Some((key.clone(), progress.seq));
+        if !overtaken || lost == place {
+            return Ok(Ran::Here(ran));
+        }
+        lost = place;
+    }
+}
+
+struct ThroughGateway<'a> {
+    gateway: &'a dyn Gateway,
+    name: &'a str,
+    key: &'a ActionKey,
+    payload: &'a Payload,
+}
+
+#[async_trait]
+impl Bookkeeper for ThroughGateway<'_> {
+    async fn start(&mut self) -> Result<Start, Refusal> {
+        self.gateway.start(self.name, self.key, self.payload.clone()).await
+    }
+
+    async fn finish(&mut self, outcome: Outcome) -> Result<u64, Refusal> {
+        self.gateway.finish(self.name, self.key, outcome).await
+    }
+}

@@ -1,0 +1,25 @@
+//! What the `approval` command's parts share: a workspace's files, vault and adapters, and the agent's way to the gate.
+//!
+//! This crate exists only for that command, and any release may change it. Embedders want `approval-core`.
+
+#![doc(hidden)]
+#![allow(missing_docs)]
+
+pub mod agent_side;
+pub mod coverage;
+mod desk;
+mod flow;
+mod gateway;
+mod paths;
+mod pin;
+mod registry;
+mod safe;
+mod workspace;
+
+pub use desk::Desk;
+pub use flow::{Ran, carry_out, run_here};
+pub use gateway::{Edit, Gateway, Offer, Progress};
+pub use paths::{Overrides, Paths, io_refusal, replace_file};
+pub use registry::Registry;
+pub use safe::{CHECKPOINT_KEY, Safe, Unlocked};
+pub use workspace::{Host, Workspace};

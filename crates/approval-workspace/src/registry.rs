@@ -1,0 +1,92 @@
+//! The adapters that a workspace knows by name.
+
+use std::{
+    path::PathBuf,
+    sync::{Arc, Mutex, PoisonError},
+};
+
+use approval_adapters::{AgentMail, Email, Subprocess};
+use approval_core::{ActionKey, Adapter, Code, Gate, Refusal, RequestView, plugin::Plugin, policy};
+
+use crate::agent_side::{HostCall, ToolCall};
+
+type Shared = Arc<dyn Adapter>;
+
+pub struct Registry {
+    root: PathBuf,
+    /// They run where the credentials are.
+    built_in: [Shared; 2],
+    /// They run in the agent's own process; these copies only validate and describe.
+    agent_side: [Shared; 3],
+    plugins: Mutex<Vec<(policy::Plugin, Shared)>>,
+}
+
+impl Registry {
+    pub(crate) fn new(root: PathBuf) -> Self {
+        Self {
+            root,
+            built_in: [Arc::new(Email::default()), Arc::new(AgentMail::default())],
+            agent_side: [Arc::new(Subprocess::default()), Arc::new(ToolCall), Arc::new(HostCall)],
+            plugins: Mutex::default(),
+        }
+    }
+
+    /// An adapter that runs where the credentials are: built in, or pinned by the policy that `gate` holds attested.
+    ///
+    /// It blocks while a plug-in is loaded.
+    pub fn held(&self, gate: &Gate, name: &str) -> Result<Shared, Refusal> {
+        if let Some(adapter) = named(&self.built_in, name) {
+            return Ok(adapter);
+        }
+        let standing = gate.standing()?;
+        let pins = standing.last_attested.as_deref().map_or(&[][..], policy::Policy::plugins);
+        match pins.iter().find(|pin| pin.name == name && self.agent_side(name).is_none()) {
+            Some(pin) => self.load(pin),
+            None => {
+                let known = self.held_names(gate)?.join(", ");
+                let message = format!(
+                    "there is no adapter {name:?}; use one of {known}, or pin a program in the policy and attest it"
+                );
+                Err(Refusal::new(Code::AdapterUnknown, message))
+            }
+        }
+    }
+
+    pub fn held_names(&self, gate: &Gate) -> Result<Vec<String>, Refusal> {
+        let policy = gate.standing()?.last_attested;
+        let pinned = policy.iter().flat_map(|policy| policy.plugins()).map(|pin| pin.name.clone());
+        Ok(self.built_in.iter().map(|adapter| adapter.name().to_owned()).chain(pinned).collect())
+    }
+
+    pub fn agent_side(&self, name: &str) -> Option<Shared> {
+        named(&self.agent_side, name)
+    }
+
+    pub fn any(&self, gate: &Gate, name: &str) -> Result<Shared, Refusal> {
+        self.agent_side(name).map_or_else(|| self.held(gate, name), Ok)
+    }
+
+    /// An action as its approver sees it. A plug-in that does not load leaves its payload shown as JSON.
+    pub fn view(&self, gate: &Gate, key: &ActionKey) -> Result<RequestView, Refusal> {
+        let adapters = match gate.action(key)?.adapter {
+            Some(name) => self.any(gate, &name).into_iter().collect(),
+            None => [&self.built_in[..], &self.agent_side[..]].concat(),
+        };
+        gate.view(key, &adapters.iter().map(Arc::as_ref).collect::<Vec<_>>())
+    }
+
+    fn load(&self, pin: &policy::Plugin) -> Result<Shared, Refusal> {
+        let mut plugins = self.plugins.lock().unwrap_or_else(PoisonError::into_inner);
+        plugins.retain(|(loaded, _)| loaded.name != pin.name || loaded == pin);
+        if let Some((_, plugin)) = plugins.iter().find(|(loaded, _)| loaded == pin) {
+            return Ok(plugin.clone());
+        }
+        let plugin: Shared = Arc::new(Plugin::load(&pin.name, &pin.program, pin.sha256, &pin.credentials, &self.root)?);
+        plugins.push((pin.clone(), plugin.clone()));
+        Ok(plugin)
+    }
+}
+
+fn named(adapters: &[Shared], name: &str) -> Option<Shared> {
+    adapters.iter().find(|adapter| adapter.name() == name).cloned()
+}

@@ -1,0 +1,217 @@
+//! The open vault, and the rule that binds it to its workspace: whoever opens it trusts only the key inside it.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use approval_core::{Code, CredentialError, CredentialSource, Gate, OwnerKey, PublicKey, Refusal, Secret};
+use approval_vault::{Entries, Vault};
+
+use crate::{
+    Workspace,
+    pin::{Pin, PinFile},
+};
+
+pub const CHECKPOINT_KEY: &str = "approval.checkpoint.key";
+const OWNER_KEY: &str = "approval.owner.key";
+const GENERATION: &str = "approval.generation";
+const ACCEPT: &str = "put the current vault back, or accept this one with `approval protect`";
+
+/// A workspace in the hands of somebody who knows the passphrase.
+#[derive(Clone)]
+pub struct Unlocked {
+    /// It signs, if the workspace is protected.
+    pub gate: Gate,
+    pub safe: Arc<Safe>,
+    pub owner_key: Option<OwnerKey>,
+}
+
+impl Workspace {
+    pub fn unlock(&self, passphrase: &Secret) -> Result<Unlocked, Refusal> {
+        let vault = self.open_vault(passphrase)?;
+        let owner_key = owner_key(vault.entries())?;
+        let held = owner_key.as_ref().map(OwnerKey::public);
+        let expected = match self.pin.read()? {
+            Some(pin) => Some(pin),
+            // What a log says about its own key binds nobody who holds one.
+            None => held
+                .map_or_else(|| self.public_key(), |key| Ok(Some(key)))?
+                .map(|public_key| Pin { public_key, vault_generation: 0 }),
+        };
+        let safe = Safe { state: Mutex::new((vault, expected)), pin: self.pin.clone() };
+        safe.check(&mut safe.state())?;
+        self.unlocked(safe, owner_key)
+    }
+
+    /// Writes an empty vault. A protected workspace gets a new one only by being protected again.
+    pub fn create_vault(&self, passphrase: &Secret) -> Result<Unlocked, Refusal> {
+        if self.public_key()?.is_some() {
+            return Err(refused(format!(
+                "this workspace is protected and its vault {} is missing; put it back, or start a new one with `approval protect`",
+                self.paths.vault.display()
+            )));
+        }
+        let vault = Vault::create(&self.paths.vault, passphrase.expose()).map_err(vault_refusal)?;
+        self.unlocked(Safe { state: Mutex::new((vault, None)), pin: self.pin.clone() }, None)
+    }
+
+    /// Gives the vault the keys that it lacks, and pins it as it is. The caller then attests the policy with the gate.
+    pub fn protect(
+        &self,
+        passphrase: &Secret,
+        new_passphrase: Option<&Secret>,
+        checkpoint_key: Option<OwnerKey>,
+    ) -> Result<Unlocked, Refusal> {
+        let mut vault = match self.paths.vault.exists() {
+            true => self.open_vault(passphrase)?,
+            false => Vault::create(&self.paths.vault, passphrase.expose()).map_err(vault_refusal)?,
+        };
+        // First, so that the signing key is never under a passphrase that an agent may have held.
+        if let Some(new) = new_passphrase {
+            vault.rekey(new.expose()).map_err(vault_refusal)?;
+        }
+        let fresh =
+            [(OWNER_KEY, OwnerKey::generate()?), (CHECKPOINT_KEY, checkpoint_key.map_or_else(OwnerKey::generate, Ok)?)];
+        // Above every copy that was ever seen, so that none of those is taken for a newer one.
+        let seen = self.pin.read().ok().flatten().map_or(0, |pin| pin.vault_generation);
+        let add_keys = |entries: &mut Entries| {
+            for (name, key) in &fresh {
+                if entries.get(name).is_none() {
+                    entries.set(name, key.to_secret().expose())?;
+                }
+            }
+            entries.set(GENERATION, &generation(entries).max(seen).saturating_add(1).to_string())
+        };
+        vault.update(add_keys).map_err(vault_refusal)?;
+        let owner_key = owner_key(vault.entries())?;
+        let pin = owner_key
+            .as_ref()
+            .map(|key| Pin { public_key: key.public(), vault_generation: generation(vault.entries()) });
+        pin.map(|pin| self.pin.write(pin)).transpose()?;
+        self.unlocked(Safe { state: Mutex::new((vault, pin)), pin: self.pin.clone() }, owner_key)
+    }
+
+    /// Whether the vault has a signing key already. It also proves the passphrase.
+    pub fn vault_is_protected(&self, passphrase: &Secret) -> Result<bool, Refusal> {
+        Ok(self.open_vault(passphrase)?.get(OWNER_KEY).is_some())
+    }
+
+    fn open_vault(&self, passphrase: &Secret) -> Result<Vault, Refusal> {
+        Vault::open(&self.paths.vault, passphrase.expose()).map_err(vault_refusal)
+    }
+
+    fn unlocked(&self, safe: Safe, owner_key: Option<OwnerKey>) -> Result<Unlocked, Refusal> {
+        let gate = match &owner_key {
+            Some(key) => self.uncached_gate()?.with_owner_key(key.clone()),
+            None => self.gate.clone(),
+        };
+        Ok(Unlocked { gate, safe: Arc::new(safe), owner_key })
+    }
+}
+
+/// The open vault. Every use reads the file again, so a change takes effect in a running server.
+pub struct Safe {
+    /// The vault, and the least that it must be.
+    state: Mutex<(Vault, Option<Pin>)>,
+    pin: PinFile,
+}
+
+impl Safe {
+    pub fn read<T>(&self, look: impl FnOnce(&Entries) -> T) -> Result<T, Refusal> {
+        let mut state = self.state();
+        state.0.reload().map_err(vault_refusal)?;
+        self.check(&mut state)?;
+        Ok(look(state.0.entries()))
+    }
+
+    pub fn update<T>(
+        &self,
+        change: impl FnOnce(&mut Entries) -> Result<T, approval_vault::Error>,
+    ) -> Result<T, Refusal> {
+        let mut state = self.state();
+        let (vault, expected) = &mut *state;
+        // Checked under the vault's lock: counting on from an older copy would make it pass for the newest.
+        let counted = vault.update(|entries| {
+            if let Err(refusal) = check_against(entries, *expected) {
+                return Ok(Err(refusal));
+            }
+            let result = change(entries)?;
+            if expected.is_some() {
+                entries.set(GENERATION, &generation(entries).saturating_add(1).to_string())?;
+            }
+            Ok(Ok(result))
+        });
+        let result = counted.map_err(vault_refusal)??;
+        self.check(&mut state).map(|()| result)
+    }
+
+    pub fn rekey(&self, new_passphrase: &Secret) -> Result<(), Refusal> {
+        self.state().0.rekey(new_passphrase.expose()).map_err(vault_refusal)?;
+        // Counted as a write, so that the copy under the old passphrase is refused from now on.
+        self.update(|_| Ok(()))
+    }
+
+    pub fn key(&self, name: &str) -> Result<Option<OwnerKey>, Refusal> {
+        self.read(|entries| entries.get(name).map(str::parse))?.transpose()
+    }
+
+    fn check(&self, (vault, expected): &mut (Vault, Option<Pin>)) -> Result<(), Refusal> {
+        check_against(vault.entries(), *expected)?;
+        let Some(pin) = expected else { return Ok(()) };
+        let vault_generation = generation(vault.entries());
+        if vault_generation > pin.vault_generation {
+            self.pin.write(Pin { vault_generation, ..*pin })?;
+            pin.vault_generation = vault_generation;
+        }
+        Ok(())
+    }
+
+    fn state(&self) -> MutexGuard<'_, (Vault, Option<Pin>)> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl CredentialSource for Safe {
+    fn credential(&self, name: &str) -> Result<Option<Secret>, CredentialError> {
+        self.read(|entries| entries.get(name).map(Secret::new))
+            .map_err(|refusal| CredentialError::Refused(refusal.message))
+    }
+}
+
+fn check_against(entries: &Entries, expected: Option<Pin>) -> Result<(), Refusal> {
+    let held: Option<PublicKey> = owner_key(entries)?.as_ref().map(OwnerKey::public);
+    match (held, expected) {
+        (None, None) => Ok(()),
+        (Some(_), None) => Err(refused("the workspace was protected after the vault was opened; start again".into())),
+        (None, Some(_)) => {
+            Err(refused(format!("this workspace is protected and its vault has no signing key; {ACCEPT}")))
+        }
+        (Some(key), Some(pin)) if key != pin.public_key => {
+            Err(refused(format!("the vault's signing key is not this workspace's; {ACCEPT}")))
+        }
+        (_, Some(pin)) if generation(entries) < pin.vault_generation => {
+            Err(refused(format!("the vault is an older copy; {ACCEPT}")))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn owner_key(entries: &Entries) -> Result<Option<OwnerKey>, Refusal> {
+    entries.get(OWNER_KEY).map(str::parse).transpose()
+}
+
+fn generation(entries: &Entries) -> u64 {
+    entries.get(GENERATION).and_then(|text| text.parse().ok()).unwrap_or(0)
+}
+
+fn refused(message: String) -> Refusal {
+    Refusal::new(Code::VaultRefused, message)
+}
+
+fn vault_refusal(error: approval_vault::Error) -> Refusal {
+    let code = match error {
+        approval_vault::Error::Io { .. } => Code::Io,
+        approval_vault::Error::WrongPassphraseOrTampered { .. } => Code::PassphraseWrong,
+        approval_vault::Error::InvalidName => Code::Usage,
+        _ => Code::VaultRefused,
+    };
+    Refusal::new(code, error.to_string())
+}
