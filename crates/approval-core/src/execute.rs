@@ -61,6 +61,12 @@ impl Gate {
 
 /// Leave to execute one action once. It cannot be cloned or made by hand, and everything is checked again when it is
 /// used, so a grant that is revoked in between does not run.
+///
+/// ```compile_fail,E0599
+/// fn twice(permit: approval_core::Permit) -> [approval_core::Permit; 2] {
+///     [permit.clone(), permit]
+/// }
+/// ```
 #[derive(Debug)]
 #[must_use]
 pub struct Permit {

@@ -1,4 +1,53 @@
 //! A gate between an AI agent and the things it cannot take back.
+//!
+//! An agent [proposes](Gate::propose) exact bytes. The [policy] allows them, or a human [grants](Gate::grant) them.
+//! A [`Permit`] then hands them to an [`Adapter`], which holds the credentials, at most once. Every step is a record
+//! in a hash-chained [log], and every no is a [`Refusal`] with a stable [`Code`].
+//!
+//! ```
+//! use std::time::Duration;
+//!
+//! use approval_core::{Adapter, Approved, Failure, Receipt, async_trait};
+//! use approval_core::{Code, Decision, Gate, OwnerGesture, Payload, Proposal, json};
+//!
+//! struct Announce;
+//!
+//! #[async_trait]
+//! impl Adapter for Announce {
+//!     fn name(&self) -> &str { "announce" }
+//!     fn classes(&self) -> Vec<&str> { vec!["public.post"] }
+//!     async fn act(&self, action: &Approved) -> Result<Receipt, Failure> {
+//!         println!("{}", action.payload()["text"]);
+//!         Ok(Receipt::default())
+//!     }
+//! }
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let gate = Gate::in_memory("~~~yaml approval-policy\nversion: '0.1'\n~~~");
+//! let owner = OwnerGesture::assert_the_owner_is_present("human:alice".parse()?, "cli")?;
+//! gate.attest(&owner)?;
+//!
+//! let (agent, post) = ("agent:writer".parse()?, Payload::new(&json!({"text": "We shipped."}))?);
+//! let key = gate.propose(&agent, &Announce, &Proposal::new(post))?.key;
+//!
+//! let view = gate.view(&key, &[&Announce])?; // Show this to the owner, and ask.
+//! gate.grant(&owner, &Decision::on_shown(&view))?;
+//!
+//! gate.permit(&agent, &key, Duration::from_secs(600)).await?.execute(&Announce, &()).await?;
+//! let again = gate.permit(&agent, &key, Duration::ZERO).await;
+//! assert_eq!(again.unwrap_err().code, Code::AlreadyExecuted);
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! | To | Start at |
+//! |---|---|
+//! | Write an adapter | [`Adapter`] |
+//! | Keep the log in files | [`Gate::new`], [`log::FileStore`] |
+//! | Resist an agent that can write the log | [`Gate::with_owner_key`], [`inspect`] |
+//! | Notice payloads that derive from untrusted text | [`exposure`] |
+//! | Ask an owner without keeping a log | [`owner`] |
 
 mod adapter;
 pub mod exposure;

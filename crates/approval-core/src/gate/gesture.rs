@@ -7,6 +7,10 @@ use crate::{Actor, ActorKind, Refusal, refusal::refuse};
 ///
 /// It cannot be deserialized or cloned, so no message can carry one. Search a program for its one constructor to see
 /// every place where that program can approve.
+///
+/// ```compile_fail,E0277
+/// let gesture: approval_core::OwnerGesture = serde_json::from_str(r#"{"human": "human:alice"}"#).unwrap();
+/// ```
 #[derive(Debug)]
 pub struct OwnerGesture {
     human: Actor,
