@@ -8,6 +8,8 @@ mod frame;
 mod kind;
 mod money;
 mod names;
+#[doc(hidden)]
+pub mod parts;
 mod record;
 mod store;
 #[cfg(any(test, feature = "suite"))]

@@ -7,7 +7,7 @@ mod memory;
 use std::{fmt, pin::Pin};
 
 pub use error::StoreError;
-pub use file::{FileStore, Repair};
+pub use file::{FileStore, Repair, SharedWitness};
 pub use memory::MemoryStore;
 
 use crate::{ActionKey, Class, Digest, Head, Money, Record, Timestamp, Topic};

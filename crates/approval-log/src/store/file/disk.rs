@@ -48,7 +48,7 @@ pub(super) fn install(path: &Path, bytes: &[u8]) -> io::Result<()> {
     sync_folder(&File::open(folder)?)
 }
 
-fn create_folder(folder: &Path) -> io::Result<()> {
+pub(super) fn create_folder(folder: &Path) -> io::Result<()> {
     if folder.try_exists()? {
         return Ok(());
     }

@@ -8,6 +8,7 @@ mod faults;
 mod knowledge;
 mod payloads;
 mod session;
+mod shared_witness;
 mod stamp;
 mod upkeep;
 mod view;
@@ -20,6 +21,7 @@ use std::{
     sync::{Arc, Mutex, atomic::AtomicUsize},
 };
 
+pub use shared_witness::SharedWitness;
 pub use upkeep::Repair;
 
 use self::{knowledge::Knowledge, payloads::Payloads, session::Session, stamp::Stamp, view::View, witness::Witness};

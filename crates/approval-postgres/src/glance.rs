@@ -1,0 +1,56 @@
+//! The round trip that every call starts with: the lock if it writes, the time, the head and what is new.
+
+use std::time::Instant;
+
+use approval_log::Timestamp;
+use tokio_postgres::SimpleQueryRow;
+
+use crate::{failure::Failure, lines::Line, link::Link, schema};
+
+pub(crate) const PREPARE: &str = "PREPARE glance (bigint, bigint) AS
+    SELECT 'time', floor(date_part('epoch', clock_timestamp()) * 1000)::bigint, version::text FROM approval.version
+    UNION ALL (SELECT 'last', seq, line FROM approval.records ORDER BY seq DESC LIMIT 1)
+    UNION ALL (SELECT 'page', seq, line FROM approval.records WHERE seq >= $1 ORDER BY seq LIMIT $2)";
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Access {
+    /// No transaction: enough for reading records, which never change.
+    Records,
+    /// A snapshot, in which the lookup tables stand still.
+    Snapshot,
+    Write,
+}
+
+pub(crate) struct Glance {
+    pub now: Timestamp,
+    pub taken: Instant,
+    pub last: Option<Line>,
+    pub page: Vec<Line>,
+}
+
+impl Glance {
+    /// The page is up to `limit` lines from the number `from`.
+    pub fn take(link: &mut Link, access: Access, from: u64, limit: usize) -> Result<Self, Failure> {
+        let glance = format!("EXECUTE glance({from}, {limit})");
+        let rows = match access {
+            Access::Records => link.run(&glance),
+            Access::Snapshot => link.begin(&format!("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {glance}")),
+            Access::Write => link.begin(&format!("{}; EXECUTE take_lock; {glance}", schema::BEGIN_WRITING)),
+        }?;
+        let (taken, mut now, mut last, mut page) = (Instant::now(), None, None, Vec::new());
+        // The lock's own row has one column.
+        for (tag, number, text) in rows.iter().filter_map(fields) {
+            match tag {
+                // Asked each time, since a newer release may migrate the tables while this one runs.
+                "time" => now = Some(schema::known_version(text).map(|_| Timestamp::from_millis(number))?),
+                "last" => last = Some(Line::new(number, text)),
+                _ => page.push(Line::new(number, text)),
+            }
+        }
+        Ok(Self { now: now.ok_or_else(Failure::garbled)?, taken, last, page })
+    }
+}
+
+fn fields(row: &SimpleQueryRow) -> Option<(&str, i64, &str)> {
+    Some((row.try_get(0).ok()??, row.try_get(1).ok()??.parse().ok()?, row.try_get(2).ok()??))
+}

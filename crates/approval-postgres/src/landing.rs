@@ -1,0 +1,50 @@
+//! Finding out whether a commit landed when its answer never came.
+
+use std::time::Instant;
+
+use approval_log::StoreError;
+
+use crate::{Settings, failure::Failure, schema, session::Session};
+
+pub(crate) enum Landing {
+    Landed,
+    /// Certainly no record was written, and none will be.
+    Missed(Failure),
+    Unknown,
+}
+
+/// Marks a transaction's records. Their hashes would not do: two gates can write the very same start in the same
+/// millisecond, and only one of them may act on it.
+pub(crate) fn batch_id() -> Result<i64, StoreError> {
+    getrandom::u64().map(u64::cast_signed).map_err(|error| StoreError::Unwritable(error.to_string()))
+}
+
+impl Landing {
+    /// `last` is the number of the batch's last record. A batch without one holds only what may be written twice.
+    pub fn find_out(session: &mut Session, committed: Result<(), Failure>, batch: i64, last: Option<u64>) -> Self {
+        let Err(failure) = committed else { return Self::Landed };
+        let Some(last) = last else { return Self::Missed(failure) };
+        // The old transaction holds the lock until it has ended one way or the other, so the answer is final.
+        let sql = format!(
+            "{}; EXECUTE take_lock; SELECT count(*) FROM approval.records WHERE seq = {last} AND batch = '{batch}'; COMMIT",
+            schema::BEGIN_WRITING
+        );
+        match session.persist(Instant::now(), |session| session.link.value(&sql)).as_deref() {
+            Ok("1") => Self::Landed,
+            Ok(_) => Self::Missed(failure),
+            Err(_) => Self::Unknown,
+        }
+    }
+
+    pub fn result(&self, settings: &Settings) -> Result<(), StoreError> {
+        match self {
+            Self::Landed => Ok(()),
+            Self::Missed(failure) => Err(settings.explain(failure.of_connection().unwrap_or_else(Failure::garbled))),
+            Self::Unknown => Err(StoreError::Unreachable(format!(
+                "the database at {} went away during a commit and has not come back, so the commit may or may not be \
+                 in the log; nothing was done on the strength of it, and `approval log tail` will show which",
+                settings.target.place
+            ))),
+        }
+    }
+}

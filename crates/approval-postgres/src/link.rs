@@ -1,0 +1,170 @@
+//! One connection, driven by whichever thread is using it. After any failure it is closed for good, which ends its
+//! transaction, so no statement can run outside the lock that it was meant for.
+
+use std::{collections::HashMap, future::poll_fn, mem, pin::pin, task::Poll, time::Duration};
+
+use futures_util::{
+    FutureExt,
+    future::{BoxFuture, try_join},
+};
+use tokio_postgres::{Client, Error, Row, SimpleQueryMessage, SimpleQueryRow, Statement, types::ToSql};
+
+use crate::{Settings, failure::Failure, glance, reactor::block_on, rows::Rows, schema};
+
+const GOODBYE: Duration = Duration::from_millis(100);
+
+pub(crate) struct Link {
+    // Dropped before the wire, which then knows to say goodbye.
+    client: Client,
+    statements: HashMap<&'static str, Statement>,
+    wire: Wire,
+    /// Writes that go out ahead of the next statement, in the same round trip.
+    pub pending: Rows,
+    /// How long the database may take to answer.
+    pub limit: Duration,
+    in_transaction: bool,
+}
+
+struct Wire(Option<BoxFuture<'static, Result<(), Error>>>);
+
+impl Link {
+    pub fn open(settings: &Settings) -> Result<Self, Failure> {
+        let (target, limit) = (settings.target.clone(), settings.target.connect_limit());
+        let connecting = settings.reactor.handle.spawn(async move { target.config.connect(target.tls).await });
+        let abort = connecting.abort_handle();
+        let connected = block_on(limit, connecting).and_then(Result::ok);
+        abort.abort();
+        let (client, connection) = connected.ok_or_else(|| silence(limit))??;
+        let mut link = Self {
+            client,
+            statements: HashMap::new(),
+            wire: Wire(Some(Box::pin(connection))),
+            pending: Rows::default(),
+            limit: settings.patience / 2,
+            in_transaction: false,
+        };
+        link.set_up(settings.patience)?;
+        Ok(link)
+    }
+
+    fn set_up(&mut self, patience: Duration) -> Result<(), Failure> {
+        // A writer that vanishes loses the lock before those who wait for it give up.
+        let (idle, statement) = ((patience / 3).as_millis(), self.limit.as_millis());
+        // A plan that is made while the tables are small must still suit them when they are large.
+        let found = self.value(&format!(
+            "SET search_path = pg_catalog, pg_temp; SET statement_timeout = {statement};
+             SET idle_in_transaction_session_timeout = {idle}; SET tcp_keepalives_idle = 30;
+             SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off; SET enable_bitmapscan = off;
+             SET jit = off;
+             SELECT CASE WHEN pg_is_in_recovery() THEN 'standby' ELSE current_setting('server_encoding') END,
+                 CASE current_setting('synchronous_commit') WHEN 'off' THEN set_config('synchronous_commit', 'on', false) END"
+        ))?;
+        match found.as_str() {
+            "UTF8" | "SQL_ASCII" => {}
+            "standby" => return Err(Failure::Lost("it is a standby, and only the primary has the whole log".into())),
+            other => return Err(Failure::Refused(format!("its encoding is {other}; create one with ENCODING 'UTF8'"))),
+        }
+        schema::migrate(self)?;
+        self.run(&format!("PREPARE take_lock AS {}; {}", schema::LOCK, glance::PREPARE)).map(drop)
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.wire.0.is_some()
+    }
+
+    pub fn close(&mut self) {
+        self.wire.0 = None;
+    }
+
+    /// Runs statements, of which the first begins a transaction.
+    pub fn begin(&mut self, sql: &str) -> Result<Vec<SimpleQueryRow>, Failure> {
+        self.in_transaction = true;
+        self.run(sql)
+    }
+
+    pub fn commit(&mut self) -> Result<(), Failure> {
+        self.in_transaction = false;
+        self.run("COMMIT").map(drop)
+    }
+
+    /// Abandons the transaction, if there is one, without waiting for the answer.
+    pub fn end(&mut self) {
+        self.pending = Rows::default();
+        if mem::take(&mut self.in_transaction) {
+            drop(self.client.batch_execute("ROLLBACK").now_or_never());
+            if self.wire.0.as_mut().and_then(|wire| block_on(Duration::ZERO, wire)).is_some() {
+                self.close();
+            }
+        }
+    }
+
+    /// Runs statements that hold no text from outside this crate.
+    pub fn run(&mut self, sql: &str) -> Result<Vec<SimpleQueryRow>, Failure> {
+        let messages = self.exchange(async |client| client.simple_query(sql).await)?;
+        let row = |message| if let SimpleQueryMessage::Row(row) = message { Some(row) } else { None };
+        Ok(messages.into_iter().filter_map(row).collect())
+    }
+
+    /// The first column of the last row.
+    pub fn value(&mut self, sql: &str) -> Result<String, Failure> {
+        let rows = self.run(sql)?;
+        rows.last().and_then(|row| row.try_get(0).ok()?).map(str::to_owned).ok_or_else(Failure::garbled)
+    }
+
+    pub fn query(&mut self, sql: &'static str, parameters: &[&(dyn ToSql + Sync)]) -> Result<Vec<Row>, Failure> {
+        let statement = self.prepared(sql)?;
+        self.exchange(async |client| client.query(&statement, parameters).await)
+    }
+
+    /// Sends the pending writes and waits for them.
+    pub fn flush(&mut self) -> Result<(), Failure> {
+        self.exchange(async |_| Ok(()))
+    }
+
+    fn exchange<T>(&mut self, ask: impl AsyncFnOnce(&Client) -> Result<T, Error>) -> Result<T, Failure> {
+        if self.pending.is_empty() {
+            return self.wire.wait(self.limit, ask(&self.client));
+        }
+        let append = self.prepared(Rows::APPEND)?;
+        let rows = mem::take(&mut self.pending);
+        // The driver sends requests in the order in which they are first polled.
+        let both = try_join(rows.send(&self.client, &append), ask(&self.client));
+        self.wire.wait(self.limit, both).map(|((), answer)| answer)
+    }
+
+    fn prepared(&mut self, sql: &'static str) -> Result<Statement, Failure> {
+        if let Some(statement) = self.statements.get(sql) {
+            return Ok(statement.clone());
+        }
+        let statement = self.wire.wait(self.limit, self.client.prepare(sql))?;
+        self.statements.insert(sql, statement.clone());
+        Ok(statement)
+    }
+}
+
+impl Wire {
+    fn wait<T>(&mut self, limit: Duration, answer: impl Future<Output = Result<T, Error>>) -> Result<T, Failure> {
+        let closed = || Failure::Lost("the connection was closed".into());
+        let mut wire = self.0.take().ok_or_else(closed)?;
+        let mut answer = pin!(answer);
+        let driven = poll_fn(|context| {
+            if let Poll::Ready(answer) = answer.as_mut().poll(context) {
+                return Poll::Ready(answer.map_err(Failure::from));
+            }
+            wire.as_mut().poll(context).map(|ended| Err(ended.err().map_or_else(closed, Failure::from)))
+        });
+        let answer = block_on(limit, driven).ok_or_else(|| silence(limit))??;
+        self.0 = Some(wire);
+        Ok(answer)
+    }
+}
+
+impl Drop for Wire {
+    fn drop(&mut self) {
+        drop(self.0.take().and_then(|wire| block_on(GOODBYE, wire)));
+    }
+}
+
+fn silence(limit: Duration) -> Failure {
+    Failure::Lost(format!("no answer within {limit:?}"))
+}

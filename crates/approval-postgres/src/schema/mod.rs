@@ -1,0 +1,42 @@
+//! The tables, and how a database is brought up to them. A released migration is never edited.
+
+use crate::{failure::Failure, link::Link};
+
+const MIGRATIONS: [&str; 1] = [include_str!("1.sql")];
+
+/// Takes the one lock that writers queue for. Its number spells "approval".
+pub(crate) const LOCK: &str = "SELECT pg_advisory_xact_lock(7021235455869215084)";
+
+/// Each statement after the lock must see what the writer before it committed, whatever the database's default.
+pub(crate) const BEGIN_WRITING: &str = "BEGIN ISOLATION LEVEL READ COMMITTED";
+
+pub(crate) fn migrate(link: &mut Link) -> Result<(), Failure> {
+    if version(link)? == MIGRATIONS.len() {
+        return Ok(());
+    }
+    link.run(&format!("{BEGIN_WRITING}; {LOCK}"))?;
+    // Creating a schema takes a right that the owner of a ready-made one need not have, even with IF NOT EXISTS.
+    if link.value("SELECT count(*) FROM pg_namespace WHERE nspname = 'approval'")? == "0" {
+        link.run("CREATE SCHEMA approval")?;
+    }
+    for (done, migration) in MIGRATIONS.iter().enumerate().skip(version(link)?) {
+        link.run(&format!("{migration}; UPDATE approval.version SET version = {}", done + 1))?;
+    }
+    link.run("COMMIT").map(drop)
+}
+
+fn version(link: &mut Link) -> Result<usize, Failure> {
+    if link.value("SELECT count(*) FROM pg_tables WHERE schemaname = 'approval' AND tablename = 'version'")? == "0" {
+        return Ok(0);
+    }
+    known_version(&link.value("SELECT version FROM approval.version")?)
+}
+
+pub(crate) fn known_version(version: &str) -> Result<usize, Failure> {
+    version.parse().ok().filter(|&version| version <= MIGRATIONS.len()).ok_or_else(|| {
+        Failure::Refused(format!(
+            "its tables are of version {version} and this release knows only version {}; install a newer `approval`",
+            MIGRATIONS.len()
+        ))
+    })
+}
