@@ -118,3 +118,13 @@ fn a_checkpoint_is_the_conventions_byte_for_byte() {
     });
     assert_eq!(json!(world.gate.checkpoint(&alice(), &key).unwrap())["payload"], expected);
 }
+
+#[test]
+fn a_key_reads_back_as_saved_and_never_as_its_other_half() {
+    let key = OwnerKey::generate().unwrap();
+    let (private, public) = (format!("{}\r\n", key.to_secret().expose()), key.public().to_string());
+    assert_eq!(private.parse::<OwnerKey>().unwrap().public(), public.parse().unwrap());
+    refused(public.parse::<OwnerKey>(), Code::VaultRefused);
+    refused(private.parse::<PublicKey>(), Code::InputUnreadable);
+    assert!(!format!("{key:?}").contains(private.trim()));
+}

@@ -203,6 +203,7 @@ async fn a_sealed_token_reaches_only_the_folder_that_asked() {
     }
     world.propose("revoked", "mail").unwrap();
     world.grant("revoked").unwrap();
+    refused(world.stranger().start(attempt("revoked"), &*world.tool), Code::TokenRequired);
     world.gate.revoke(&alice(), &on("revoked")).unwrap();
     assert_eq!(fs::read_dir(&folder).unwrap().count(), 0);
 }
