@@ -5,5 +5,7 @@
 #![doc(hidden)]
 #![allow(missing_docs)]
 
+pub mod queue_file;
+pub mod telegram;
 pub mod terminal;
 pub mod words;

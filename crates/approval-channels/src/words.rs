@@ -58,3 +58,17 @@ pub fn dollars(amount: Money) -> String {
     let one_decimal = text.split_once('.').is_some_and(|(_, decimals)| decimals.len() == 1);
     format!("${text}{}", if one_decimal { "0" } else { "" })
 }
+
+/// Anybody's text as one [`visible`](approval_core::visible) line of at most `limit` UTF-16 units.
+pub fn clipped(text: &str, limit: usize) -> String {
+    let start: String = text.chars().take(limit + 1).collect();
+    let (line, mut units) = (approval_core::visible(&start), 0);
+    if line.encode_utf16().count() <= limit {
+        return line.into();
+    }
+    let fits = |c: &char| {
+        units += c.len_utf16();
+        units < limit
+    };
+    line.chars().take_while(fits).chain(['…']).collect()
+}

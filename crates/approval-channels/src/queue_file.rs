@@ -1,0 +1,85 @@
+//! `QUEUE.md`: the pending requests, for whoever reads the workspace in an editor. Nothing reads it back.
+
+use std::{
+    fs::File,
+    io::Read,
+    path::{Path, PathBuf},
+};
+
+use approval_core::{Action, Code, Gate, Refusal, State};
+use approval_workspace::{Workspace, replace_file};
+
+use crate::words;
+
+const MAX_LISTED: usize = 100;
+const MAX_QUOTED: usize = 300;
+
+/// Brings the file up to date, and leaves it alone if it is. It holds no payload, and no text that changes by the second.
+pub fn write(workspace: &Workspace, gate: &Gate) -> Result<PathBuf, Refusal> {
+    let (path, text) = (workspace.paths.data.join("QUEUE.md"), render(gate)?);
+    if read_up_to(&path, text.len() + 1).as_deref() != Some(text.as_bytes()) {
+        replace_file(&path, text.as_bytes())?;
+    }
+    Ok(path)
+}
+
+/// The start of a plain file. An agent may have left anything under its name.
+pub(crate) fn read_up_to(path: &Path, limit: usize) -> Option<Vec<u8>> {
+    let mut bytes = Vec::new();
+    path.symlink_metadata().ok().filter(|found| found.is_file())?;
+    File::open(path).ok()?.take(limit as u64).read_to_end(&mut bytes).ok()?;
+    Some(bytes)
+}
+
+fn render(gate: &Gate) -> Result<String, Refusal> {
+    let (pending, unread) = oldest_pending(gate)?;
+    let mut text =
+        String::from("# Pending requests\n\nMade from the log by `approval render`. Editing it decides nothing.\n\n");
+    text += match pending.is_empty() {
+        true => "Nothing is pending.\n",
+        false => "Decide with `approval inbox`, or read one whole with `approval show ID`.\n",
+    };
+    text.extend(pending.iter().map(entry));
+    if unread > 0 {
+        text += &format!(
+            "\nThese are the oldest {MAX_LISTED}. Up to {unread} more wait; `approval queue` lists them all.\n"
+        );
+    }
+    Ok(text)
+}
+
+/// Also says how many open actions were not looked at, since working out the state of each is what costs.
+fn oldest_pending(gate: &Gate) -> Result<(Vec<Action>, usize), Refusal> {
+    let mut open = Ok(Vec::new());
+    gate.store().read(&mut |ledger| open = ledger.open_actions())?;
+    let (mut keys, mut pending) = (open?.into_iter(), Vec::new());
+    while pending.len() < MAX_LISTED
+        && let Some(key) = keys.next()
+    {
+        match gate.action(&key) {
+            Err(unsound) if unsound.code == Code::ActionNotRegistered => {}
+            action => pending.extend(Some(action?).filter(|action| action.state == State::Requested)),
+        }
+    }
+    Ok((pending, keys.len()))
+}
+
+fn entry(action: &Action) -> String {
+    let rows = [
+        ("Class", Some(code(action.class.as_str()))),
+        ("From", Some(code(action.requester.as_str()))),
+        ("Key", Some(code(action.key.as_str()))),
+        ("Asked", action.request.as_ref().map(|request| request.ts().to_string())),
+        ("Lapses", action.expires_at.map(|at| at.to_string())),
+        ("The agent claims (not checked)", action.summary.as_deref().map(code)),
+    ];
+    let rows = rows.into_iter().filter_map(|(label, value)| Some(format!("- {label}: {}\n", value?)));
+    format!("\n## {}\n\n{}", action.key.short_id(), rows.collect::<String>())
+}
+
+/// A code span on one line, fenced by more backticks than any run inside it.
+fn code(text: &str) -> String {
+    let text = words::clipped(text, MAX_QUOTED);
+    let fence = "`".repeat(text.split(|c| c != '`').map(str::len).max().unwrap_or(0) + 1);
+    format!("{fence} {text} {fence}")
+}

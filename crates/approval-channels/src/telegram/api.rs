@@ -1,0 +1,169 @@
+//! The Bot API. The token is in every URL, so no error leaves here as it came.
+
+use std::{error::Error, fmt, sync::Arc, time::Duration};
+
+use approval_core::{Code, Refusal, Secret, Value, json};
+use reqwest::{
+    Client, RequestBuilder, Url,
+    header::CONTENT_TYPE,
+    multipart::{Form, Part},
+};
+
+use super::API_BASE;
+use crate::words::clipped;
+
+const MAX_RESPONSE_BYTES: usize = 8 << 20;
+/// Above the longest poll.
+const TIMEOUT: Duration = Duration::from_secs(40);
+const UPLOAD_TIMEOUT: Duration = Duration::from_secs(300);
+pub const LONGEST_POLL: u32 = 25;
+
+pub struct Api {
+    client: Client,
+    base: Url,
+    token: Secret,
+}
+
+impl Api {
+    /// Nothing in the environment has a say in where the token goes: no proxy variable, and no `SSL_CERT_FILE`.
+    pub fn new(base: Option<&str>, token: Secret) -> Result<Self, Refusal> {
+        let base = checked_base(base.unwrap_or("https://api.telegram.org"))?;
+        let no_client = |error: &dyn Error| Refusal::new(Code::Internal, format!("no HTTP client: {error}"));
+        let tls = rustls::ClientConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()))
+            .with_safe_default_protocol_versions()
+            .map_err(|error| no_client(&error))?
+            .with_root_certificates(rustls::RootCertStore { roots: webpki_roots::TLS_SERVER_ROOTS.to_vec() })
+            .with_no_client_auth();
+        let client = Client::builder()
+            .tls_backend_preconfigured(tls)
+            .no_proxy()
+            .redirect(reqwest::redirect::Policy::none())
+            .retry(reqwest::retry::never())
+            .timeout(TIMEOUT)
+            .build();
+        Ok(Self { client: client.map_err(|error| no_client(&error))?, base, token })
+    }
+
+    /// Waits up to `seconds` for updates of one kind. `offset` confirms the last batch, and moves past this one.
+    pub async fn updates(&self, kind: &str, offset: &mut Option<i64>, seconds: u32) -> Result<Vec<Value>, Trouble> {
+        let mut query = json!({"timeout": seconds, "allowed_updates": [kind]});
+        offset.inspect(|&offset| query["offset"] = offset.into());
+        let Value::Array(mut updates) = self.call("getUpdates", query).await? else {
+            return Err(self.trouble(None, "the answer to getUpdates is not a list"));
+        };
+        // Forgotten once confirmed, because ids start anew after a quiet week.
+        *offset = updates.iter().filter_map(|update| update["update_id"].as_i64()?.checked_add(1)).max();
+        Ok(updates.iter_mut().filter_map(|update| update.get_mut(kind).map(Value::take)).collect())
+    }
+
+    pub async fn send_document(&self, chat: i64, name: String, text: String) -> Result<Value, Trouble> {
+        let file = Part::text(text).file_name(name).mime_str("text/plain; charset=utf-8");
+        let form = Form::new().text("chat_id", chat.to_string()).text("disable_notification", "true");
+        let form = form.part("document", file.map_err(|error| self.silence(error))?);
+        self.exchange(self.post("sendDocument").multipart(form).timeout(UPLOAD_TIMEOUT)).await
+    }
+
+    pub async fn call(&self, method: &str, arguments: Value) -> Result<Value, Trouble> {
+        self.exchange(self.post(method).header(CONTENT_TYPE, "application/json").body(arguments.to_string())).await
+    }
+
+    fn post(&self, method: &str) -> RequestBuilder {
+        self.client.post(format!("{}/bot{}/{method}", self.base.as_str().trim_end_matches('/'), self.token.expose()))
+    }
+
+    async fn exchange(&self, request: RequestBuilder) -> Result<Value, Trouble> {
+        let (mut response, mut bytes) = (request.send().await.map_err(|error| self.silence(error))?, Vec::new());
+        while let Some(chunk) = response.chunk().await.map_err(|error| self.silence(error))? {
+            if bytes.len() + chunk.len() > MAX_RESPONSE_BYTES {
+                return Err(self.trouble(None, "the answer is over the limit of 8 MiB"));
+            }
+            bytes.extend_from_slice(&chunk);
+        }
+        let (status, mut body) = (response.status(), serde_json::from_slice::<Value>(&bytes).unwrap_or_default());
+        if status.is_success() && body["ok"] == true {
+            return Ok(body["result"].take());
+        }
+        let advice = match (status.as_u16(), body["parameters"]["migrate_to_chat_id"].as_i64()) {
+            (_, Some(moved)) => format!("; store {moved} with `approval vault set {}` and restart", super::CHAT_ID),
+            (401 | 404, _) => "; the token is wrong or revoked, so get one from @BotFather".into(),
+            (403, _) => "; unblock the bot, or add it to the group again".into(),
+            _ => String::new(),
+        };
+        let said = body["description"].as_str().unwrap_or("not an answer of the Bot API");
+        let Trouble { status, text, .. } = self.trouble(Some(status.as_u16()), &format!("{} {said}", status.as_u16()));
+        let retry_after = body["parameters"]["retry_after"].as_u64().map(|seconds| seconds.min(86_400) as u32);
+        Err(Trouble { status, retry_after, text: text + &advice })
+    }
+
+    fn silence(&self, error: reqwest::Error) -> Trouble {
+        let error = error.without_url();
+        let root = std::iter::successors(Some(&error as &dyn Error), |&error| error.source()).last();
+        self.trouble(None, &format!("no answer ({})", root.unwrap_or(&error)))
+    }
+
+    /// A proxy's error can quote the path. Only the part after the colon is secret, however the colon was spelt.
+    fn trouble(&self, status: Option<u16>, text: &str) -> Trouble {
+        let secret = self.token.expose().rsplit(':').next().unwrap_or_default();
+        Trouble { status, retry_after: None, text: clipped(&text.replace(secret, "[token]"), 200) }
+    }
+}
+
+fn checked_base(base: &str) -> Result<Url, Refusal> {
+    let is_safe = |url: &Url| {
+        (url.scheme() == "https" || url.scheme() == "http" && url.host_str().is_some_and(approval_mail::is_loopback))
+            && url.username().is_empty()
+            && url.password().or(url.query()).or(url.fragment()).is_none()
+    };
+    let rule = "must be an https:// address with no login or query, or http:// on this machine";
+    let unsafe_base =
+        || Refusal::new(Code::Usage, format!("{API_BASE} {rule}; correct it with `approval vault set {API_BASE}`"));
+    Url::parse(base).ok().filter(is_safe).ok_or_else(unsafe_base)
+}
+
+/// Why something did not get done, in words that are safe to log.
+#[derive(Debug)]
+pub struct Trouble {
+    status: Option<u16>,
+    pub retry_after: Option<u32>,
+    text: String,
+}
+
+impl Trouble {
+    pub fn is_conflict(&self) -> bool {
+        self.status == Some(409)
+    }
+
+    /// Whether the same call would be refused again.
+    pub fn is_final(&self) -> bool {
+        matches!(self.status, Some(400 | 413))
+    }
+}
+
+impl fmt::Display for Trouble {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.text)
+    }
+}
+
+impl From<Refusal> for Trouble {
+    fn from(refusal: Refusal) -> Self {
+        Self { status: None, retry_after: None, text: clipped(&refusal.message, 500) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn plain_http_is_for_loopback_alone() {
+        for fine in ["https://example.org/telegram", "http://127.0.0.1:8081", "http://localhost", "http://[::1]:8081/"]
+        {
+            assert!(checked_base(fine).is_ok(), "{fine}");
+        }
+        for other in ["http://example.org", "http://127.0.0.1@example.org", "https://example.org/?a", "example.org", ""]
+        {
+            assert!(checked_base(other).is_err(), "{other}");
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! Proof that a button or the state file is ours.
+
+use approval_core::{Code, OwnerKey, Refusal, Secret, log::Head};
+use hmac::{Hmac, KeyInit, Mac};
+use sha2::Sha256;
+
+/// With a verb and a record's number, its hex fits the 64 bytes that a button holds.
+const TAG_BYTES: usize = 16;
+
+/// Derived and not stored, so that replicas agree on it without writing to their vaults.
+#[derive(Clone)]
+pub struct Seal(Hmac<Sha256>);
+
+impl Seal {
+    pub fn new(owner_key: Option<&OwnerKey>, token: &Secret, chat: i64) -> Result<Self, Refusal> {
+        let key = owner_key.map_or_else(|| token.clone(), OwnerKey::to_secret);
+        let mac = Hmac::<Sha256>::new_from_slice(key.expose().as_bytes());
+        let mac = mac.map_err(|error| Refusal::new(Code::Internal, error.to_string()))?;
+        let bot = token.expose().split(':').next().unwrap_or_default();
+        Ok(Self(mac.chain_update(format!("approval/telegram/1\n{bot}\n{chat}\n"))))
+    }
+
+    /// The request's hash fixes its key, class, adapter, payload and claims.
+    pub fn button(&self, verb: Verb, request: Head) -> String {
+        format!("{}.{}.{}", verb.letter(), request.seq, self.tag(&button_text(verb, request)))
+    }
+
+    pub fn made(&self, button: &Button, request: Head) -> bool {
+        self.proves(&button.tag, &button_text(button.verb, request))
+    }
+
+    pub fn close(&self, state: &str) -> String {
+        format!("{}\n{state}", self.tag(&format!("state\n{state}")))
+    }
+
+    pub fn open<'a>(&self, closed: &'a str) -> Option<&'a str> {
+        let (tag, state) = closed.split_once('\n')?;
+        self.proves(tag, &format!("state\n{state}")).then_some(state)
+    }
+
+    fn tag(&self, text: &str) -> String {
+        hex::encode(&self.0.clone().chain_update(text).finalize().into_bytes()[..TAG_BYTES])
+    }
+
+    fn proves(&self, tag: &str, text: &str) -> bool {
+        let mut bytes = [0; TAG_BYTES];
+        hex::decode_to_slice(tag, &mut bytes).is_ok()
+            && self.0.clone().chain_update(text).verify_truncated_left(&bytes).is_ok()
+    }
+}
+
+fn button_text(verb: Verb, request: Head) -> String {
+    format!("button\n{}\n{}", verb.letter(), request.hash)
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Verb {
+    Approve,
+    Reject,
+}
+
+impl Verb {
+    fn letter(self) -> &'static str {
+        match self {
+            Self::Approve => "a",
+            Self::Reject => "r",
+        }
+    }
+}
+
+/// What a client says was pressed. It can say anything.
+pub struct Button {
+    pub verb: Verb,
+    /// The number of the request's record.
+    pub seq: u64,
+    tag: String,
+}
+
+impl Button {
+    pub fn parse(data: &str) -> Option<Self> {
+        let [letter, seq, tag] = data.split('.').collect::<Vec<_>>()[..] else { return None };
+        let verb = [Verb::Approve, Verb::Reject].into_iter().find(|verb| verb.letter() == letter)?;
+        Some(Self { verb, seq: seq.parse().ok()?, tag: tag.into() })
+    }
+}
