@@ -70,6 +70,11 @@ verbs! {
     Setup(setup::Setup),
     /// Turn on signed decisions, so that only the passphrase approves
     Protect(protect::Protect),
+    /// Hold the vault, carry out what is allowed, and serve the agents' API and your inbox
+    Serve(serve::Serve),
+    /// Make and end the keys with which agents reach the server
+    #[command(subcommand)]
+    Agent(agent::AgentVerb),
     /// Say what needs a human, and the next command
     Status(status::Status),
     /// Check the set-up
@@ -102,6 +107,9 @@ verbs! {
     /// Settle an execution whose outcome is missing or unknown
     #[command(subcommand)]
     Execution(execution::Execution),
+    /// Review supervised actions afterwards
+    #[command(subcommand)]
+    Audit(audit::Audit),
 
     /// Declare the actions of a task file
     Register(request::Register),
@@ -113,7 +121,7 @@ verbs! {
     Token(request::Token),
     /// Record that a request has run out of time
     Expire(request::Expire),
-    /// Hash or make a payload
+    /// Hash or make a payload, or prune old ones
     #[command(subcommand)]
     Payload(payload::PayloadVerb),
 
@@ -128,10 +136,14 @@ verbs! {
     Log(log::Log),
     /// Compare what a provider says it sent with the log
     Coverage(coverage::Coverage),
+    /// Write the pending requests to .approval/QUEUE.md
+    Render(render::Render),
     /// Rebuild the index from the log
     Reindex(log::Reindex),
     /// Print a completion script for a shell
     Completions(manual::Completions),
+    /// Write the man pages
+    Man(manual::Man),
 }
 
 /// The convention's durations, and zero for not waiting at all.

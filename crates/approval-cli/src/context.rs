@@ -3,6 +3,7 @@
 use std::{path::PathBuf, sync::Arc};
 
 use approval_core::{Actor, ActorKind, Code, Gate, OwnerGesture, Refusal, Secret};
+use approval_server::Client;
 use approval_workspace::{Desk, Gateway, Overrides, Paths, Unlocked, Workspace};
 
 use crate::{args::Global, process, prompt, reply::say};
@@ -67,7 +68,10 @@ impl Context {
 
     /// The agent's way to the gate. `unnamed` is its identity in a workspace if it gives none, such as `agent:cli`.
     pub fn gateway(&self, unnamed: &str, credentials: Credentials) -> Result<Arc<dyn Gateway>, Refusal> {
-        let workspace = self.agents_workspace()?;
+        if let Some(url) = self.server_url() {
+            return Ok(Arc::new(client(&url)?));
+        }
+        let workspace = self.workspace()?;
         let actor = self.agent_or(unnamed)?;
         let passphrase = if credentials == Credentials::IfAtHand { workspace.passphrase()? } else { None };
         passphrase.as_ref().inspect(|_| process::keep_secrets_private());
@@ -122,6 +126,13 @@ impl Context {
         let gate = unlocked.as_ref().map_or(&workspace.gate, |unlocked| &unlocked.gate).clone();
         Ok(Owner { gesture, gate, unlocked })
     }
+}
+
+fn client(url: &str) -> Result<Client, Refusal> {
+    let keyless =
+        "APPROVAL_URL is set and APPROVAL_AGENT_KEY is not; a human makes a key with `approval agent add NAME`";
+    let key = process::variable("APPROVAL_AGENT_KEY").ok_or_else(|| Refusal::new(Code::Usage, keyless))?;
+    Client::new(url, &key, process::variable("APPROVAL_ALLOW_HTTP").is_some_and(|allowed| allowed.expose() == "1"))
 }
 
 /// Opens the vault with the passphrase from the environment, or else from the terminal.

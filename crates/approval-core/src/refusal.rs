@@ -89,6 +89,8 @@ codes! {
     PassphraseRequired "passphrase-required" 1 "The vault's passphrase is needed."
     PassphraseWrong "passphrase-wrong" 1 "The passphrase is wrong, or the vault was altered."
     VaultRefused "vault-refused" 1 "The vault is missing, is not a vault, or does not belong to this workspace."
+    NotProtected "not-protected" 1 "This needs a protected workspace."
+    AgentKeyInvalid "agent-key-invalid" 1 "The agent's key is missing, unknown or removed."
     Declined "declined" 1 "The human did not confirm."
     PolicyInvalid "policy-invalid" 1 "The policy file does not load."
     PolicyNotAttested "policy-not-attested" 1 "No human has attested the policy file as it is now."

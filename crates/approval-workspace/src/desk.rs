@@ -178,10 +178,7 @@ impl Gateway for Desk {
         self.blocking(|desk| {
             let unlocked = desk.vault.as_ref().map(|vault| vault.unlock()).transpose()?;
             let credentials = unlocked.as_ref().map(|unlocked| &*unlocked.safe as &dyn CredentialSource);
-            // A plug-in that does not load is not on offer; `doctor` says why.
-            let names = desk.adapters.held_names(&desk.gate)?;
-            let loaded = names.iter().filter_map(|name| desk.adapters.held(&desk.gate, name).ok());
-            Ok(loaded.map(|adapter| Offer::new(&*adapter, credentials)).collect())
+            desk.adapters.offers(&desk.gate, credentials)
         })
         .await
     }

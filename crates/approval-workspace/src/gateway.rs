@@ -6,6 +6,7 @@ use approval_core::{
     Action, ActionKey, Actor, Class, Code, Outcome, Payload, Proposal, Refusal, Start, State, Timestamp, Value,
     WithdrawReason, async_trait, exposure::Origin, policy::Policy, shell_word,
 };
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// One agent's way to the gate. It sees only that agent's own actions.
@@ -38,7 +39,7 @@ pub trait Gateway: Send + Sync {
 }
 
 /// An adapter as an agent is told of it.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Offer {
     pub name: String,
     pub classes: Vec<String>,
@@ -49,19 +50,26 @@ pub struct Offer {
 }
 
 /// Where an action stands, as its agent is told.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Progress {
+    #[schemars(with = "String")]
     pub action_key: ActionKey,
     /// What a human can type in place of the key.
     pub id: String,
+    #[schemars(with = "String")]
     pub requester: Actor,
+    #[schemars(with = "String")]
     pub class: Class,
     pub adapter: Option<String>,
-    /// If a human edited the action, this and what follows are the edit's.
+    /// One of registered, queued, requested, granted, rejected, revoked, withdrawn, expired, started, delegated,
+    /// executed, failed and indeterminate. If a human edited the action, the state and the outcome are the edit's.
+    #[schemars(with = "String")]
     pub state: State,
+    /// The number of the last record that moved it.
     pub seq: u64,
     /// The approver's words.
     pub note: Option<String>,
+    #[schemars(with = "Option<String>", extend("format" = "date-time"))]
     pub expires_at: Option<Timestamp>,
     pub provider_ref: Option<String>,
     pub exit_code: Option<i32>,
@@ -70,14 +78,26 @@ pub struct Progress {
     /// What the adapter returned. Only the process that ran it knows this.
     #[serde(default, skip_serializing_if = "Value::is_null")]
     pub detail: Value,
-    /// Why it failed, or why it cannot start although it is allowed. The same holds for this.
+    /// Why it failed, or why it cannot start although it is allowed. Only the process that tried it knows this.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<RefusalShape>")]
     pub problem: Option<Refusal>,
 }
 
+/// A no, with a stable code for programs and advice for people.
+#[derive(JsonSchema)]
+#[schemars(rename = "Refusal")]
+pub struct RefusalShape {
+    pub code: String,
+    pub message: String,
+    /// The adapter's own code, where it refused.
+    pub adapter_code: Option<String>,
+}
+
 /// What a human approved in place of the proposal.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Edit {
+    #[schemars(with = "String")]
     pub action_key: ActionKey,
     /// Null once it has been pruned.
     pub payload: Value,
@@ -136,6 +156,10 @@ impl Progress {
             ),
         };
         Err(Refusal::new(code, message))
+    }
+
+    pub fn has_outcome(&self) -> bool {
+        matches!(self.state, State::Executed | State::Failed | State::Indeterminate)
     }
 
     /// A key for doing the same thing again. No earlier attempt has it, since it names this one's last record.

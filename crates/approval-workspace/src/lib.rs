@@ -7,6 +7,7 @@
 
 pub mod agent_side;
 pub mod coverage;
+mod database;
 mod desk;
 mod flow;
 mod gateway;
@@ -16,9 +17,10 @@ mod registry;
 mod safe;
 mod workspace;
 
+pub use database::STORE_VARIABLE;
 pub use desk::Desk;
 pub use flow::{Ran, carry_out, run_here};
-pub use gateway::{Edit, Gateway, Offer, Progress};
+pub use gateway::{Edit, Gateway, Offer, Progress, RefusalShape};
 pub use paths::{Overrides, Paths, io_refusal, replace_file};
 pub use registry::Registry;
 pub use safe::{CHECKPOINT_KEY, Safe, Unlocked};

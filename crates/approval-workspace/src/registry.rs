@@ -6,9 +6,12 @@ use std::{
 };
 
 use approval_adapters::{AgentMail, Email, Subprocess};
-use approval_core::{ActionKey, Adapter, Code, Gate, Refusal, RequestView, plugin::Plugin, policy};
+use approval_core::{ActionKey, Adapter, Code, CredentialSource, Gate, Refusal, RequestView, plugin::Plugin, policy};
 
-use crate::agent_side::{HostCall, ToolCall};
+use crate::{
+    Offer,
+    agent_side::{HostCall, ToolCall},
+};
 
 type Shared = Arc<dyn Adapter>;
 
@@ -56,6 +59,12 @@ impl Registry {
         let policy = gate.standing()?.last_attested;
         let pinned = policy.iter().flat_map(|policy| policy.plugins()).map(|pin| pin.name.clone());
         Ok(self.built_in.iter().map(|adapter| adapter.name().to_owned()).chain(pinned).collect())
+    }
+
+    /// A plug-in that does not load is not on offer; `doctor` says why.
+    pub fn offers(&self, gate: &Gate, credentials: Option<&dyn CredentialSource>) -> Result<Vec<Offer>, Refusal> {
+        let loaded = self.held_names(gate)?.into_iter().filter_map(|name| self.held(gate, &name).ok());
+        Ok(loaded.map(|adapter| Offer::new(&*adapter, credentials)).collect())
     }
 
     pub fn agent_side(&self, name: &str) -> Option<Shared> {

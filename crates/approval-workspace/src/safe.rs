@@ -117,6 +117,7 @@ pub struct Safe {
 impl Safe {
     pub fn read<T>(&self, look: impl FnOnce(&Entries) -> T) -> Result<T, Refusal> {
         let mut state = self.state();
+        self.catch_up(&mut state.1)?;
         state.0.reload().map_err(vault_refusal)?;
         self.check(&mut state)?;
         Ok(look(state.0.entries()))
@@ -128,6 +129,7 @@ impl Safe {
     ) -> Result<T, Refusal> {
         let mut state = self.state();
         let (vault, expected) = &mut *state;
+        self.catch_up(expected)?;
         // Checked under the vault's lock: counting on from an older copy would make it pass for the newest.
         let counted = vault.update(|entries| {
             if let Err(refusal) = check_against(entries, *expected) {
@@ -151,6 +153,15 @@ impl Safe {
 
     pub fn key(&self, name: &str) -> Result<Option<OwnerKey>, Refusal> {
         self.read(|entries| entries.get(name).map(str::parse))?.transpose()
+    }
+
+    /// Another process may have written a vault that was put back before this one saw it. The pin is read before the
+    /// vault because it is written after it.
+    fn catch_up(&self, expected: &mut Option<Pin>) -> Result<(), Refusal> {
+        if let Some((known, noted)) = expected.as_mut().zip(self.pin.read()?) {
+            known.vault_generation = known.vault_generation.max(noted.vault_generation);
+        }
+        Ok(())
     }
 
     fn check(&self, (vault, expected): &mut (Vault, Option<Pin>)) -> Result<(), Refusal> {

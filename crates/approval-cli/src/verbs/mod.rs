@@ -2,6 +2,9 @@
 
 pub mod act;
 pub mod adapter;
+pub mod agent;
+pub mod audit;
+pub mod channel;
 pub mod coverage;
 pub mod decide;
 pub mod demo;
@@ -15,8 +18,10 @@ pub mod manual;
 pub mod payload;
 pub mod policy;
 pub mod protect;
+pub mod render;
 pub mod request;
 pub mod run;
+pub mod serve;
 pub mod setup;
 pub mod show;
 pub mod status;

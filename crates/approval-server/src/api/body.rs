@@ -1,0 +1,81 @@
+//! Reading a call from a request, within limits on size, time and the memory of all bodies together.
+
+use std::time::Duration;
+
+use approval_core::{Code, Refusal, Value, json};
+use axum::{
+    body::{Body, Bytes, HttpBody},
+    extract::Request,
+    http::StatusCode,
+};
+use http_body_util::{BodyExt, LengthLimitError, Limited};
+use tokio::{
+    sync::{Semaphore, SemaphorePermit},
+    time::timeout,
+};
+
+use super::Rejection;
+use crate::wire::{Call, SMALL_BODY};
+
+const BODY_TIME: Duration = Duration::from_secs(60);
+const BYTES_AT_ONCE: usize = 64 << 20;
+
+pub struct Bodies(Semaphore);
+
+impl Bodies {
+    pub fn new() -> Self {
+        Self(Semaphore::new(BYTES_AT_ONCE))
+    }
+
+    /// A large body counts against the shared limit until its permit is dropped. A small one never waits.
+    pub(super) async fn read<C: Call>(&self, request: Request) -> Result<(C, Option<SemaphorePermit<'_>>), Rejection> {
+        if request.uri().query().is_some() {
+            return Err(usage("no route takes a query; put everything in the JSON body".into()).into());
+        }
+        let Some(limit) = C::BODY else { return Ok((from_value(json!({}))?, None)) };
+        let late =
+            || Rejection(StatusCode::REQUEST_TIMEOUT, usage("the body took over 60 seconds; send it again".into()));
+        let (bytes, room) =
+            timeout(BODY_TIME, self.collect(request.into_body(), limit)).await.map_err(|_| late())??;
+        let parsed = tokio::task::spawn_blocking(move || parse(&bytes)).await;
+        Ok((parsed.map_err(|error| Refusal::new(Code::Internal, error.to_string()))??, room))
+    }
+
+    async fn collect(&self, body: Body, limit: usize) -> Result<(Bytes, Option<SemaphorePermit<'_>>), Refusal> {
+        let too_large = || {
+            let message = format!("the body is over this route's limit of {limit} bytes; a payload may have 16 MiB");
+            Refusal::new(Code::PayloadTooLarge, message)
+        };
+        let size = body.size_hint().exact().unwrap_or(limit as u64);
+        let size = u32::try_from(size).ok().filter(|&size| size as usize <= limit).ok_or_else(too_large)?;
+        let room = if size as usize > SMALL_BODY { self.0.acquire_many(size).await.ok() } else { None };
+        match Limited::new(body, limit).collect().await {
+            Ok(collected) => Ok((collected.to_bytes(), room)),
+            Err(error) if error.is::<LengthLimitError>() => Err(too_large()),
+            Err(_) => Err(usage("the body was cut short; send it again".into())),
+        }
+    }
+}
+
+fn parse<C: Call>(bytes: &[u8]) -> Result<C, Refusal> {
+    let unreadable = |error| Refusal::new(Code::PayloadUnhashable, format!("the body is not strict JSON: {error}"));
+    match approval_jcs::parse_saved(bytes).map_err(unreadable)? {
+        body @ Value::Object(_) => from_value(body),
+        _ => Err(usage("the body must be a JSON object".into())),
+    }
+}
+
+fn from_value<C: Call>(mut body: Value) -> Result<C, Refusal> {
+    // Moved past serde, which would rebuild it and gives some keys a meaning of its own.
+    let payload = body.get_mut("payload").map(Value::take);
+    let mut call =
+        C::deserialize(body).map_err(|error| usage(format!("the body of {}: {:.300}", C::PATH, error.to_string())))?;
+    if let Some((place, payload)) = call.payload().zip(payload) {
+        *place = payload;
+    }
+    Ok(call)
+}
+
+fn usage(message: String) -> Refusal {
+    Refusal::new(Code::Usage, message)
+}

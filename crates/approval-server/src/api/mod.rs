@@ -1,0 +1,187 @@
+//! The agents' routes: who is calling, and how an answer or a refusal looks in HTTP.
+
+mod body;
+mod calls;
+
+use std::sync::Arc;
+
+use approval_core::{ActionKey, Actor, Code, Refusal, Secret, exposure::Exposures, json, visible};
+use approval_workspace::{Desk, Registry, Unlocked};
+use axum::{
+    Router,
+    extract::{Request, State},
+    http::{HeaderValue, StatusCode, header},
+    response::{IntoResponse, Response},
+    routing::{MethodFilter, get, on},
+};
+use serde::Serialize;
+use tokio::sync::{SemaphorePermit, mpsc};
+
+use self::{body::Bodies, calls::Answer};
+use crate::{agents, notices::Notices, openapi, server::Flag, wire::*};
+
+pub struct Api {
+    unlocked: Unlocked,
+    adapters: Arc<Registry>,
+    exposures: Arc<Exposures>,
+    notices: Arc<Notices>,
+    retry: mpsc::Sender<ActionKey>,
+    closing: Flag,
+    bodies: Bodies,
+}
+
+/// A call that waits gives up its body's room first, and its key is checked again afterwards.
+struct Hold<'a> {
+    room: Option<SemaphorePermit<'a>>,
+    has_begun: bool,
+}
+
+impl Hold<'_> {
+    fn begin(&mut self) {
+        (self.room, self.has_begun) = (None, true);
+    }
+}
+
+/// A refusal, and the status that it is sent with.
+struct Rejection(StatusCode, Refusal);
+
+impl Api {
+    pub fn new(
+        unlocked: Unlocked,
+        adapters: Arc<Registry>,
+        exposures: Arc<Exposures>,
+        notices: Arc<Notices>,
+        retry: mpsc::Sender<ActionKey>,
+        closing: Flag,
+    ) -> Self {
+        Self { unlocked, adapters, exposures, notices, retry, closing, bodies: Bodies::new() }
+    }
+
+    pub fn router(self) -> Router {
+        let lost = |status| {
+            move || async move {
+                Rejection(status, Refusal::new(Code::Usage, format!("no such route or method; see {OPENAPI}")))
+            }
+        };
+        let calls = [
+            route::<ListAdapters>,
+            route::<ReadPolicy>,
+            route::<Propose>,
+            route::<Wait>,
+            route::<Withdraw>,
+            route::<Start>,
+            route::<Finish>,
+            route::<Expose>,
+        ];
+        (calls.into_iter().fold(Router::new(), |router, add| add(router)))
+            .route(HEALTH, get(health))
+            .route(OPENAPI, get(async || respond(StatusCode::OK, &openapi())))
+            .fallback(lost(StatusCode::NOT_FOUND))
+            .method_not_allowed_fallback(lost(StatusCode::METHOD_NOT_ALLOWED))
+            .with_state(Arc::new(self))
+    }
+
+    async fn answer<C: Answer>(&self, request: Request, caller: &mut Option<Actor>) -> Result<C::Answer, Rejection> {
+        let key = bearer(&request);
+        let agent = caller.insert(self.identify(&key).await?).clone();
+        let (call, room) = self.bodies.read::<C>(request).await?;
+        // A caller can take its time over a body, and its key may have been removed since.
+        if C::BODY.is_some() {
+            self.identify(&key).await?;
+        }
+        let desk = Desk::new(agent, self.unlocked.gate.clone(), self.adapters.clone(), self.exposures.clone());
+        let mut hold = Hold { room, has_begun: false };
+        let answer = call.answer(self, &desk, &mut hold).await?;
+        if hold.has_begun {
+            self.identify(&key).await?;
+        }
+        Ok(answer)
+    }
+
+    async fn identify(&self, key: &Secret) -> Result<Actor, Refusal> {
+        let (safe, key) = (self.unlocked.safe.clone(), key.clone());
+        match self.unlocked.gate.off_thread(move |_| agents::identify(&safe, &key)).await {
+            Err(refusal) if refusal.code != Code::AgentKeyInvalid => {
+                tracing::error!(code = %refusal.code, "no agent can be let in: {}", visible(&refusal.message));
+                Err(Refusal::new(Code::VaultRefused, "the server cannot read its vault; its operator's log says why"))
+            }
+            known => known,
+        }
+    }
+}
+
+fn route<C: Answer>(router: Router<Arc<Api>>) -> Router<Arc<Api>> {
+    router.route(C::PATH, on(if C::BODY.is_some() { MethodFilter::POST } else { MethodFilter::GET }, handle::<C>))
+}
+
+/// Messages can quote a payload, so only codes are logged.
+async fn handle<C: Answer>(State(api): State<Arc<Api>>, request: Request) -> Response {
+    let mut caller = None;
+    let answer = api.answer::<C>(request, &mut caller).await;
+    let agent = caller.as_ref().map(Actor::as_str);
+    match answer {
+        Ok(answer) => {
+            tracing::debug!(route = C::PATH, agent, "answered");
+            respond(StatusCode::OK, &answer)
+        }
+        Err(rejection) => {
+            tracing::info!(route = C::PATH, agent, code = %rejection.1.code, "refused");
+            rejection.into_response()
+        }
+    }
+}
+
+/// Anybody may ask, so the answer names no file.
+async fn health(State(api): State<Arc<Api>>) -> Response {
+    let safe = api.unlocked.safe.clone();
+    match api.unlocked.gate.off_thread(move |gate| gate.records(0, 0).and_then(|_| safe.read(|_| ()))).await {
+        Ok(()) => respond(StatusCode::OK, &Done { ok: true }),
+        Err(Refusal { code, .. }) => {
+            Rejection(StatusCode::SERVICE_UNAVAILABLE, Refusal::new(code, code.meaning())).into_response()
+        }
+    }
+}
+
+fn bearer(request: &Request) -> Secret {
+    let credentials =
+        request.headers().get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
+    Secret::new(
+        credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map_or("", |(_, key)| key.trim()),
+    )
+}
+
+fn respond(status: StatusCode, body: &impl Serialize) -> Response {
+    let headers = [(header::CONTENT_TYPE, "application/json"), (header::CACHE_CONTROL, "no-store")];
+    (status, headers, format!("{}\n", json!(body))).into_response()
+}
+
+impl IntoResponse for Rejection {
+    fn into_response(self) -> Response {
+        let mut response = respond(self.0, &Refused { ok: false, error: self.1 });
+        if self.0 == StatusCode::UNAUTHORIZED {
+            response.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+        }
+        response
+    }
+}
+
+impl From<Refusal> for Rejection {
+    fn from(refusal: Refusal) -> Self {
+        use Code::*;
+        let status = match refusal.code {
+            AgentKeyInvalid => StatusCode::UNAUTHORIZED,
+            ClassHumanOnly | NotRequester => StatusCode::FORBIDDEN,
+            ActionNotRegistered => StatusCode::NOT_FOUND,
+            PayloadTooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+            Usage | PayloadUnhashable | PayloadInvalid | AdapterUnknown | AdapterClassMismatch => {
+                StatusCode::BAD_REQUEST
+            }
+            QueueFull | RateLimited | BudgetExceeded => StatusCode::TOO_MANY_REQUESTS,
+            Internal => StatusCode::INTERNAL_SERVER_ERROR,
+            Io | VaultRefused | AppendFailed | StoreUnreachable | LogUnreadable | LogTornTail | LogCorrupt
+            | LogRolledBack => StatusCode::SERVICE_UNAVAILABLE,
+            _ => StatusCode::CONFLICT,
+        };
+        Self(status, refusal)
+    }
+}

@@ -1,0 +1,241 @@
+//! The gateway to a server, for an agent that has only an address and a key.
+
+use std::{
+    error::Error,
+    net::IpAddr,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::{Duration, Instant},
+};
+
+use approval_core::{
+    ActionKey, Code, Outcome, Payload, Proposal, Refusal, Secret, WithdrawReason, async_trait, exposure::Origin, json,
+    policy::Policy,
+};
+use approval_workspace::{Gateway, Offer, Progress};
+use http_body_util::{BodyExt, Limited};
+use reqwest::{
+    Url,
+    header::{AUTHORIZATION, CONTENT_TYPE, HeaderValue},
+};
+
+use crate::wire::*;
+
+const CONNECT_TIME: Duration = Duration::from_secs(5);
+/// On top of the time that the server may hold a call.
+const ANSWER_TIME: Duration = Duration::from_secs(15);
+/// A large body is allowed this slow a line.
+const BYTES_A_SECOND: usize = 256 << 10;
+/// Shorter than the server's, so that a kept connection is not closed under a new call.
+const IDLE_TIME: Duration = Duration::from_secs(5);
+const PAUSE_BEFORE_RETRY: Duration = Duration::from_millis(250);
+/// An outcome that is never recorded is left for a human to settle, so it is worth a restart's wait.
+const FINISH_PATIENCE: Duration = Duration::from_secs(30);
+/// An edited payload and an adapter's detail.
+const MAX_ANSWER_BYTES: usize = 2 * Payload::MAX_BYTES;
+
+pub struct Client {
+    http: reqwest::Client,
+    /// Without a final slash.
+    base: String,
+    authorization: HeaderValue,
+    /// Only a server that has answered once is waited for, so that a wrong address fails at once.
+    has_answered: AtomicBool,
+}
+
+impl Client {
+    /// Sends nothing yet. No message quotes `url` before it is known to hold no secret.
+    pub fn new(url: &str, key: &Secret, allow_http: bool) -> Result<Self, Refusal> {
+        let usage = |message: &str| Refusal::new(Code::Usage, message);
+        let url = Url::parse(url).ok().filter(is_plain).ok_or_else(|| {
+            usage("APPROVAL_URL must be like https://gate.example.org or http://127.0.0.1:4681, with no user or query")
+        })?;
+        let is_encrypted = url.scheme() == "https";
+        if !is_encrypted && !is_loopback(&url) && !allow_http {
+            return Err(usage(
+                "APPROVAL_URL would send the key unencrypted to another machine; use https, or on a network that you trust set APPROVAL_ALLOW_HTTP=1",
+            ));
+        }
+        let mut authorization = HeaderValue::try_from(format!("Bearer {}", key.expose().trim())).map_err(|_| {
+            usage("APPROVAL_AGENT_KEY is not a key; use the line that `approval agent add NAME` printed")
+        })?;
+        authorization.set_sensitive(true);
+        let http = reqwest::Client::builder()
+            .no_proxy()
+            .redirect(reqwest::redirect::Policy::none())
+            .retry(reqwest::retry::never())
+            .connect_timeout(CONNECT_TIME)
+            .pool_idle_timeout(IDLE_TIME);
+        // Reading the system's certificates takes longer than a whole call on loopback.
+        let http = if is_encrypted { http } else { http.tls_certs_only([]) };
+        let base = url.as_str().trim_end_matches('/').to_owned();
+        let http = http.build().map_err(|error| unreachable(&base, &error))?;
+        Ok(Self { http, base, authorization, has_answered: AtomicBool::new(false) })
+    }
+
+    /// `hold` is how long the server may keep the call open on purpose.
+    async fn call<C: Call>(&self, call: &C, hold: Duration) -> Result<C::Answer, Refusal> {
+        let url = format!("{}{}", self.base, C::PATH);
+        let request = match C::BODY {
+            Some(_) => {
+                let body = json!(call).to_string();
+                let sending = Duration::from_secs((body.len() / BYTES_A_SECOND) as u64);
+                self.http
+                    .post(url)
+                    .header(CONTENT_TYPE, "application/json")
+                    .timeout(sending + hold + ANSWER_TIME)
+                    .body(body)
+            }
+            None => self.http.get(url).timeout(ANSWER_TIME),
+        };
+        let response = request.header(AUTHORIZATION, self.authorization.clone()).send().await;
+        let response = response.map_err(|error| unreachable(&self.base, &error))?;
+        let status = response.status();
+        let body = Limited::new(reqwest::Body::from(response), MAX_ANSWER_BYTES).collect().await;
+        let body = body.map_err(|error| unreachable(&self.base, &*error))?.to_bytes();
+        let answer = match status.is_success() {
+            true => serde_json::from_slice(&body).map(Ok),
+            false => serde_json::from_slice(&body).map(|refused: Refused| Err(refused.error)),
+        };
+        // Such as a proxy's error page. It is not quoted, since it may echo the request's headers.
+        let foreign = || {
+            format!(
+                "{} answered {status}, and not as `approval serve` does; check APPROVAL_URL and any proxy",
+                self.base
+            )
+        };
+        let answer = answer.map_err(|_| Refusal::new(Code::ServerUnreachable, foreign()))?;
+        self.has_answered.store(true, Ordering::Relaxed);
+        answer
+    }
+
+    fn may_pass(&self, refusal: &Refusal) -> bool {
+        matches!(refusal.code, Code::ServerUnreachable | Code::StoreUnreachable)
+            && self.has_answered.load(Ordering::Relaxed)
+    }
+}
+
+#[async_trait]
+impl Gateway for Client {
+    async fn adapters(&self) -> Result<Vec<Offer>, Refusal> {
+        Ok(self.call(&ListAdapters {}, Duration::ZERO).await?.adapters)
+    }
+
+    async fn policy(&self) -> Result<Arc<Policy>, Refusal> {
+        let text = self.call(&ReadPolicy {}, Duration::ZERO).await?.text;
+        let newer = |error| format!("the server's policy does not load here: {error}; install the server's release");
+        Policy::parse(text.as_bytes()).map(Arc::new).map_err(|error| Refusal::new(Code::PolicyInvalid, newer(error)))
+    }
+
+    async fn propose(&self, adapter: &str, proposal: Proposal) -> Result<Progress, Refusal> {
+        let Proposal { payload, key: action_key, class, summary, cost, ask_human, repeatable, .. } = proposal;
+        let (adapter, payload, est_cost_usd) = (adapter.into(), payload.value().clone(), Some(cost));
+        let call = Propose { adapter, payload, action_key, class, summary, est_cost_usd, ask_human, repeatable };
+        Ok(self.call(&call, LONGEST_HOLD).await?.action)
+    }
+
+    async fn wait(&self, key: &ActionKey, timeout: Duration) -> Result<Progress, Refusal> {
+        let began = Instant::now();
+        loop {
+            let left = timeout.saturating_sub(began.elapsed());
+            let hold = if self.has_answered.load(Ordering::Relaxed) { left.min(LONGEST_HOLD) } else { Duration::ZERO };
+            let call = Wait { action_key: key.clone(), timeout_ms: hold.as_micros().div_ceil(1000) as u64 };
+            let answer = self.call(&call, hold).await;
+            let left = timeout.saturating_sub(began.elapsed());
+            match answer {
+                Ok(report) if report.waiting && !left.is_zero() => {}
+                Err(refusal) if self.may_pass(&refusal) && !left.is_zero() => {
+                    tokio::time::sleep(PAUSE_BEFORE_RETRY.min(left)).await;
+                }
+                last => return Ok(last?.action),
+            }
+        }
+    }
+
+    async fn withdraw(&self, key: &ActionKey, reason: WithdrawReason) -> Result<Progress, Refusal> {
+        let reason = match reason {
+            WithdrawReason::Timeout => Reason::Timeout,
+            WithdrawReason::Superseded => Reason::Superseded,
+            _ => Reason::Cancelled,
+        };
+        Ok(self.call(&Withdraw { action_key: key.clone(), reason }, Duration::ZERO).await?.action)
+    }
+
+    async fn start(&self, adapter: &str, key: &ActionKey, payload: Payload) -> Result<approval_core::Start, Refusal> {
+        let call = Start { adapter: adapter.into(), action_key: key.clone(), payload: payload.value().clone() };
+        let Started { task, class, autonomy, seq, hash } = self.call(&call, Duration::ZERO).await?;
+        Ok(approval_core::Start { task, class, autonomy, seq, hash })
+    }
+
+    async fn finish(&self, adapter: &str, key: &ActionKey, outcome: Outcome) -> Result<u64, Refusal> {
+        let (outcome, exit_code, provider_ref) = match outcome {
+            Outcome::Completed { provider_ref } => (Ending::Completed, None, provider_ref),
+            Outcome::Failed { exit_code } => (Ending::Failed, Some(exit_code), None),
+            Outcome::Unknown {} => (Ending::Unknown, None, None),
+        };
+        let call = Finish { adapter: adapter.into(), action_key: key.clone(), outcome, exit_code, provider_ref };
+        let (began, mut is_repeat) = (Instant::now(), false);
+        loop {
+            match self.call(&call, Duration::ZERO).await {
+                Err(refusal) if self.may_pass(&refusal) && began.elapsed() < FINISH_PATIENCE => is_repeat = true,
+                // An earlier try was recorded, and its answer was lost.
+                Err(Refusal { code: Code::AlreadyFinished | Code::ExecutionIndeterminate, .. }) if is_repeat => {
+                    return Ok(self.wait(key, Duration::ZERO).await?.seq);
+                }
+                answer => return Ok(answer?.seq),
+            }
+            tokio::time::sleep(PAUSE_BEFORE_RETRY).await;
+        }
+    }
+
+    async fn expose(&self, origin: Origin, text: String) -> Result<(), Refusal> {
+        self.call(&Expose { surface: origin.surface, origin: origin.name, text }, Duration::ZERO).await.map(drop)
+    }
+}
+
+fn is_plain(url: &Url) -> bool {
+    let has_user = !url.username().is_empty() || url.password().is_some();
+    matches!(url.scheme(), "http" | "https") && !has_user && url.query().is_none() && url.fragment().is_none()
+}
+
+fn is_loopback(url: &Url) -> bool {
+    let host = url.host_str().unwrap_or_default();
+    host == "localhost" || host.trim_matches(['[', ']']).parse().is_ok_and(|address: IpAddr| address.is_loopback())
+}
+
+fn unreachable(base: &str, error: &(dyn Error + 'static)) -> Refusal {
+    let cause = std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error);
+    let message =
+        format!("no answer from {base}: {cause}; check that `approval serve` runs there, and repeat the same call");
+    Refusal::new(Code::ServerUnreachable, message)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Making a client sends nothing.
+    fn refusal(url: &str, allow_http: bool) -> Option<String> {
+        Client::new(url, &Secret::new("apk_key"), allow_http).err().map(|refusal| refusal.message)
+    }
+
+    #[test]
+    fn plain_http_is_for_loopback_unless_it_is_allowed() {
+        for url in ["http://127.0.0.1:1", "http://[::1]:1/gate/", "http://LOCALHOST", " http://127.0.0.1:1\r\n"] {
+            assert_eq!(refusal(url, false), None, "{url}");
+        }
+        for url in ["http://gate.example", "http://192.0.2.1", "http://localhost.example", "http://127.0.0.1.example"] {
+            assert!(refusal(url, false).unwrap().contains("APPROVAL_ALLOW_HTTP"), "{url}");
+            assert_eq!(refusal(url, true), None, "{url}");
+        }
+    }
+
+    #[test]
+    fn an_address_that_may_hold_a_secret_is_refused_unquoted() {
+        for url in ["apk_secret", "http://me:secret@127.0.0.1", "http://127.0.0.1/?key=secret", "ftp://secret"] {
+            assert!(!refusal(url, true).unwrap().contains("secret"), "{url}");
+        }
+    }
+}
