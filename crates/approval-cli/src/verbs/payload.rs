@@ -39,6 +39,8 @@ pub enum PayloadVerb {
         #[arg(long, value_name = "MILLISECONDS", default_value = "15000")]
         timeout: u64,
     },
+    /// Delete the payloads of actions that ended longer ago than the policy's payload_retention
+    Prune,
 }
 
 impl PayloadVerb {
@@ -48,6 +50,7 @@ impl PayloadVerb {
                 let hash = input::payload(&file)?.hash();
                 return Ok(Reply::new(hash.to_string(), json!({"hash": hash})));
             }
+            Self::Prune => return super::audit::prune(context),
             Self::Run { command } => super::run::command_payload(&command, context)?,
             Self::AgentmailDraft { inbox, draft, api_base, timeout } => {
                 let Some(key) = variable("AGENTMAIL_API_KEY") else {

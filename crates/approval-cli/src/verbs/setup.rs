@@ -7,7 +7,10 @@ use approval_core::{
 };
 use clap::Subcommand;
 
-use super::vault::MAX_VALUE_BYTES;
+use super::{
+    channel::{self, Channel},
+    vault::MAX_VALUE_BYTES,
+};
 use crate::{
     context::{Context, unlock_or_create},
     input,
@@ -25,12 +28,18 @@ pub enum Setup {
         /// Such as email, agentmail, or a program that the policy pins
         name: String,
     },
+    /// Pair a chat with this gate, and store what it needs
+    Channel {
+        /// The web inbox needs no set-up
+        name: Channel,
+    },
 }
 
 impl Setup {
     pub fn run(self, context: &Context) -> Answer {
         match self {
             Self::Adapter { name } => adapter(context, &name),
+            Self::Channel { name: Channel::Telegram } => channel::telegram(context),
         }
     }
 }
