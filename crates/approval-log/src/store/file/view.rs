@@ -1,8 +1,8 @@
-use std::cell::RefCell;
+use std::{cell::RefCell, collections::HashMap};
 
 use super::{Settings, knowledge::Knowledge, session::Session};
 use crate::{
-    ActionKey, Digest, Head, Ledger, Record, StoreError, Timestamp, Topic, Usage,
+    ActionKey, Digest, EventKind, Head, Ledger, Record, StoreError, Timestamp, Topic, Usage,
     catalog::{Catalog, Stale},
 };
 
@@ -12,11 +12,13 @@ pub(super) struct View<'a> {
     session: &'a Session,
     known: RefCell<&'a mut Knowledge>,
     now: Timestamp,
+    /// Each action of a task finds the same registration, which grows with the task.
+    registrations: RefCell<HashMap<u64, Record>>,
 }
 
 impl<'a> View<'a> {
     pub fn new(settings: &'a Settings, session: &'a Session, known: &'a mut Knowledge) -> Self {
-        Self { settings, session, known: RefCell::new(known), now: settings.clock.now() }
+        Self { settings, session, known: RefCell::new(known), now: settings.clock.now(), registrations: RefCell::default() }
     }
 
     fn ask<T>(&self, question: impl Fn(&Session, &mut Catalog) -> Result<T, Stale>) -> Result<T, StoreError> {
@@ -35,7 +37,16 @@ impl Ledger for View<'_> {
 
     fn find(&self, topic: &Topic, before: u64, limit: usize) -> Result<Vec<Record>, StoreError> {
         self.ask(|log, catalog| {
-            catalog.find(topic, before, limit)?.into_iter().map(|seq| log.record(catalog, seq)).collect()
+            let mut registrations = self.registrations.borrow_mut();
+            let seqs = catalog.find(topic, before, limit)?;
+            let read = |seq| {
+                let record = registrations.get(&seq).cloned().map_or_else(|| log.record(catalog, seq), Ok)?;
+                if record.kind() == EventKind::Registered {
+                    registrations.insert(seq, record.clone());
+                }
+                Ok(record)
+            };
+            seqs.into_iter().map(read).collect()
         })
     }
 
