@@ -6,13 +6,17 @@ use std::{
 };
 
 use approval_core::{Code, Refusal, Secret};
-use approval_workspace::Host;
+use approval_workspace::{Host, STORE_VARIABLE};
 use indicatif::{ProgressBar, ProgressStyle};
 
 /// Less than this is read before a bar could be seen.
 const WORTH_A_BAR: u64 = 32 << 20;
 
 pub fn host() -> Result<Host, Refusal> {
+    // Taken for unset, it would send the gate back to a log that has fallen behind.
+    if std::env::var_os(STORE_VARIABLE).is_some_and(|url| url.to_str().is_none()) {
+        return Err(Refusal::new(Code::Usage, format!("{STORE_VARIABLE} is not UTF-8; percent-encode the URL")));
+    }
     let named = std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|folder| folder.is_absolute());
     let state = named.or_else(|| Some(std::env::home_dir()?.join(".local/state")));
     let homeless =

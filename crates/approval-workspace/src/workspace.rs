@@ -1,12 +1,13 @@
 use std::{path::PathBuf, sync::Arc};
 
 use approval_core::{
-    Gate, PolicySource, PublicKey, Refusal, Secret,
-    log::{FileStore, Store},
+    Code, Gate, PolicySource, PublicKey, Refusal, Secret,
+    log::{FileStore, Store, StoreError, Verdict, VerifyOptions},
     policy::{DEFAULT_PASSPHRASE_ENV, Policy},
 };
+use approval_postgres::PostgresStore;
 
-use crate::{Paths, Registry, pin::PinFile};
+use crate::{Paths, Registry, STORE_VARIABLE, database, pin::PinFile};
 
 /// What the command line knows of the process and the machine.
 #[derive(Clone)]
@@ -33,6 +34,8 @@ pub struct Workspace {
     pub host: Host,
     pub gate: Gate,
     pub adapters: Arc<Registry>,
+    /// Where the records and payloads are, unless they are in files.
+    pub database: Option<Arc<PostgresStore>>,
     pub(crate) pin: PinFile,
     pinned: Option<PublicKey>,
 }
@@ -45,18 +48,50 @@ pub(crate) enum Caches {
 }
 
 impl Workspace {
-    /// Reads nothing of the log yet.
+    /// Connects to the database, if the environment names one, but reads nothing of the log yet.
     pub fn open(paths: Paths, host: Host) -> Result<Self, Refusal> {
+        let files = Self::open_files(paths, host)?;
+        if !files.paths.has_own_log() && (files.host.variable)(STORE_VARIABLE).is_some() {
+            let message = format!("both --log and {STORE_VARIABLE} name a log; leave one of them out");
+            return Err(Refusal::new(Code::Usage, message));
+        }
+        let Some(database) = database::connect(&files.host)? else { return Ok(files) };
+        let database = Arc::new(database.with_witness(&files.host.state));
+        Ok(Self { gate: files.gate_on(database.clone()), database: Some(database), ..files })
+    }
+
+    /// The workspace as its files have it, whatever database the environment names.
+    pub fn open_files(paths: Paths, host: Host) -> Result<Self, Refusal> {
         paths.require_workspace()?;
         let pin = PinFile::new(&host.state, &paths.root);
         let pinned = pin.read()?.map(|pin| pin.public_key);
-        let gate = gate(&paths, &host, store(&paths, &host, Caches::Trusted)?, pinned);
-        Ok(Self { adapters: Arc::new(Registry::new(paths.root.clone())), gate, paths, host, pin, pinned })
+        let gate = gate(&paths, &host, Arc::new(files(&paths, &host, Caches::Trusted)), pinned);
+        Ok(Self {
+            adapters: Arc::new(Registry::new(paths.root.clone())),
+            gate,
+            paths,
+            host,
+            database: None,
+            pin,
+            pinned,
+        })
     }
 
-    /// The same workspace with a read-only gate that shows the finished records of a torn or rolled-back log.
-    pub fn tolerant(&self) -> Self {
-        Self { gate: gate(&self.paths, &self.host, Arc::new(self.files().tolerant()), self.pinned), ..self.clone() }
+    /// The same workspace with a gate, only for reading, that shows the finished records of a torn or rolled-back log.
+    pub fn tolerant(&self) -> Result<Self, Refusal> {
+        let gate = match self.reconnect()? {
+            Some(unwitnessed) => self.gate_on(Arc::new(unwitnessed)),
+            None => self.gate_on(Arc::new(self.files().tolerant())),
+        };
+        Ok(Self { gate, ..self.clone() })
+    }
+
+    /// Verifies every record, wherever they are kept.
+    pub fn verify(&self, options: VerifyOptions<'_>) -> Result<Verdict, StoreError> {
+        match &self.database {
+            Some(database) => database.verify(options),
+            None => self.files().verify(options),
+        }
     }
 
     /// The log's own files, for verifying, repairing and indexing them.
@@ -90,7 +125,18 @@ impl Workspace {
 
     /// A gate that has verified the whole log itself.
     pub(crate) fn uncached_gate(&self) -> Result<Gate, Refusal> {
-        Ok(gate(&self.paths, &self.host, store(&self.paths, &self.host, Caches::Distrusted)?, self.pinned))
+        Ok(match self.reconnect()? {
+            Some(database) => self.gate_on(Arc::new(database.verifying().with_witness(&self.host.state))),
+            None => self.gate_on(Arc::new(files(&self.paths, &self.host, Caches::Distrusted))),
+        })
+    }
+
+    fn reconnect(&self) -> Result<Option<PostgresStore>, Refusal> {
+        self.database.as_ref().map_or(Ok(None), |_| database::connect(&self.host))
+    }
+
+    fn gate_on(&self, store: Arc<dyn Store>) -> Gate {
+        gate(&self.paths, &self.host, store, self.pinned)
     }
 }
 
@@ -103,10 +149,6 @@ fn gate(paths: &Paths, host: &Host, store: Arc<dyn Store>, pinned: Option<Public
         Some(key) => gate.with_public_key(key),
         None => gate,
     }
-}
-
-fn store(paths: &Paths, host: &Host, caches: Caches) -> Result<Arc<dyn Store>, Refusal> {
-    Ok(Arc::new(files(paths, host, caches)))
 }
 
 fn files(paths: &Paths, host: &Host, caches: Caches) -> FileStore {

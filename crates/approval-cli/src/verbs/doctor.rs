@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::PermissionsExt;
 
-use approval_core::{Refusal, json, probe, visible};
+use approval_core::{Code, Refusal, json, probe, visible};
 use approval_workspace::{Offer, Unlocked, Workspace};
 use clap::Args;
 use serde::Serialize;
@@ -45,6 +45,14 @@ impl Checks {
         self.0.push(Check { check: check.into(), status, detail: detail.into() });
     }
 
+    fn reply(self) -> Reply {
+        let line = |Check { check, status, detail }: &Check| {
+            format!("{:<5} {check:<10} {}\n", json!(status).as_str().unwrap_or_default(), visible(detail))
+        };
+        let failed = self.0.iter().any(|check| check.status == Mark::Fail);
+        Reply::new(self.0.iter().map(line).collect::<String>(), json!({"checks": self.0})).status(failed.into())
+    }
+
     fn add_result(&mut self, check: &str, result: Result<String, Refusal>) {
         match result {
             Ok(detail) => self.add(check, Mark::Pass, detail),
@@ -55,7 +63,17 @@ impl Checks {
 
 impl Doctor {
     pub fn run(self, context: &Context) -> Answer {
-        let (workspace, mut checks) = (context.workspace()?, Checks::default());
+        let mut checks = Checks::default();
+        let workspace = match context.workspace() {
+            Err(stopped) if stopped.code == Code::StoreUnreachable => {
+                checks.add("store", Mark::Fail, stopped.message);
+                return Ok(checks.reply());
+            }
+            opened => opened?,
+        };
+        if let Some(database) = &workspace.database {
+            checks.add("store", Mark::Pass, format!("{database} answers"));
+        }
         let verified = Verify::default().verify(context);
         checks.add_result("log", verified.and_then(|verified| verified.problem().map_or(Ok(verified.text()), Err)));
         check_files(&workspace, &mut checks);
@@ -65,11 +83,7 @@ impl Doctor {
             let unlocked = self.check_vault(&workspace, &mut checks)?;
             self.check_adapters(&workspace, unlocked.as_ref(), &mut checks)?;
         }
-        let line = |Check { check, status, detail }: &Check| {
-            format!("{:<5} {check:<10} {}\n", json!(status).as_str().unwrap_or_default(), visible(detail))
-        };
-        let failed = checks.0.iter().any(|check| check.status == Mark::Fail);
-        Ok(Reply::new(checks.0.iter().map(line).collect::<String>(), json!({"checks": checks.0})).status(failed.into()))
+        Ok(checks.reply())
     }
 
     fn check_vault(&self, workspace: &Workspace, checks: &mut Checks) -> Result<Option<Unlocked>, Refusal> {

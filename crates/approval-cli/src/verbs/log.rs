@@ -2,14 +2,18 @@
 
 use std::io::{self, BufWriter, IsTerminal, Write};
 
-use approval_core::{Code, Digest, Gate, Refusal, json, log::Record, visible};
+use approval_core::{
+    Code, Digest, Gate, Refusal, json,
+    log::{Record, Repair},
+    visible,
+};
 use approval_workspace::Workspace;
 use clap::{Args, Subcommand};
 
 use super::verify::{Checkpoint, Verify};
 use crate::{
     context::Context,
-    process::block_on,
+    process::{self, block_on},
     reply::{Answer, Reply, json_text, say, written},
 };
 
@@ -44,6 +48,8 @@ pub enum Log {
         #[arg(long)]
         accept_head: bool,
     },
+    /// Copy the workspace's log and payloads into the empty database that $APPROVAL_STORE names
+    Import,
 }
 
 impl Log {
@@ -58,6 +64,7 @@ impl Log {
                 follow(&context.workspace()?.gate, from, cursor_hash, if json { Form::Lines } else { Form::Text })
             }
             Self::Repair { accept_head } => repair(context, accept_head),
+            Self::Import => import(context),
         }
     }
 }
@@ -74,7 +81,7 @@ fn list(workspace: &Workspace, last: u64, form: Form) -> Answer {
     let (gate, standing, status) = match workspace.gate.standing() {
         Err(torn) if torn.code == Code::LogTornTail => {
             say(&torn.message);
-            let gate = workspace.tolerant().gate;
+            let gate = workspace.tolerant()?.gate;
             (gate.clone(), gate.standing()?, torn.code.exit_status())
         }
         standing => (workspace.gate.clone(), standing?, 0),
@@ -150,8 +157,17 @@ fn follow(gate: &Gate, from: u64, cursor_hash: Option<Digest>, form: Form) -> An
 
 fn repair(context: &Context, accept_head: bool) -> Answer {
     let workspace = context.workspace()?;
-    context.owner(&workspace.tolerant())?;
-    let repair = workspace.files().repair(accept_head)?;
+    context.owner(&workspace.tolerant()?)?;
+    let repair = match &workspace.database {
+        // A database has no unfinished lines, so a head to accept is all that can be mended.
+        Some(database) => {
+            let mut repair = Repair::default();
+            repair.accepted_head = accept_head && database.accept_head()?;
+            repair.head = workspace.gate.standing()?.head;
+            repair
+        }
+        None => workspace.files().repair(accept_head)?,
+    };
     let done = [
         repair
             .set_aside
@@ -166,6 +182,19 @@ fn repair(context: &Context, accept_head: bool) -> Answer {
     Ok(Reply::new(if done.is_empty() { "The log needs no repair.".into() } else { done.join("\n") }, json!(repair)))
 }
 
+fn import(context: &Context) -> Answer {
+    let workspace = Workspace::open_files(context.paths(), process::host()?)?;
+    let database = workspace.empty_database()?;
+    context.owner(&workspace)?;
+    let head = workspace.import(&database)?;
+    let records = head.map_or(0, |head| head.seq);
+    let text = format!(
+        "Imported {records} records and their payloads. From now on, set APPROVAL_STORE for everything that uses this \
+         workspace: its files are left as they were, and fall behind."
+    );
+    Ok(Reply::new(text, json!({"records": records, "head": head})))
+}
+
 #[derive(Args)]
 pub struct Reindex {}
 
@@ -173,7 +202,10 @@ impl Reindex {
     pub fn run(self, context: &Context) -> Answer {
         let workspace = context.workspace()?;
         let unindexed = || Refusal::new(Code::Usage, "only a log at log/events.jsonl has an index");
-        let head = approval_index::reindex(workspace.files(), workspace.paths.index().ok_or_else(unindexed)?)?;
+        let head = match &workspace.database {
+            Some(database) => database.reindex()?,
+            None => approval_index::reindex(workspace.files(), workspace.paths.index().ok_or_else(unindexed)?)?,
+        };
         let records = head.map_or(0, |head| head.seq);
         Ok(Reply::new(format!("Indexed {records} records."), json!({"records": records, "head": head})))
     }

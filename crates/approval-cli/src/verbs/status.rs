@@ -44,7 +44,10 @@ impl Need {
 
 impl Status {
     pub fn run(self, context: &Context) -> Answer {
-        let workspace = context.workspace()?;
+        let workspace = match context.workspace() {
+            Err(stopped) if stopped.code == Code::StoreUnreachable => return Ok(stopped_reply(&stopped)),
+            opened => opened?,
+        };
         let standing = match workspace.gate.standing() {
             Ok(standing) => standing,
             Err(stopped) => return Ok(stopped_reply(&stopped)),
@@ -62,12 +65,15 @@ impl Status {
             "Policy     {}\nLog        {records} records\n",
             if attested { "in force" } else { "not in force" }
         );
+        let store = workspace.database.as_ref().map(ToString::to_string);
+        text.extend(store.iter().map(|store| format!("Store      {}\n", visible(store))));
         text.extend(budgets.iter().map(|verdict| format!("Budget     {}\n", words::budget(verdict))));
         text.extend(notes.iter().map(|note| format!("Note       {}\n", visible(note))));
         let healthy = !needs.iter().any(|need| need.wrong);
         let result = json!({
             "healthy": healthy, "mode": mode, "attested": attested, "records": records, "head": standing.head,
             "pending": count(&open, |action| action.state == State::Requested), "budgets": budgets, "needs": needs, "notes": notes,
+            "store": store,
         });
         Ok(Reply::new(text + "\n" + &needs_text(&needs), result).status((!healthy).into()))
     }
@@ -77,6 +83,7 @@ fn stopped_reply(stopped: &Refusal) -> Reply {
     let command = match stopped.code {
         Code::LogTornTail => "approval log repair",
         Code::LogRolledBack => "approval log repair --accept-head",
+        Code::StoreUnreachable => "see to the database or to APPROVAL_STORE, then: approval status",
         _ => "approval log verify",
     };
     let needs = [Need::wrong(stopped.code, &stopped.message, command)];
@@ -100,6 +107,12 @@ fn needs_text(needs: &[Need]) -> String {
 
 pub fn needs(workspace: &Workspace, standing: &Standing, open: &[Action]) -> Result<Vec<Need>, Refusal> {
     let mut needs = Vec::new();
+    // Attesting the policy instead would begin a second log, in which every spent key is free again.
+    let files_hold_records = || workspace.paths.log.metadata().is_ok_and(|file| file.len() > 0);
+    if workspace.database.is_some() && standing.head.is_none() && files_hold_records() {
+        let message = "the database is empty, and this workspace's records are still in its files";
+        return Ok(vec![Need::wrong(Code::PolicyNotAttested, message, "approval log import")]);
+    }
     match (&standing.policy, &standing.unattested) {
         (Err(invalid), _) => {
             needs.push(Need::wrong(invalid.code, &invalid.message, "correct it, then: approval policy attest"))

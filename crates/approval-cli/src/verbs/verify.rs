@@ -79,7 +79,7 @@ impl Subject {
     /// The file will do for the clock's tolerance, and where anybody could attest it anyway.
     fn policy(&self, attested: bool) -> Option<Arc<Policy>> {
         match self.workspace.as_ref().filter(|_| attested) {
-            Some(workspace) => workspace.tolerant().verified_policy().ok()?,
+            Some(workspace) => workspace.tolerant().ok()?.verified_policy().ok()?,
             None => Policy::parse(&input::bytes(&self.paths.policy, policy::MAX_BYTES).ok()?).ok().map(Arc::new),
         }
     }
@@ -90,13 +90,14 @@ impl Subject {
         kinds: &[EventKind],
         visit: impl FnMut(&Record),
     ) -> Result<Verdict, Refusal> {
-        let (path, size) = (&self.paths.log, self.paths.log.metadata().map_or(0, |file| file.len()));
+        let path = &self.paths.log;
+        let size = path.metadata().ok().filter(|_| self.in_database().is_none()).map_or(0, |file| file.len());
         let mut options = VerifyOptions::new().visit(kinds, visit).progress(|done| process::progress(done, size));
         if let Some(policy) = policy {
             options = options.tolerance(policy.skew_tolerance());
         }
         let verdict = match &self.workspace {
-            Some(workspace) => workspace.files().verify(options),
+            Some(workspace) => workspace.verify(options),
             None => File::open(path)
                 .and_then(|file| log::verify(file, options))
                 .map_err(|source| StoreError::Unreadable { path: path.clone(), source }),
@@ -105,11 +106,18 @@ impl Subject {
         Ok(verdict?)
     }
 
+    fn in_database(&self) -> Option<&Workspace> {
+        self.workspace.as_ref().filter(|workspace| workspace.database.is_some())
+    }
+
     fn hash_finder(&self) -> impl FnMut(u64) -> Option<Digest> + use<> {
-        let store = log::FileStore::new(&self.paths.log, self.paths.data.join("payloads")).tolerant();
+        let store: Arc<dyn log::Store> = match self.in_database() {
+            Some(workspace) => workspace.tolerant().as_ref().unwrap_or(workspace).gate.store().clone(),
+            None => Arc::new(log::FileStore::new(&self.paths.log, self.paths.data.join("payloads")).tolerant()),
+        };
         move |seq| {
             let mut found = None;
-            log::Store::read(&store, &mut |ledger| found = ledger.range(seq.saturating_sub(1), 1).ok()).ok()?;
+            store.read(&mut |ledger| found = ledger.range(seq.saturating_sub(1), 1).ok()).ok()?;
             Some(found?.first()?.head().hash)
         }
     }
