@@ -1,0 +1,140 @@
+//! AgentMail, coverage and pinned programs, through the command.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+use approval_adapters::agentmail::{Reply, StandIn};
+use approval_conformance::HttpStandIn;
+use approval_core::{
+    Digest, Value, json,
+    log::{Clock, SystemClock},
+};
+
+use crate::{
+    support::{Output, POLICY, Scratch, finish},
+    terminal::Terminal,
+};
+
+fn with_agentmail() -> (Scratch, StandIn) {
+    let (scratch, api) = (Scratch::protected(POLICY), StandIn::start().unwrap());
+    scratch.store(api.credentials());
+    (scratch, api)
+}
+
+/// Proposes and grants, and returns a way to run `do` again.
+fn approved<'a>(scratch: &'a Scratch, adapter: &'a str, payload: Value) -> impl Fn() -> Output + 'a {
+    let again = move || finish(scratch.command(&["do", adapter, "--payload", "-", "--json"]), &payload.to_string());
+    scratch.ok(&["grant", again().exits(6).json()["id"].as_str().unwrap()]);
+    again
+}
+
+#[test]
+fn a_draft_goes_out_only_as_it_was_approved() {
+    let (mut scratch, api) = with_agentmail();
+    let draft = |text: &str| {
+        Some(
+            json!({"inbox_id": StandIn::INBOX, "draft_id": "d1", "to": ["you@example.org"], "subject": "Hi", "text": text}),
+        )
+    };
+    api.set_draft(draft("Approved"));
+    let (base, snapshot) = (api.base(), ["payload", "agentmail-draft", StandIn::INBOX, "d1"]);
+    scratch.run(&snapshot).exits(2).refused("agentmail-api-key-unset");
+    // No variable of the agent's redirects the vault's key, so this one must stay harmless below.
+    scratch.env.extend([
+        ("AGENTMAIL_API_KEY".into(), StandIn::KEY.into()),
+        ("AGENTMAIL_API_BASE".into(), HttpStandIn::start().unwrap().url()),
+    ]);
+    let send = approved(&scratch, "agentmail", scratch.ok(&[&snapshot[..], &["--api-base", &base]].concat()).json());
+    api.set_draft(draft("Changed"));
+    send().refused("adapter-precheck-refused").says("agentmail-draft-drifted");
+    api.set_draft(draft("Approved"));
+    send().ok();
+    assert_eq!(api.sent().iter().map(|sent| sent["text"].clone()).collect::<Vec<_>>(), ["Approved"]);
+}
+
+#[test]
+fn the_guided_set_up_probes_and_chooses_snapshots() {
+    let (scratch, api) = with_agentmail();
+    scratch.run(&["setup", "adapter", "agentmail"]).exits(2).says("agentmail.api_key");
+    let mut setup = Terminal::open(scratch.command(&["setup", "adapter", "agentmail"]));
+    setup.answers(StandIn::INBOX, "").answers_unseen("as before", "");
+    setup.answers("[snapshot]:", "").answers("API address", "").sees("Stored.").exits(0);
+    scratch.ok(&["vault", "list"]).says("agentmail.draft_send");
+    let probes = api.requests().len();
+    scratch.ok(&["doctor"]);
+    assert_eq!(api.requests().len(), probes);
+    scratch.ok(&["doctor", "--probe"]);
+    assert!(probes > 0 && api.requests().len() > probes && api.sent().is_empty());
+}
+
+#[test]
+fn coverage_shows_mail_that_went_round_the_gate() {
+    let (scratch, api) = with_agentmail();
+    approved(
+        &scratch,
+        "agentmail",
+        json!({"from": StandIn::INBOX, "to": "you@example.org", "subject": "Hi", "body": "Words"}),
+    )()
+    .ok();
+    api.list(json!({"message_id": "<stray@x>", "labels": ["sent"], "timestamp": SystemClock.now(), "subject": "Stray", "to": ["x@example.org"]}));
+    // A record that claims the stray mail, from somebody without the key.
+    let mut claim = scratch.events("execution.completed").remove(0);
+    claim["payload"]["provider_ref"]["id"] = "<stray@x>".into();
+    scratch.append_by_hand(claim);
+    let source = scratch.ok(&["coverage", "--json"]).json()["sources"][0].clone();
+    assert_eq!((&source["observed"], &source["covered"]), (&json!(2), &json!(1)), "{source:#}");
+    assert!(scratch.ok(&["coverage"]).stdout.lines().any(|line| line.contains("NO RECORD") && line.contains("Stray")));
+
+    api.script(
+        "GET /messages",
+        (0..10).map(|page| Reply::Json(200, json!({"messages": [], "next_page_token": format!("p{page}")}))),
+    );
+    scratch.ok(&["coverage"]).says("Incomplete");
+    api.script("GET /messages", [Reply::Json(403, json!({"message": "no"}))]);
+    scratch.ok(&["coverage", "--source", "agentmail,email"]).says("agentmail: unavailable").says("email: unavailable");
+}
+
+fn example(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../../examples").join(path)
+}
+
+fn built_webhook() -> PathBuf {
+    Path::new(env!("CARGO_BIN_EXE_approval")).with_file_name("webhook")
+}
+
+#[test]
+#[ignore = "needs the webhook example built"]
+fn a_pinned_program_works_like_a_built_in_adapter() {
+    let (scratch, site) = (Scratch::protected(POLICY), HttpStandIn::start().unwrap());
+    let (program, bytes) = (scratch.home.path().join("webhook"), fs::read(built_webhook()).unwrap());
+    fs::copy(built_webhook(), &program).unwrap();
+    let pin = json!({"adapters": {"webhook": {"program": program, "sha256": Digest::of(&bytes), "credentials": ["webhook.url"]}}});
+    scratch.write_policy(POLICY, &pin.to_string());
+    finish(scratch.command(&["do", "webhook", "--payload", "-"]), "{}").refused("adapter-unknown");
+    scratch.ok(&["policy", "attest"]);
+    Terminal::open(scratch.command(&["setup", "adapter", "webhook"]))
+        .sees("clears an optional value.\n")
+        .sees(": ")
+        .types(&site.url())
+        .sees("Stored.")
+        .exits(0);
+
+    let send = approved(&scratch, "webhook", json!({"text": "We shipped."}));
+    fs::write(&program, [&bytes[..], b"\n"].concat()).unwrap();
+    send().refused("plugin-refused");
+    assert!(scratch.events("execution.started").is_empty());
+    fs::write(&program, bytes).unwrap();
+    (send().ok(), send().ok());
+    assert_eq!(site.requests().len(), 1);
+}
+
+#[test]
+#[ignore = "needs Python and the webhook example built"]
+fn adapter_test_runs_the_suite_on_a_program_in_any_language() {
+    let (scratch, text) = (Scratch::empty(), |path: PathBuf| path.display().to_string());
+    scratch.ok(&["adapter", "test", &text(example("python-adapter/notify.py"))]);
+    scratch.ok(&["adapter", "test", &text(built_webhook()), "--case", &text(example("webhook/webhook.case.json"))]);
+    scratch.run(&["adapter", "test", &text(built_webhook())]).exits(1).says("payload");
+}
