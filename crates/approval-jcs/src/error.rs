@@ -20,6 +20,9 @@ pub(crate) enum Cause {
     InvalidUtf8,
     Expected { expected: &'static str, found: Option<char> },
     TrailingComma,
+    Comment,
+    CodeFence,
+    NotFinite,
     TrailingText,
     TooDeep,
     DuplicateKey(Excerpt),
@@ -72,6 +75,9 @@ impl fmt::Display for Cause {
                 write!(f, "expected {expected}, but the text ends; check that it is complete")
             }
             Self::TrailingComma => f.write_str("trailing comma; remove it"),
+            Self::Comment => f.write_str("JSON has no comments; remove it"),
+            Self::CodeFence => f.write_str("a Markdown code fence; keep only the JSON inside it"),
+            Self::NotFinite => f.write_str("JSON has no NaN or Infinity; write a number, a string or null"),
             Self::TrailingText => f.write_str("more text follows the JSON value; remove it"),
             Self::TooDeep => write!(f, "nesting is deeper than the limit of {MAX_DEPTH} levels; flatten the value"),
             Self::DuplicateKey(Excerpt(key)) => write!(f, "duplicate key {key:?}; keep only one"),

@@ -167,6 +167,9 @@ impl<'a> Reader<'a> {
         let found = rest.chars().next();
         match (before.trim_ascii_end().strip_suffix(','), found) {
             (Some(before_comma), Some(']' | '}')) => self.error_at(before_comma.len(), Cause::TrailingComma),
+            _ if rest.starts_with("//") || rest.starts_with("/*") => self.error_at(self.at, Cause::Comment),
+            _ if rest.starts_with("```") => self.error_at(self.at, Cause::CodeFence),
+            _ if rest.starts_with("NaN") || rest.starts_with("Infinity") => self.error_at(self.at, Cause::NotFinite),
             _ => self.error_at(self.at, Cause::Expected { expected, found }),
         }
     }

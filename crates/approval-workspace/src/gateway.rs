@@ -144,9 +144,10 @@ impl Progress {
                 (Code::RequestWithdrawn, format!("{key} was withdrawn{note}; repeat the same call to ask again"))
             }
             (State::Expired, _) => (Code::Expired, format!("{key} ran out of time; repeat the same call to ask again")),
-            (State::Requested, _) => {
-                (Code::Pending, format!("{key} waits for a human, who can decide it in `approval inbox`; {again}"))
-            }
+            (State::Requested, _) => (
+                Code::Pending,
+                format!("{key} waits for a human, who finds it as {} in `approval inbox`; {again}", self.id),
+            ),
             (State::Started, _) => (Code::Pending, format!("{key} has started and has no outcome yet; {again}")),
             _ => (
                 Code::Pending,

@@ -71,6 +71,9 @@ fn broken_syntax() {
     }
     refused("{} {}", "column 4: more text follows");
     refused("{\"a\":1,\n}", "line 1, column 7: trailing comma");
+    refused("{\n// why\n}", "line 2, column 1: JSON has no comments");
+    refused("```json\n{}\n```", "a Markdown code fence");
+    refused("[NaN]", "no NaN or Infinity");
     refused("{'a':1}", "expected a key in double quotes");
     refused(r#"{"a" 1}"#, "expected ':'");
     refused("[1 2]", "expected ',' or ']', but found '2'");
