@@ -83,3 +83,21 @@ impl Button {
         Some(Self { verb, seq: seq.parse().ok()?, tag: tag.into() })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_same_key_bot_and_chat_open_a_seal() {
+        let (key, other_key) = (OwnerKey::generate().unwrap(), OwnerKey::generate().unwrap());
+        let seal = |key, token, chat| Seal::new(key, &Secret::new(token), chat).unwrap();
+        let closed = seal(Some(&key), "1:a", 5).close("text");
+        assert_eq!(seal(Some(&key), "1:rotated", 5).open(&closed), Some("text"));
+        for (key, token, chat) in
+            [(None, "1:a", 5), (Some(&other_key), "1:a", 5), (Some(&key), "2:a", 5), (Some(&key), "1:a", 6)]
+        {
+            assert_eq!(seal(key, token, chat).open(&closed), None);
+        }
+    }
+}
