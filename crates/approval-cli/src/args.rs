@@ -91,6 +91,9 @@ verbs! {
     /// Report untrusted text that the agent has read
     #[command(subcommand)]
     Exposure(exposure::Exposure),
+    /// Gate the tools of Claude Code or Codex
+    #[command(subcommand)]
+    Hook(hook::Hook),
 
     /// Read and decide pending requests, one by one
     Inbox(inbox::Inbox),

@@ -17,6 +17,9 @@ use crate::{args::Cli, context::Context, reply::Reply};
 
 fn main() -> ExitCode {
     process::survive_file_size_limit();
+    if let Some(status) = verbs::hook::shortcut() {
+        return status;
+    }
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
         Err(error) => return usage_error(&error),

@@ -1,7 +1,10 @@
 //! Calls that the agent's own side carries out. These adapters say what such a payload is and how it reads.
 
-use approval_core::{Adapter, Approved, BodyFormat, Class, Failure, Reading, Receipt, Value, async_trait};
+use std::collections::BTreeMap;
+
+use approval_core::{Adapter, Approved, BodyFormat, Class, Digest, Failure, Reading, Receipt, Value, async_trait};
 use serde::{Deserialize, Serialize};
+use serde_json::Map;
 
 /// One call of a tool on an MCP server behind the proxy.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -9,8 +12,14 @@ use serde::{Deserialize, Serialize};
 pub struct ToolCallPayload {
     /// The command that starts the server.
     pub server: Vec<String>,
+    /// The folder that it starts in, which gives relative paths their meaning.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cwd: Option<String>,
     pub tool: String,
-    pub arguments: Value,
+    pub arguments: Map<String, Value>,
+    /// The call's other parameters that can change what it does, such as answers to the server's questions.
+    #[serde(default, skip_serializing_if = "Map::is_empty")]
+    pub extra: Map<String, Value>,
 }
 
 /// One use of a tool by a coding agent's host.
@@ -21,6 +30,12 @@ pub struct HostCallPayload {
     pub tool: String,
     pub input: Value,
     pub cwd: String,
+    /// The hook's reasons for each class that it found.
+    #[serde(default)]
+    pub classes: BTreeMap<Class, Vec<String>>,
+    /// The hash of each script or patch that the call names, so that a grant does not cover other content.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub files: BTreeMap<String, Digest>,
 }
 
 pub struct ToolCall;
@@ -29,16 +44,37 @@ pub struct HostCall;
 impl ToolCallPayload {
     fn reading(self) -> Reading {
         let server: Vec<_> = self.server.iter().map(|word| approval_core::shell_word(word)).collect();
-        let reading = Reading::new("Tool call").field("Tool", self.tool).field("Server", server.join(" "));
-        reading.body(BodyFormat::Code, format!("{:#}", self.arguments))
+        let mut reading = Reading::new("Tool call").field("Tool", self.tool).field("Server", server.join(" "));
+        if let Some(cwd) = self.cwd {
+            reading = reading.field("Folder", cwd);
+        }
+        for (name, value) in self.extra {
+            reading = reading.field("Also sends", format!("{name}: {value}"));
+        }
+        reading.body(BodyFormat::Code, format!("{:#}", Value::Object(self.arguments)))
     }
 }
 
 impl HostCallPayload {
-    fn reading(self) -> Reading {
-        let reading =
+    /// A command or a patch is shown as it is written, and the rest of the input beside it.
+    fn reading(mut self) -> Reading {
+        let is_command = self.input["command"].is_string();
+        let command = self.input.as_object_mut().filter(|_| is_command).and_then(|input| input.remove("command"));
+        let mut reading =
             Reading::new("Tool use").field("Host", self.host).field("Tool", self.tool).field("Folder", self.cwd);
-        reading.body(BodyFormat::Code, format!("{:#}", self.input))
+        for (class, reasons) in self.classes.iter().filter(|(class, _)| !class.is_read()) {
+            reading = reading.field("Hook found", format!("{class}: {}", reasons.join("; ")));
+        }
+        for (path, hash) in &self.files {
+            reading = reading.field("File", format!("{path} (SHA-256 {hash})"));
+        }
+        let Some(Value::String(command)) = command else {
+            return reading.body(BodyFormat::Code, format!("{:#}", self.input));
+        };
+        if self.input.as_object().is_some_and(|rest| !rest.is_empty()) {
+            reading = reading.field("Options", self.input.to_string());
+        }
+        reading.body(BodyFormat::Code, command)
     }
 }
 

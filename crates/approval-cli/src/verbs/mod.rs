@@ -11,6 +11,7 @@ pub mod demo;
 pub mod doctor;
 pub mod execution;
 pub mod exposure;
+pub mod hook;
 pub mod inbox;
 pub mod init;
 pub mod log;

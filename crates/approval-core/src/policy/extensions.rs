@@ -12,12 +12,13 @@ use approval_log::Digest;
 use super::settings::{Scale, Settings};
 use crate::document::{Field, Result};
 
-const KEYS: &[&str] = &["spend_within", "adapters"];
+const KEYS: &[&str] = &["spend_within", "adapters", "hook"];
 
 #[derive(Debug, Clone, Default)]
 pub(super) struct Extensions {
     pub spend_within: Option<Duration>,
     pub plugins: Vec<Plugin>,
+    pub hook: super::HookRules,
 }
 
 impl Extensions {
@@ -25,12 +26,14 @@ impl Extensions {
         let table = field.table(KEYS)?;
         Ok(Self {
             spend_within: table.optional("spend_within", Field::duration)?,
+            hook: table.optional("hook", super::HookRules::read)?.unwrap_or_default(),
             plugins: table.optional("adapters", |field| field.by_id(Plugin::read))?.unwrap_or_default(),
         })
     }
 
     pub fn describe(&self, settings: &mut Settings) {
         settings.max_duration("spend_within", self.spend_within);
+        self.hook.describe(settings);
         self.plugins.iter().for_each(|plugin| plugin.describe(settings));
     }
 

@@ -21,6 +21,7 @@
 mod diff;
 mod extensions;
 mod fences;
+mod hook;
 mod limits;
 mod load;
 mod pattern;
@@ -37,6 +38,8 @@ use std::{collections::BTreeMap, time::Duration};
 
 use approval_log::Digest;
 
+#[doc(hidden)]
+pub use self::hook::HookRules;
 pub use self::{
     diff::Change,
     extensions::Plugin,

@@ -31,6 +31,15 @@ pub struct ProtectedPath {
     pub class: Class,
 }
 
+impl ProtectedPath {
+    /// The names that are protected at any depth, whatever the policy lists.
+    #[doc(hidden)]
+    pub const BUILT_IN_NAMES: &[&str] = BUILT_IN;
+    /// The folder that is protected at the top of the workspace.
+    #[doc(hidden)]
+    pub const BUILT_IN_FOLDER: &str = ".github/workflows/";
+}
+
 pub(super) fn read(field: Field, policy: &Policy) -> Result<Vec<ProtectedPath>> {
     let mut classes = HashMap::new();
     field.list(|field| {
@@ -77,7 +86,7 @@ fn read_path(field: &Field) -> Result<String> {
 
 /// Letter case is ignored, as some file systems ignore it.
 fn is_built_in(path: &str) -> bool {
-    let is_workflow = format!("{path}/").to_ascii_lowercase().starts_with(".github/workflows/");
+    let is_workflow = format!("{path}/").to_ascii_lowercase().starts_with(ProtectedPath::BUILT_IN_FOLDER);
     is_workflow
         || path.eq_ignore_ascii_case(".github/")
         || path.split('/').any(|segment| BUILT_IN.iter().any(|name| segment.eq_ignore_ascii_case(name)))

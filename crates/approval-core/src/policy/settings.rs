@@ -38,6 +38,8 @@ pub(super) enum Scale {
     Permissions(BTreeSet<String>),
     /// Allows only its members, and everything when absent.
     OnlyThese(BTreeSet<String>),
+    /// Gives something another class, so adding, changing or removing it may each loosen.
+    Rerouting,
     Neutral,
 }
 

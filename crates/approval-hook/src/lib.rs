@@ -1,0 +1,27 @@
+//! The coding-agent hook of the `approval` command: what a tool call does, and what the policy wants done about it.
+//!
+//! This crate exists only for the command line, and its API may change in any release.
+#![doc(hidden)]
+
+mod class;
+mod classifier;
+mod gated;
+mod host;
+mod install;
+#[cfg(unix)]
+mod last_resort;
+mod names;
+mod pattern;
+mod place;
+mod program;
+mod route;
+mod shell;
+mod tool;
+
+pub use classifier::{Findings, Surroundings, classify};
+pub use gated::{ask, denial};
+pub use host::{Call, Host, Reply};
+pub use install::GRACE;
+#[cfg(unix)]
+pub use last_resort::LastResort;
+pub use route::{Proposed, Route, route};

@@ -1,0 +1,92 @@
+//! From a call's classes to what the policy wants done about it.
+
+use approval_core::{
+    Class,
+    policy::{Autonomy, Limits, Policy, Resolution},
+};
+
+use crate::{Findings, class};
+
+/// What becomes of a call.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Route {
+    /// It goes ahead, and nothing is recorded.
+    Pass,
+    /// Each of these is proposed, the strictest first, and all must start.
+    Gate(Vec<Proposed>),
+    /// No grant could allow it, because of this class.
+    Deny(String),
+}
+
+/// One action for the gate.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Proposed {
+    /// Its class.
+    pub class: Class,
+    /// Whether a human is always asked.
+    pub asks: bool,
+}
+
+struct Judged {
+    proposed: Proposed,
+    rule: Resolution,
+    /// The rule's level, or manual if the class is guarded and the rule does not name it.
+    level: Autonomy,
+}
+
+/// The strictest class decides. Another is proposed beside it only if it has approvers or limits that would be lost.
+pub fn route(findings: &Findings, policy: &Policy) -> Route {
+    let mut judged = Vec::new();
+    for name in findings.classes.keys() {
+        match name.parse().map(|class| judge(class, policy)) {
+            Ok(one) if !class::is_denied(name) && one.level != Autonomy::HumanOnly => judged.push(one),
+            _ => return Route::Deny(name.clone()),
+        }
+    }
+    judged.retain(|one| one.level != Autonomy::Autonomous || one.has_limits());
+    judged.sort_by_key(|one| (one.level, one.roster_size(), !one.has_limits(), vagueness(&one.proposed.class)));
+    let mut kept: Vec<Judged> = Vec::new();
+    for one in judged {
+        if !kept.iter().any(|stricter| stricter.covers(&one)) {
+            kept.push(one);
+        }
+    }
+    if kept.is_empty() { Route::Pass } else { Route::Gate(kept.into_iter().map(|one| one.proposed).collect()) }
+}
+
+/// Of equally strict classes, the request is filed under the one that tells its approver most.
+fn vagueness(class: &Class) -> (bool, bool, bool) {
+    (class.is_read(), class::works_in_place(class.as_str()), class.as_str() == class::UNKNOWN)
+}
+
+fn judge(class: Class, policy: &Policy) -> Judged {
+    let rule = policy.resolve(&class, None);
+    let pattern = rule.pattern.as_ref().map(ToString::to_string).unwrap_or_default();
+    let is_named = pattern == class.as_str() || pattern.starts_with(class::POLICY_EDIT);
+    let is_floored = class::is_guarded(class.as_str()) && !is_named;
+    let level = if is_floored { rule.autonomy.min(Autonomy::Manual) } else { rule.autonomy };
+    Judged { proposed: Proposed { class, asks: level == Autonomy::Manual }, rule, level }
+}
+
+impl Judged {
+    /// Whether proposing this, which is at least as strict, does all that proposing `other` would.
+    fn covers(&self, other: &Self) -> bool {
+        let within = |theirs: &Vec<String>| {
+            self.rule.approvers.as_ref().is_some_and(|ours| ours.iter().all(|id| theirs.contains(id)))
+        };
+        let may_ask = other.level <= Autonomy::SupervisedLive;
+        let is_sampled_as_often = self.level == Autonomy::Manual
+            || (self.rule.live_rate >= other.rule.live_rate && self.rule.retro_rate >= other.rule.retro_rate);
+        (!may_ask || other.rule.approvers.as_ref().is_none_or(within))
+            && is_sampled_as_often
+            && (!other.has_limits() || self.rule.pattern == other.rule.pattern)
+    }
+
+    fn has_limits(&self) -> bool {
+        self.rule.limits != Limits::default()
+    }
+
+    fn roster_size(&self) -> usize {
+        self.rule.approvers.as_ref().map_or(usize::MAX, Vec::len)
+    }
+}

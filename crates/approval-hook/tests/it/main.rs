@@ -1,0 +1,9 @@
+//! The classifier, the routing and the settings. Every command here is only read as text.
+
+#![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
+
+mod bounds;
+mod corpus;
+mod hosts;
+mod policies;
+mod support;
