@@ -6,10 +6,9 @@ use std::{
     sync::Arc,
 };
 
-use approval_channels::telegram;
+use approval_channels::{telegram, web};
 use approval_core::{Actor, Code, Gate, Refusal, exposure::Exposures};
 use approval_workspace::{Unlocked, Workspace};
-use axum::Router;
 use tokio::{
     net::{TcpListener, TcpSocket},
     sync::watch,
@@ -47,7 +46,7 @@ pub struct Server {
     exposures: Arc<Exposures>,
     agent_listener: TcpListener,
     web_listener: TcpListener,
-    inbox: Router,
+    inbox: web::Inbox,
     max_connections: usize,
 }
 
@@ -70,8 +69,9 @@ impl Server {
         let web_port = settings.web_port.or_else(|| standing.last_attested?.web_port()).unwrap_or(DEFAULT_WEB_PORT);
         let (agent_listener, agent_url) = bind(settings.agent_address, "--agent-port")?;
         let (web_listener, own_web_url) = bind((settings.web_ip, web_port).into(), "--web-port")?;
-        let (inbox, web_url) = (Router::new(), settings.web_url.unwrap_or(own_web_url));
-        let _ = operator;
+        let public_url = settings.web_url.unwrap_or(own_web_url);
+        let inbox = web::Inbox::new(workspace.clone(), unlocked.clone(), web::Settings { public_url })?;
+        let web_url = inbox.announce().and_then(|()| inbox.login_link(operator))?;
         let max_connections = settings.max_connections;
         Ok(Self {
             agent_url,
@@ -96,9 +96,10 @@ impl Server {
             async {
                 keeper.run(stop).await;
                 closing.raise();
+                self.inbox.close();
             },
             listen::serve(self.agent_listener, api.router(), max_connections, closing.clone()),
-            listen::serve(self.web_listener, self.inbox, max_connections, closing.clone()),
+            listen::serve(self.web_listener, self.inbox.router(), max_connections, closing.clone()),
             closing.or(telegram::run(workspace.clone(), unlocked)),
             closing.or(chores::run(workspace.clone())),
         );

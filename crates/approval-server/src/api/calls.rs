@@ -43,8 +43,9 @@ impl Answer for Propose {
             return Ok(api.report(filed));
         }
         if filed.problem.is_some() {
+            let Ok(retry) = api.retry.try_reserve() else { return Ok(api.report(filed)) };
             api.notices.forget(&filed.action_key);
-            let _ = api.retry.try_send(filed.edited.map_or(filed.action_key.clone(), |edit| edit.action_key));
+            retry.send(filed.edited.map_or(filed.action_key.clone(), |edit| edit.action_key));
         }
         hold.begin();
         api.follow(desk, &filed.action_key, LONGEST_HOLD).await

@@ -82,7 +82,7 @@ impl Agenda {
 fn back_off(obstacle: Code, earlier_tries: u32) -> Duration {
     // Each refusal by a budget is a record, and a budget recovers slowly.
     let (first, longest) =
-        if obstacle == Code::BudgetExceeded { (5 * MINUTE, 60 * MINUTE) } else { (SECOND, 5 * MINUTE) };
+        if obstacle == Code::BudgetExceeded { (5 * MINUTE, 20 * MINUTE) } else { (SECOND, 5 * MINUTE) };
     first.saturating_mul(2u32.saturating_pow(earlier_tries)).min(longest)
 }
 

@@ -142,10 +142,12 @@ impl Keeper {
         let store = self.unlocked.gate.store().clone();
         let alarm = sleep_until(self.agenda.next().map_or(self.next_sweep, |at| at.min(self.next_sweep)));
         tokio::select! {
-            () = store.changed(self.cursor) => {}
-            () = alarm => {}
+            // An end comes before the retry that it prompted, whose effect it would undo.
+            biased;
             Some(ended) = self.executions.join_next_with_id() => self.ended(ended),
             Some(key) = self.retries.recv() => self.agenda.retry_now(key),
+            () = store.changed(self.cursor) => {}
+            () = alarm => {}
         }
     }
 
