@@ -46,7 +46,7 @@ fn integers_that_would_change() {
 fn numbers_that_are_not_finite() {
     refused("-1e309", "too large");
     refused("9".repeat(400), "too large");
-    refused("NaN", "expected a value");
+    refused("NaN", "no NaN or Infinity");
     refused("-Infinity", "malformed number");
 }
 
@@ -73,7 +73,6 @@ fn broken_syntax() {
     refused("{\"a\":1,\n}", "line 1, column 7: trailing comma");
     refused("{\n// why\n}", "line 2, column 1: JSON has no comments");
     refused("```json\n{}\n```", "a Markdown code fence");
-    refused("[NaN]", "no NaN or Infinity");
     refused("{'a':1}", "expected a key in double quotes");
     refused(r#"{"a" 1}"#, "expected ':'");
     refused("[1 2]", "expected ',' or ']', but found '2'");
