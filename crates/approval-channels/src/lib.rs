@@ -8,4 +8,5 @@
 pub mod queue_file;
 pub mod telegram;
 pub mod terminal;
+pub mod web;
 pub mod words;

@@ -1,0 +1,142 @@
+//! One action: its content first and whole, then the agent's claims, then what the gate worked out.
+
+use approval_core::{Body, BodyFormat, Field, Reading, RequestView, exposure::Finding};
+use maud::{Markup, html};
+
+use super::{
+    status::{self, Duty},
+    text,
+    visit::{Visit, id},
+};
+use crate::words;
+
+/// What a list shows of one action. One with more is decided on its own page.
+const MAX_LISTED_BYTES: usize = 24 << 10;
+const EXCERPT_CHARS: usize = 400;
+const EXCERPT_FIELDS: usize = 8;
+
+impl Visit {
+    /// `foot` is what can be done about it.
+    pub fn card(&self, view: &RequestView, duty: Duty, content: Markup, foot: Markup) -> Markup {
+        let (action, title) = (&view.action, view.reading.as_ref().map_or("Action", |reading| &reading.title));
+        html! {
+            article.card data-id=(id(action)) data-duty=(duty) tabindex="-1" {
+                header {
+                    h2 { (text::line(&text::clipped(title, 60))) span { " from " (text::line(action.requester.as_str())) } }
+                    a.id href=(self.action_url(action)) title="Details" { (action.key.short_id()) }
+                }
+                (content)
+                (foot)
+            }
+        }
+    }
+
+    pub fn whole(&self, view: &RequestView) -> Markup {
+        let preview = format!("{}/preview", self.action_url(&view.action));
+        html! {
+            @if let Some(reading) = &view.reading {
+                .content {
+                    (fields(&reading.fields, &view.findings))
+                    @for (place, Body { format, text, .. }) in reading.bodies.iter().enumerate() {
+                        (body(*format, text, &view.findings))
+                        @if *format == BodyFormat::Html {
+                            details.preview {
+                                summary { "Preview, without images or links" }
+                                iframe sandbox="" loading="lazy" title="Preview" src={ (preview) "?body=" (place) } {}
+                            }
+                        }
+                    }
+                }
+            } @else {
+                p.warning { (words::NO_CONTENT) }
+            }
+            (warnings(view))
+            (context(view))
+        }
+    }
+}
+
+pub fn fits_a_list(view: &RequestView) -> bool {
+    let read = |reading: &Reading| {
+        let fields = reading.fields.iter().map(|field| field.label.len() + field.value.len());
+        fields.chain(reading.bodies.iter().map(|body| body.text.len())).sum::<usize>()
+    };
+    view.reading.as_ref().map_or(0, read) + view.action.summary.as_ref().map_or(0, String::len) <= MAX_LISTED_BYTES
+}
+
+/// The beginning of what does not fit a list.
+pub fn excerpt(view: &RequestView) -> Markup {
+    let mut short = Reading::new("");
+    for field in view.reading.iter().flat_map(|reading| &reading.fields).take(EXCERPT_FIELDS) {
+        short = short.field(text::clipped(&field.label, 40), text::clipped(&field.value, EXCERPT_CHARS));
+    }
+    html! {
+        .content.excerpt {
+            (fields(&short.fields, &view.findings))
+            @if let Some(first) = view.reading.as_ref().and_then(|reading| reading.bodies.first()) {
+                (body(first.format, &text::clipped(&first.text, EXCERPT_CHARS), &view.findings))
+            }
+        }
+        (warnings(view))
+    }
+}
+
+pub fn fields(fields: &[Field], findings: &[Finding]) -> Markup {
+    html! {
+        @if !fields.is_empty() {
+            dl.fields {
+                @for Field { label, value, .. } in fields {
+                    dt { (text::line(label)) }
+                    dd.subject[label == "Subject"] { (text::marked(value, findings)) }
+                }
+            }
+        }
+    }
+}
+
+fn body(format: BodyFormat, content: &str, findings: &[Finding]) -> Markup {
+    html! { .body.code[format != BodyFormat::Text] { (text::marked(content, findings)) } }
+}
+
+pub fn warnings(view: &RequestView) -> Markup {
+    html! { @for warning in words::warnings(&view.findings) { p.warning { (text::line(&warning)) } } }
+}
+
+fn context(view: &RequestView) -> Markup {
+    let (claims, left) = (words::claims(view), view.time_left.map(|left| left.as_secs()));
+    html! {
+        @if !claims.is_empty() {
+            section.claims {
+                h3 { "The agent claims " span { "(not checked)" } }
+                dl { @for (label, claim) in &claims { dt { (label) } dd { (text::marked(claim, &[])) } } }
+            }
+        }
+        dl.facts {
+            @for (label, fact) in words::facts(view) {
+                dt { (label) }
+                dd data-left=[left.filter(|_| label == "Time left")] { (text::line(&fact)) }
+            }
+            dt { "Class" }
+            dd { (view.action.class) }
+        }
+    }
+}
+
+/// The names, hashes and records behind an action.
+pub fn details(view: &RequestView) -> Markup {
+    let action = &view.action;
+    let rows = [
+        ("Key", Some(action.key.to_string())),
+        ("Task", Some(action.task.to_string())),
+        ("Adapter", action.adapter.clone()),
+        ("Payload hash", action.payload_hash.map(|hash| hash.to_string())),
+    ];
+    html! {
+        section.details {
+            h2 { "Details" }
+            dl { @for (label, value) in rows { @if let Some(value) = value { dt { (label) } dd { code { (text::line(&value)) } } } } }
+            h2 { "Timeline" }
+            (status::timeline(action))
+        }
+    }
+}

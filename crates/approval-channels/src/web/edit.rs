@@ -1,0 +1,146 @@
+//! Editing a request and approving the edit: a mail in a mail's fields, and anything else as JSON.
+
+use approval_core::{BodyFormat, Code, Payload, Refusal, RequestView, Value, visible_lines};
+use axum::http::StatusCode;
+use maud::{Markup, html};
+
+use super::{
+    card, controls, mail_form, page,
+    status::Duty,
+    visit::{Answer, Visit},
+};
+
+/// A browser's text field is of no use beyond this. A mail's attachments do not count.
+const MAX_EDITED_BYTES: usize = 1 << 20;
+
+pub fn is_offered(view: &RequestView) -> bool {
+    editable(view).is_ok()
+}
+
+pub fn form(visit: &Visit) -> Answer {
+    let view = visit.view(&visit.key()?)?;
+    let (payload, duty) = (editable(&view)?, Duty::of(&view.action, &[]));
+    if let Some(obstacle) = visit.obstacle(&view, duty)? {
+        return Ok(visit.answer(StatusCode::FORBIDDEN, page::problem(&obstacle)));
+    }
+    let request = view.action.request.as_ref().map(|request| request.head().hash.to_string()).unwrap_or_default();
+    let shown = |name: &str| match name {
+        "request" => request.clone(),
+        "payload" => payload.hash().to_string(),
+        "json" => format!("{:#}", payload.value()),
+        _ => mail_form::shown(payload.value(), name),
+    };
+    visit.page("Edit", editor(visit, &view, &shown, html! {})?)
+}
+
+pub fn approve(visit: &Visit) -> Answer {
+    let view = visit.view(&visit.key()?)?;
+    let Err(refusal) = grant(visit, &view) else {
+        return Ok(visit.answer(StatusCode::OK, page::done("Approved as edited.")));
+    };
+    // The form comes back as it was typed, still bound to the request that was first shown.
+    let again = editor(visit, &view, &|name| visit.text(name).to_owned(), page::refusal_notice(&refusal))?;
+    Ok(visit.framed(page::status_of(&refusal), "Edit", None, again))
+}
+
+fn grant(visit: &Visit, view: &RequestView) -> Result<(), Refusal> {
+    let original = editable(view)?;
+    let edited = match visit.field("json") {
+        None if is_mail(view) => Payload::new(&mail_form::edited(original.value(), |name| visit.field(name)))?,
+        json => Payload::parse(json.unwrap_or_default().as_bytes())?,
+    };
+    let adapter = visit.inbox.0.adapters.held(visit.gate(), view.action.adapter.as_deref().unwrap_or_default())?;
+    visit.gate().grant_edited(&visit.gesture()?, &visit.approval()?, &*adapter, &edited).map(drop)
+}
+
+fn editable(view: &RequestView) -> Result<&Payload, Refusal> {
+    let refused = |why: &str| Err(Refusal::new(Code::NotEditable, why));
+    let Some(payload) = view.payload.as_ref().filter(|_| view.is_editable()) else {
+        return refused(&format!(
+            "it is {}, and only a waiting request that the gate carries out can be edited",
+            view.action.state
+        ));
+    };
+    if view.action.adapter.as_deref() == Some("agentmail") && payload.value().get("draft_id").is_some() {
+        return refused("an edit would no longer match the draft at AgentMail; reject it with a note");
+    }
+    let bytes = payload.value()["body"].as_str().filter(|_| is_mail(view)).map_or(payload.canonical().len(), str::len);
+    if bytes > MAX_EDITED_BYTES {
+        return refused("it is over the limit of 1 MiB for editing in a browser; use `approval inbox`");
+    }
+    Ok(payload)
+}
+
+/// Only a payload that its adapter finds valid reads as a mail.
+fn is_mail(view: &RequestView) -> bool {
+    matches!(view.action.adapter.as_deref(), Some("email" | "agentmail"))
+        && view.reading.as_ref().is_some_and(|reading| reading.title == "Email")
+}
+
+/// `value` gives each field's text.
+fn editor(
+    visit: &Visit,
+    view: &RequestView,
+    value: &dyn Fn(&str) -> String,
+    notice: Markup,
+) -> Result<Markup, Refusal> {
+    let (url, duty) = (visit.action_url(&view.action), Duty::of(&view.action, &[]));
+    let is_json = visit.field("json").is_some() || !(is_mail(view) || visit.field("body").is_some());
+    let form = html! {
+        form.editor method="post" action={ (url) "/edit" } {
+            (visit.form_token())
+            @for name in ["request", "payload"] { input type="hidden" name=(name) value=(value(name)); }
+            .content { @if is_json { (text_area("json", "Payload", true, value)) } @else { (mail_fields(view, value)) } }
+            (card::warnings(view))
+            @if view.payload.as_ref().is_some_and(|payload| hides_characters(payload.value())) {
+                p.warning { "It holds invisible characters, which stay unless you remove them. " a href=(url) { "See where" } }
+            }
+            .decide {
+                p.why { "What you approve here goes out in place of the original, and the agent is told." }
+                (controls::note("Note to the agent (optional)", &value("note"), false))
+                .buttons {
+                    a.button href=(visit.url("")) { "Cancel" }
+                    (controls::button("approve", "Approve as edited", true))
+                    (visit.status(&view.action, duty)?)
+                }
+                (notice)
+            }
+        }
+    };
+    Ok(
+        html! { (visit.card(view, duty, form, html! {})) p.rest { a.back href=(visit.url("")) { "Back to the inbox" } } },
+    )
+}
+
+fn mail_fields(view: &RequestView, value: &dyn Fn(&str) -> String) -> Markup {
+    let open = mail_form::LISTS.into_iter().chain([("subject", "Subject")]);
+    let mut fixed = view.reading.as_ref().map(|reading| reading.fields.clone()).unwrap_or_default();
+    fixed.retain(|field| !open.clone().any(|(_, label)| label == field.label));
+    let is_html = view.reading.iter().flat_map(|reading| &reading.bodies).any(|body| body.format == BodyFormat::Html);
+    html! {
+        (card::fields(&fixed, &view.findings))
+        .inputs {
+            // Text areas wrap, so no recipient is out of sight, and Enter in them approves nothing.
+            @for (name, label) in open {
+                label for=(name) { (label) }
+                textarea id=(name) name=(name) rows=(value(name).len() / 36 + 1) autocapitalize="off" spellcheck="false" { (value(name)) }
+            }
+        }
+        (text_area("body", "Body", is_html, value))
+    }
+}
+
+fn text_area(name: &str, label: &str, is_code: bool, value: &dyn Fn(&str) -> String) -> Markup {
+    // A browser drops one line end after the tag.
+    html! { textarea.body.code[is_code] name=(name) aria-label=(label) rows="14" spellcheck=(!is_code) { "\n" (value(name)) } }
+}
+
+fn hides_characters(value: &Value) -> bool {
+    let hides = |text: &String| visible_lines(text).len() > text.len() - text.matches("\r\n").count();
+    match value {
+        Value::String(text) => hides(text),
+        Value::Array(list) => list.iter().any(hides_characters),
+        Value::Object(members) => members.iter().any(|(name, value)| hides(name) || hides_characters(value)),
+        _ => false,
+    }
+}

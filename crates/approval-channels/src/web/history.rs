@@ -1,0 +1,121 @@
+//! What has happened: the gate's footing, what needs settling, and the actions that moved last.
+
+use approval_core::{Action, BudgetVerdict, Code, Reading, Refusal, Standing, State};
+use maud::{Markup, html};
+
+use super::{
+    queue::PAGE_PAYLOAD_BYTES,
+    status::{self, Duty},
+    text,
+    visit::{Answer, Visit, id},
+};
+use crate::words;
+
+const PAGE_ACTIONS: usize = 25;
+/// How far back one page looks, however few actions it finds.
+const PAGE_RECORDS: u64 = 500;
+const HEADLINE_CHARS: usize = 120;
+
+pub fn page(visit: &Visit) -> Answer {
+    let (standing, before) = (visit.gate().standing()?, visit.optional::<u64>("before")?);
+    let head = standing.head.map_or(0, |head| head.seq);
+    let (recent, older) = moved_last(visit, before.map_or(head, |before| before.saturating_sub(1).min(head)))?;
+    let mut unsettled = visit.gate().open_actions()?;
+    unsettled.retain(|action| before.is_none() && matches!(action.state, State::Started | State::Indeterminate));
+    let main = html! {
+        .history data-head=[before.is_none().then_some(head)] {
+            @if before.is_none() { (footing(&standing, &visit.gate().budgets()?)) }
+            @if !unsettled.is_empty() {
+                h2 { "Without an outcome" @if unsettled.len() > PAGE_ACTIONS { ": the oldest of " (unsettled.len()) } }
+                (rows(visit, &unsettled[..unsettled.len().min(PAGE_ACTIONS)])?)
+            }
+            h2 { @if before.is_none() { "Recent" } @else { "Older" } }
+            @if recent.is_empty() { p.hint { "No actions here." } } @else { (rows(visit, &recent)?) }
+            @if older > 1 { p.rest { a.button href={ (visit.url("history")) "?before=" (older) } { "Older" } } }
+        }
+    };
+    visit.page("History", main)
+}
+
+/// The actions whose last record is `last` or shortly before it, newest first, and the oldest record looked at.
+fn moved_last(visit: &Visit, last: u64) -> Result<(Vec<Action>, u64), Refusal> {
+    let after = last.saturating_sub(PAGE_RECORDS);
+    let (mut actions, mut met, mut oldest) = (Vec::new(), std::collections::HashSet::new(), 0);
+    for record in visit.gate().records(after, (last - after) as usize)?.iter().rev() {
+        if actions.len() == PAGE_ACTIONS {
+            break;
+        }
+        oldest = record.seq();
+        let Some(key) = record.action_key().filter(|&key| met.insert(key)) else { continue };
+        match visit.gate().action(key) {
+            Ok(action) if action.records.last().is_some_and(|newest| newest.seq() == oldest) => actions.push(action),
+            Err(refusal) if refusal.code != Code::ActionNotRegistered => return Err(refusal),
+            _ => {}
+        }
+    }
+    Ok((actions, oldest))
+}
+
+fn footing(standing: &Standing, budgets: &[BudgetVerdict]) -> Markup {
+    let signed = standing.attestation_seq.unwrap_or_default();
+    html! {
+        dl.footing {
+            dt { "Chain" }
+            dd {
+                @if let Some(head) = standing.head {
+                    (head.seq) " records, verified up to " code { (format!("{:.12}", head.hash)) }
+                } @else { "Empty" }
+            }
+            dt { "Mode" }
+            dd { @if standing.public_key.is_some() { "Protected: only signed decisions count" } @else { "Cooperative: decisions are not signed" } }
+            dt { "Policy" }
+            dd { @if let Some(refusal) = &standing.unattested { mark { (text::line(&refusal.message)) } } @else { "In force" } }
+            @if let Some(seq) = standing.inert_attestations.iter().rfind(|&&seq| seq > signed) {
+                dt { "Warning" }
+                dd { mark { "Record " (seq) " attests a policy without a valid signature; find out who wrote it" } }
+            }
+            @for budget in budgets {
+                dt { "Budget" }
+                dd {
+                    (words::budget(budget))
+                    progress value=(budget.consumed) max=(budget.consumed + budget.remaining) {}
+                }
+            }
+        }
+    }
+}
+
+fn rows(visit: &Visit, actions: &[Action]) -> Result<Markup, Refusal> {
+    let (samples, mut rows, mut read) = (visit.gate().samples()?, Vec::new(), 0);
+    for action in actions {
+        let view = (read <= PAGE_PAYLOAD_BYTES).then(|| visit.view(&action.key)).transpose()?;
+        read += view.iter().flat_map(|view| &view.payload).map(|payload| payload.canonical().len()).sum::<usize>();
+        let headline = view.and_then(|view| headline(&view.reading?)).unwrap_or_else(|| action.class.to_string());
+        let duty = Duty::of(action, &samples);
+        rows.push(html! {
+            details.row data-id=(id(action)) {
+                summary {
+                    span.what { (text::line(&headline)) }
+                    (visit.status(action, duty)?)
+                    span.when {
+                        (text::line(action.requester.as_str()))
+                        @if let Some(last) = action.records.last() { " · " (text::time(last.ts())) }
+                    }
+                }
+                (status::timeline(action))
+                a.open href=(visit.action_url(action)) {
+                    @if matches!(duty, Duty::Resolve | Duty::Reconcile) { "Settle it" } @else { "Read it" }
+                }
+            }
+        });
+    }
+    Ok(html! { .rows { @for row in rows { (row) } } })
+}
+
+/// A few words that tell one action from its neighbours, from its content and not from the agent's claims.
+fn headline(reading: &Reading) -> Option<String> {
+    let field = reading.fields.iter().find(|field| ["Subject", "Tool"].contains(&field.label.as_str()));
+    let gist = field.map(|field| &field.value).or(reading.bodies.first().map(|body| &body.text))?;
+    let gist = text::clipped(gist, HEADLINE_CHARS).split_whitespace().collect::<Vec<_>>().join(" ");
+    Some(format!("{}: {gist}", text::clipped(&reading.title, 40)))
+}

@@ -1,0 +1,69 @@
+//! What keeps an open page fresh: a stream that says when to ask, and the parts that may have changed.
+
+use std::{convert::Infallible, time::Duration};
+
+use approval_core::Code;
+use axum::response::{
+    Html, IntoResponse,
+    sse::{Event, Sse},
+};
+use maud::html;
+
+use super::{
+    page,
+    queue::{PAGE_CARDS, Queue},
+    status::{self, Duty},
+    visit::{Answer, Visit},
+};
+
+/// Requests lapse without a record, and proxies cut a silent stream.
+const LONGEST_SILENCE: Duration = Duration::from_secs(20);
+/// A burst of records makes few events.
+const SHORTEST_PAUSE: Duration = Duration::from_millis(200);
+const MAX_WATCHED: usize = 200;
+
+/// Each event is the number of the log's last record.
+pub fn events(visit: &Visit) -> Answer {
+    let stream = futures_util::stream::unfold((visit.clone(), None), |(visit, seen)| async move {
+        let mut closed = visit.inbox.0.closed.subscribe();
+        let head = tokio::select! {
+            biased;
+            _ = closed.wait_for(|closed| *closed) => None,
+            head = next_head(&visit, seen) => head,
+        }?;
+        Some((Ok::<_, Infallible>(Event::default().data(head.to_string())), (visit, Some(head))))
+    });
+    Ok(([("x-accel-buffering", "no")], Sse::new(stream)).into_response())
+}
+
+/// `None` once the session or the gate has stopped. The page then asks, and is told which.
+async fn next_head(visit: &Visit, seen: Option<u64>) -> Option<u64> {
+    if let Some(seen) = seen {
+        tokio::time::sleep(SHORTEST_PAUSE).await;
+        let _ = tokio::time::timeout(LONGEST_SILENCE, visit.gate().store().changed(seen)).await;
+    }
+    let watcher = visit.clone();
+    let look = visit.gate().off_thread(move |gate| Ok((watcher.is_still_logged_in()?, gate.standing()?.head)));
+    let (is_logged_in, head) = look.await.ok()?;
+    is_logged_in.then(|| head.map_or(0, |head| head.seq))
+}
+
+/// The counts, the standing of the actions in `watched`, and up to `space` newcomers to `queue`.
+pub fn changes(visit: &Visit) -> Answer {
+    let samples = visit.gate().samples()?;
+    let mut parts: Vec<_> =
+        visit.counts()?.into_iter().enumerate().map(|(tab, count)| page::badge(tab, count)).collect();
+    for id in visit.text("watched").split(',').filter_map(|id| id.parse().ok()).take(MAX_WATCHED) {
+        let action = match visit.gate().action(&visit.key_of(id)?) {
+            // One key that was declared again must not freeze the page.
+            Err(refusal) if refusal.code == Code::ActionNotRegistered => continue,
+            action => action?,
+        };
+        parts.extend([visit.status(&action, Duty::of(&action, &samples))?, status::timeline(&action)]);
+    }
+    if let Some(queue) = [Queue::Pending, Queue::Sampled].into_iter().find(|it| it.name() == visit.text("queue")) {
+        let (cards, rest) = queue.cards(visit, &samples, PAGE_CARDS.min(visit.required("space")?))?;
+        parts.extend([cards, rest]);
+    }
+    Ok(Html(html! { @for part in parts { (part) } }.0).into_response())
+}

@@ -1,0 +1,103 @@
+//! A mail's payload as the fields of a form, and back. What the human did not touch stays byte for byte.
+
+use approval_core::Value;
+
+/// Each list's member in the payload, and its label.
+pub const LISTS: [(&str, &str); 4] = [("to", "To"), ("cc", "Cc"), ("bcc", "Bcc"), ("reply_to", "Reply-To")];
+
+/// What the field `name` first holds.
+pub fn shown(mail: &Value, name: &str) -> String {
+    match &mail[name] {
+        Value::Array(list) => list.iter().filter_map(Value::as_str).collect::<Vec<_>>().join(", "),
+        other => unix_lines(other.as_str().unwrap_or_default()),
+    }
+}
+
+/// `typed` gives a field as the browser sent it. One that it did not send is untouched.
+pub fn edited<'a>(original: &Value, typed: impl Fn(&str) -> Option<&'a str>) -> Value {
+    let mut mail = original.as_object().cloned().unwrap_or_default();
+    let changed = |name| typed(name).map(unix_lines).filter(|text| *text != shown(original, name));
+    for (name, _) in LISTS {
+        match changed(name).as_deref().map(addresses) {
+            Some(list) if list.is_empty() => drop(mail.remove(name)),
+            Some(list) => drop(mail.insert(name.into(), list.into())),
+            None => {}
+        }
+    }
+    mail.extend(changed("subject").map(|subject| ("subject".into(), subject.into())));
+    let before = original["body"].as_str().unwrap_or_default();
+    mail.extend(changed("body").map(|body| ("body".into(), with_line_ends_of(before, body).into())));
+    mail.into()
+}
+
+/// A browser sends every line end as CRLF, whatever it was given.
+fn unix_lines(text: &str) -> String {
+    text.replace("\r\n", "\n")
+}
+
+fn with_line_ends_of(original: &str, text: String) -> String {
+    let mostly_crlf = 2 * original.matches("\r\n").count() > original.matches('\n').count();
+    if mostly_crlf { text.replace('\n', "\r\n") } else { text }
+}
+
+/// A separator ends an address only once there is one, so `Doe, Jane <jane@example.org>` stays whole.
+fn addresses(typed: &str) -> Vec<&str> {
+    let (mut is_quoted, mut is_escaped, mut has_address) = (false, false, false);
+    let ends_one = |c| {
+        match c {
+            _ if is_escaped => is_escaped = false,
+            '\\' => is_escaped = is_quoted,
+            '"' => is_quoted = !is_quoted,
+            '@' if !is_quoted => has_address = true,
+            ',' | ';' | '\n' if !is_quoted => return std::mem::take(&mut has_address),
+            _ => {}
+        }
+        false
+    };
+    let is_filler = |c: char| c.is_whitespace() || ",;".contains(c);
+    typed.split(ends_one).map(|one| one.trim_matches(is_filler)).filter(|one| !one.is_empty()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use approval_core::json;
+
+    use super::*;
+
+    /// The form as a browser sends it, after `changes`.
+    fn submit(mail: &Value, changes: &[(&'static str, &str)]) -> Value {
+        let names = ["to", "cc", "bcc", "reply_to", "subject", "body"];
+        let mut form = std::collections::HashMap::from(names.map(|name| (name, shown(mail, name))));
+        form.extend(changes.iter().map(|(name, text)| (*name, text.to_string())));
+        form.values_mut().for_each(|text| *text = text.replace('\n', "\r\n"));
+        edited(mail, |name| form.get(name).map(String::as_str))
+    }
+
+    #[test]
+    fn what_is_untouched_stays_byte_for_byte() {
+        let mut mail = json!({
+            "to": " a@example.org", "cc": [], "bcc": null, "reply_to": ["Doe, Jane <j@example.org> ", "b@example.org"],
+            "subject": " Hi ", "body": "\none\r\ntwo\n\u{200b} ", "attachments": [{"filename": "a"}],
+        });
+        assert_eq!(submit(&mail, &[]), mail);
+        let edited = submit(&mail, &[("subject", "Hello")]);
+        mail["subject"] = "Hello".into();
+        assert_eq!(edited, mail);
+    }
+
+    #[test]
+    fn an_edited_body_keeps_its_kind_of_line_end() {
+        for (before, after) in [("a\nb", "a\nc\n"), ("a\r\nb", "a\r\nc\r\n"), ("a", "a\nc\n")] {
+            assert_eq!(submit(&json!({"body": before}), &[("body", "a\nc\n")]), json!({"body": after}));
+        }
+    }
+
+    #[test]
+    fn recipients_are_read_as_people_type_them() {
+        let typed =
+            "a@example.org,, Doe, Jane <j@example.org>; \"b@example.org, \\\"B\" <b@example.org>\n c@example.org, ";
+        let to =
+            ["a@example.org", "Doe, Jane <j@example.org>", r#""b@example.org, \"B" <b@example.org>"#, "c@example.org"];
+        assert_eq!(submit(&json!({"bcc": ["x@example.org"]}), &[("to", typed), ("bcc", " ")]), json!({"to": to}));
+    }
+}

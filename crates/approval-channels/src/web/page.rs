@@ -1,0 +1,134 @@
+//! What is around every page.
+
+use approval_core::{Code, Refusal, State};
+use axum::{
+    extract::Path,
+    http::{StatusCode, header},
+    response::{Html, IntoResponse, Response},
+};
+use maud::{DOCTYPE, Markup, html};
+
+use super::{
+    door, text,
+    visit::{Answer, Visit},
+};
+
+const TABS: [(&str, &str); 3] = [("", "Inbox"), ("review", "Review"), ("history", "History")];
+
+impl Visit {
+    /// A page that the script keeps fresh. `title` is also the tab that it belongs to, if any.
+    pub fn page(&self, title: &str, main: Markup) -> Answer {
+        Ok(self.framed(StatusCode::OK, title, Some(self.counts()?), main))
+    }
+
+    /// What came of a form. The script shows the notice beside that form instead.
+    pub fn answer(&self, status: StatusCode, notice: Markup) -> Response {
+        let main = html! { .door { (notice) a.button href=(self.url("")) autofocus { "Back to the inbox" } } };
+        self.framed(status, "Answer", None, main)
+    }
+
+    pub fn refused(&self, refusal: &Refusal) -> Response {
+        self.answer(status_of(refusal), refusal_notice(refusal))
+    }
+
+    /// How much waits behind each tab.
+    pub fn counts(&self) -> Result<[usize; 3], Refusal> {
+        let open = self.gate().open_actions()?;
+        let count = |state| open.iter().filter(|action| action.state == state).count();
+        Ok([count(State::Requested), self.gate().samples()?.len(), count(State::Indeterminate)])
+    }
+
+    pub fn form_token(&self) -> Markup {
+        html! { input type="hidden" name="token" value=(self.session.form_token); }
+    }
+
+    pub fn framed(&self, status: StatusCode, title: &str, counts: Option<[usize; 3]>, main: Markup) -> Response {
+        let body = html! {
+            header.top data-home=(self.url("")) {
+                nav {
+                    @for (place, (page, name)) in TABS.into_iter().enumerate() {
+                        a href=(self.url(page)) aria-current=[(name == title).then_some("page")] {
+                            (name) (badge(place, counts.unwrap_or_default()[place]))
+                        }
+                    }
+                }
+                form method="post" action=(self.url("logout")) {
+                    (self.form_token())
+                    span.who { (text::line(self.human().id())) }
+                    button.quiet { "Log out" }
+                }
+            }
+            main { (main) }
+            a.toast href="" role="status" hidden {}
+        };
+        document(status, title, body)
+    }
+}
+
+pub fn badge(place: usize, count: usize) -> Markup {
+    html! { span.count data-slot={ "count-" (place) } { @if count > 0 { (count) } } }
+}
+
+pub fn done(words: &str) -> Markup {
+    html! { p.notice.done role="status" { (words) } }
+}
+
+pub fn problem(words: &str) -> Markup {
+    html! { p.notice.problem role="alert" { (text::line(words)) } }
+}
+
+pub fn refusal_notice(refusal: &Refusal) -> Markup {
+    problem(&format!("Not done: {} [{}]", refusal.message, refusal.code))
+}
+
+pub fn status_of(refusal: &Refusal) -> StatusCode {
+    match refusal.code {
+        Code::Usage => StatusCode::BAD_REQUEST,
+        Code::ActionNotRegistered => StatusCode::NOT_FOUND,
+        Code::ActorNotApprover => StatusCode::FORBIDDEN,
+        Code::PayloadTooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+        _ => StatusCode::CONFLICT,
+    }
+}
+
+/// The vault or the log cannot be read, so nobody's login can be checked. A stranger may see this: it names no file.
+pub fn stopped(refusal: &Refusal) -> Response {
+    let words = html! {
+        h1 { "The gate is stopped" }
+        p.notice.problem { (refusal.code.meaning()) " " code { "approval status" } " says what to do. [" (refusal.code) "]" }
+    };
+    plain(StatusCode::SERVICE_UNAVAILABLE, "Stopped", words)
+}
+
+pub fn plain(status: StatusCode, title: &str, main: Markup) -> Response {
+    document(status, title, html! { main { .door { (main) } } })
+}
+
+fn document(status: StatusCode, title: &str, body: Markup) -> Response {
+    let page = html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                meta name="color-scheme" content="light dark";
+                title { (title) " · approval" }
+                link rel="icon" href="/assets/icon.svg";
+                link rel="stylesheet" href="/assets/inbox.css";
+                script src="/assets/inbox.js" type="module" {}
+            }
+            body { (body) }
+        }
+    };
+    (status, Html(page.0)).into_response()
+}
+
+pub async fn asset(Path(name): Path<String>) -> Response {
+    let (kind, text) = match name.as_str() {
+        "inbox.css" => ("text/css; charset=utf-8", include_str!("assets/inbox.css")),
+        "inbox.js" => ("text/javascript; charset=utf-8", include_str!("assets/inbox.js")),
+        "icon.svg" => ("image/svg+xml", include_str!("assets/icon.svg")),
+        _ => return door::nowhere().await,
+    };
+    ([(header::CONTENT_TYPE, kind)], text).into_response()
+}

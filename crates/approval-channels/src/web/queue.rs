@@ -1,0 +1,97 @@
+//! The two lists of cards, oldest first, and the page of one action.
+
+use approval_core::{ActionKey, Refusal, Sample, Sampling};
+use maud::{Markup, html};
+
+use super::{
+    card,
+    status::Duty,
+    text,
+    visit::{Answer, Visit},
+};
+
+pub const PAGE_CARDS: usize = 20;
+/// One answer stops reading payloads once it has read this much.
+pub const PAGE_PAYLOAD_BYTES: usize = 8 << 20;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Queue {
+    Pending,
+    Sampled,
+}
+
+pub fn pending(visit: &Visit) -> Answer {
+    let empty = html! { h1 { "Nothing is waiting" } p { "New requests appear here as they arrive." } };
+    visit.page("Inbox", Queue::Pending.list(visit, empty)?)
+}
+
+pub fn sampled(visit: &Visit) -> Answer {
+    let sampling = visit.gate().sampling()?;
+    let empty = html! { h1 { "Nothing to review" } p { "Supervised actions that are drawn for review appear here." } };
+    let main = html! {
+        @if sampling != Sampling::On { p.warning.alone { "Sampling is off: " (text::line(&sampling.to_string())) "." } }
+        (Queue::Sampled.list(visit, empty)?)
+    };
+    visit.page("Review", main)
+}
+
+pub fn one(visit: &Visit) -> Answer {
+    let view = visit.view(&visit.key()?)?;
+    let duty = Duty::of(&view.action, &visit.gate().samples()?);
+    let card = visit.card(&view, duty, visit.whole(&view), visit.controls(&view, duty, true)?);
+    visit.page(&view.action.key.short_id(), html! { (card) (card::details(&view)) })
+}
+
+impl Queue {
+    fn list(self, visit: &Visit, empty: Markup) -> Result<Markup, Refusal> {
+        let (cards, rest) = self.cards(visit, &visit.gate().samples()?, PAGE_CARDS)?;
+        Ok(html! {
+            .cards data-queue=(self.name()) data-space=(PAGE_CARDS) { (cards) }
+            .empty { (empty) }
+            (rest)
+            p.keys hidden {
+                kbd { "j" } kbd { "k" } " move " kbd { "a" } " approve " kbd { "e" } " edit " kbd { "r" } " note, to reject"
+            }
+        })
+    }
+
+    pub fn name(self) -> &'static str {
+        if self == Self::Pending { "pending" } else { "sampled" }
+    }
+
+    /// Up to `space` cards from beyond the visit's `after`, and the line that leads on from them.
+    pub fn cards(self, visit: &Visit, samples: &[Sample], space: usize) -> Result<(Markup, Markup), Refusal> {
+        let mut after = visit.optional("after")?.unwrap_or(0);
+        let mut entries = self.entries(visit, samples)?;
+        entries.retain(|(place, _)| *place > after);
+        let (mut cards, mut read) = (Vec::new(), 0);
+        for (place, key) in entries.iter().take(space) {
+            let view = visit.view(key)?;
+            let (duty, is_whole) = (Duty::of(&view.action, samples), card::fits_a_list(&view));
+            let content = if is_whole { visit.whole(&view) } else { card::excerpt(&view) };
+            cards.push(visit.card(&view, duty, content, visit.controls(&view, duty, is_whole)?));
+            (after, read) = (*place, read + view.payload.map_or(0, |payload| payload.canonical().len()));
+            if read > PAGE_PAYLOAD_BYTES {
+                break;
+            }
+        }
+        let left = entries.len() - cards.len();
+        let page = visit.url(if self == Self::Pending { "" } else { "review" });
+        let rest = html! {
+            p.rest data-slot="rest" data-after=(after) {
+                @if left > 0 { a.button href={ (page) "?after=" (after) } { (left) " more" } }
+            }
+        };
+        Ok((html! { @for card in cards { (card) } }, rest))
+    }
+
+    /// Each with the number of the record that queued it, so that newcomers always come last.
+    fn entries(self, visit: &Visit, samples: &[Sample]) -> Result<Vec<(u64, ActionKey)>, Refusal> {
+        let mut entries: Vec<_> = match self {
+            Self::Pending => visit.gate().pending()?.into_iter().map(|action| (action.seq, action.key)).collect(),
+            Self::Sampled => samples.iter().map(|sample| (sample.record.seq(), sample.action.key.clone())).collect(),
+        };
+        entries.sort();
+        Ok(entries)
+    }
+}
