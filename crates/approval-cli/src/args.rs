@@ -72,6 +72,8 @@ verbs! {
     Protect(protect::Protect),
     /// Hold the vault, carry out what is allowed, and serve the agents' API and your inbox
     Serve(serve::Serve),
+    /// Print a one-time link to the web inbox
+    Login(login::Login),
     /// Make and end the keys with which agents reach the server
     #[command(subcommand)]
     Agent(agent::AgentVerb),
@@ -94,6 +96,9 @@ verbs! {
     /// Gate the tools of Claude Code or Codex
     #[command(subcommand)]
     Hook(hook::Hook),
+    /// Offer the gate as an MCP server, or put it in front of another
+    #[command(subcommand)]
+    Mcp(mcp::Mcp),
 
     /// Read and decide pending requests, one by one
     Inbox(inbox::Inbox),

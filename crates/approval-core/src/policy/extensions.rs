@@ -12,13 +12,14 @@ use approval_log::Digest;
 use super::settings::{Scale, Settings};
 use crate::document::{Field, Result};
 
-const KEYS: &[&str] = &["spend_within", "adapters", "hook"];
+const KEYS: &[&str] = &["spend_within", "adapters", "hook", "mcp"];
 
 #[derive(Debug, Clone, Default)]
 pub(super) struct Extensions {
     pub spend_within: Option<Duration>,
     pub plugins: Vec<Plugin>,
     pub hook: super::HookRules,
+    pub mcp: Vec<super::McpServer>,
 }
 
 impl Extensions {
@@ -27,6 +28,7 @@ impl Extensions {
         Ok(Self {
             spend_within: table.optional("spend_within", Field::duration)?,
             hook: table.optional("hook", super::HookRules::read)?.unwrap_or_default(),
+            mcp: table.optional("mcp", super::McpServer::read_all)?.unwrap_or_default(),
             plugins: table.optional("adapters", |field| field.by_id(Plugin::read))?.unwrap_or_default(),
         })
     }
@@ -34,6 +36,7 @@ impl Extensions {
     pub fn describe(&self, settings: &mut Settings) {
         settings.max_duration("spend_within", self.spend_within);
         self.hook.describe(settings);
+        self.mcp.iter().for_each(|server| server.describe(settings));
         self.plugins.iter().for_each(|plugin| plugin.describe(settings));
     }
 

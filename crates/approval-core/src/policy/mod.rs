@@ -24,6 +24,7 @@ mod fences;
 mod hook;
 mod limits;
 mod load;
+mod mcp;
 mod pattern;
 mod protected;
 mod resolve;
@@ -40,6 +41,8 @@ use approval_log::Digest;
 
 #[doc(hidden)]
 pub use self::hook::HookRules;
+#[doc(hidden)]
+pub use self::mcp::McpServer;
 pub use self::{
     diff::Change,
     extensions::Plugin,

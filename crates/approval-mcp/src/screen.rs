@@ -1,0 +1,116 @@
+//! Sorts what a client sends, and turns away whatever another reader could take for a different message.
+
+use approval_core::{Code, Refusal, Value};
+use serde::Deserialize;
+use serde_json::{Map, value::RawValue};
+
+use crate::{
+    lines::Line,
+    message::{Envelope, INVALID_REQUEST, Id, PARSE_ERROR, rpc_error, tool_error},
+};
+
+pub const TOOLS_CALL: &str = "tools/call";
+/// The parameters of a call besides `name`, `arguments` and `_meta`.
+const EXTRA_PARAMS: [&str; 3] = ["task", "inputResponses", "requestState"];
+/// serde_json reads an object with such a key as the JSON inside its string, so the approver would see another value.
+const SERDE_JSON_MARKER: &str = "$serde_json::private::";
+
+pub enum Incoming {
+    Call(Id, Call),
+    Request(Id, String),
+    Cancellation(Id),
+    /// A notification, or an answer to the server.
+    Other,
+}
+
+pub struct Call {
+    pub tool: String,
+    pub arguments: Map<String, Value>,
+    pub extra: Map<String, Value>,
+    pub meta: Map<String, Value>,
+}
+
+/// The error is the answer for the client.
+pub fn screen(line: &Line) -> Result<Incoming, String> {
+    let envelope = Envelope::read(line);
+    let (id, method) = (envelope.id(), envelope.method());
+    let refuse = |why: String| match (&id, method.as_deref()) {
+        (Some(id), Some(TOOLS_CALL)) => {
+            tool_error(id, &Refusal::new(Code::Usage, format!("the call is malformed, and nobody was asked: {why}")))
+        }
+        (None, None) if envelope.fault.is_some() => rpc_error(None, PARSE_ERROR, &why),
+        // The id of an answer is the server's, and would mean another request to the client.
+        _ => rpc_error(id.as_ref().filter(|_| envelope.method.is_some()), INVALID_REQUEST, &why),
+    };
+    check_envelope(&envelope).map_err(refuse)?;
+    Ok(match (id.clone(), method.as_deref()) {
+        (Some(id), Some(TOOLS_CALL)) => Incoming::Call(id, read_call(envelope.params).map_err(refuse)?),
+        (None, Some(TOOLS_CALL)) => return Err(refuse("a tool call needs an id".into())),
+        (Some(id), Some(method)) => Incoming::Request(id, method.into()),
+        (None, Some("notifications/cancelled")) => {
+            cancelled(envelope.params).map_or(Incoming::Other, Incoming::Cancellation)
+        }
+        _ => Incoming::Other,
+    })
+}
+
+fn check_envelope(envelope: &Envelope) -> Result<(), String> {
+    let require = |holds: bool, advice: &str| if holds { Ok(()) } else { Err(advice.to_owned()) };
+    envelope.fault.clone().map_or(Ok(()), Err)?;
+    // Some readers match member names without regard to case.
+    require(!envelope.has_strays, "a message has no members but jsonrpc, id, method, params, result and error")?;
+    require(envelope.jsonrpc.is_some_and(|version| version.get() == r#""2.0""#), r#"jsonrpc must be "2.0""#)?;
+    let kinds = [envelope.method, envelope.result, envelope.error].into_iter().flatten().count();
+    require(kinds == 1, "a message has exactly one of method, result and error")?;
+    if envelope.method.is_none() {
+        return Ok(());
+    }
+    require(envelope.id.is_none() || envelope.id().is_some(), "an id is a string, or a number up to 2^53")?;
+    let method = envelope.method().filter(|method| method.bytes().all(|byte| byte.is_ascii_graphic()));
+    let method = method.ok_or("a method is a string of ASCII without spaces")?;
+    let letters: String = method.chars().filter(char::is_ascii_alphanumeric).collect();
+    require(method == TOOLS_CALL || !letters.eq_ignore_ascii_case("toolscall"), "spell the method tools/call")
+}
+
+fn read_call(params: Option<&RawValue>) -> Result<Call, String> {
+    let text = params.map_or("null", RawValue::get);
+    let params = approval_jcs::parse(text.as_bytes()).map_err(|error| format!("in params, {error}"))?;
+    if has_marker(&params) {
+        return Err(format!("readers disagree on keys that start with {SERDE_JSON_MARKER}; rename the key"));
+    }
+    let Value::Object(mut params) = params else { return Err("params must be an object".into()) };
+    let tool = match params.remove("name") {
+        Some(Value::String(name)) if (1..=256).contains(&name.len()) && !name.contains(char::is_control) => name,
+        _ => return Err("name must be a tool's name, of 1 to 256 bytes without control characters".into()),
+    };
+    params.retain(|_, value| !value.is_null());
+    let mut object = |name: &str| match params.remove(name) {
+        Some(Value::Object(members)) => Ok(members),
+        None => Ok(Map::new()),
+        Some(_) => Err(format!("{name} must be an object")),
+    };
+    let (arguments, meta) = (object("arguments")?, object("_meta")?);
+    match params.keys().find(|name| !EXTRA_PARAMS.contains(&name.as_str())) {
+        Some(name) => Err(format!("a call has no parameter \"{name:.60}\"; a tool's own go in arguments")),
+        None => Ok(Call { tool, arguments, extra: params, meta }),
+    }
+}
+
+fn has_marker(value: &Value) -> bool {
+    match value {
+        Value::Object(members) => {
+            members.iter().any(|(key, value)| key.starts_with(SERDE_JSON_MARKER) || has_marker(value))
+        }
+        Value::Array(items) => items.iter().any(has_marker),
+        _ => false,
+    }
+}
+
+fn cancelled(params: Option<&RawValue>) -> Option<Id> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Cancelled {
+        request_id: Value,
+    }
+    Id::new(serde_json::from_str::<Cancelled>(params?.get()).ok()?.request_id)
+}
