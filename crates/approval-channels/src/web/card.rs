@@ -22,7 +22,10 @@ impl Visit {
         html! {
             article.card data-id=(id(action)) data-duty=(duty) tabindex="-1" {
                 header {
-                    h2 { (text::line(&text::clipped(title, 60))) span { " from " (text::line(action.requester.as_str())) } }
+                    h2 {
+                        (text::line(&text::clipped(title, 60)))
+                        span { " from " (text::line(action.requester.as_str())) }
+                    }
                     a.id href=(self.action_url(action)) title="Details" { (action.key.short_id()) }
                 }
                 (content)
@@ -130,11 +133,16 @@ pub fn details(view: &RequestView) -> Markup {
         ("Task", Some(action.task.to_string())),
         ("Adapter", action.adapter.clone()),
         ("Payload hash", action.payload_hash.map(|hash| hash.to_string())),
+        ("Provider's id", action.provider_ref.clone()),
     ];
     html! {
         section.details {
             h2 { "Details" }
-            dl { @for (label, value) in rows { @if let Some(value) = value { dt { (label) } dd { code { (text::line(&value)) } } } } }
+            dl {
+                @for (label, value) in rows {
+                    @if let Some(value) = value { dt { (label) } dd { code { (text::line(&value)) } } }
+                }
+            }
             h2 { "Timeline" }
             (status::timeline(action))
         }

@@ -31,7 +31,10 @@ impl Visit {
                 )
             }
             Duty::Review => {
-                let verdicts = html! { (button("review-denied", "Should not have run", false)) (button("review-ok", "Fine", true)) };
+                let verdicts = html! {
+                    (button("review-denied", "Should not have run", false))
+                    (button("review-ok", "Fine", true))
+                };
                 ("Note (optional)", html! { @if may_agree { (verdicts) } (read_on) })
             }
             Duty::Nothing => return Ok(html! { .decide.closed { .buttons { (status) } } }),
@@ -90,7 +93,10 @@ fn shown_hashes(view: &RequestView, is_whole: bool) -> Markup {
 
 /// Not an `input`, where Enter would press the first button.
 pub fn note(prompt: &str, typed: &str, is_required: bool) -> Markup {
-    html! { textarea.note name="note" rows="1" placeholder=(prompt) aria-label=(prompt) required[is_required] data-key="r" { (typed) } }
+    html! {
+        textarea.note name="note" rows="1" placeholder=(prompt) aria-label=(prompt) required[is_required]
+            data-key="r" { (typed) }
+    }
 }
 
 pub fn button(verb: &str, label: &str, is_primary: bool) -> Markup {

@@ -50,5 +50,9 @@ impl Visit {
 /// A requester that gave no key to seal its token to has to be handed it.
 fn granted(grant: Grant) -> Markup {
     let Some(token) = grant.token else { return done("Approved.") };
-    html! { p.notice role="status" { "Approved. Give its requester this token, which is shown once: " code.token { (token.expose()) } } }
+    html! {
+        p.notice role="status" {
+            "Approved. Give its requester this token, which is shown once: " code.token { (token.expose()) }
+        }
+    }
 }

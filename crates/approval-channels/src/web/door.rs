@@ -19,7 +19,9 @@ pub const COOKIE: &str = "approval";
 pub async fn closed() -> Response {
     let words = html! {
         h1 { "You are not logged in" }
-        p.notice data-closed { "Run " code { "approval login" } " where the vault is, and open the link that it prints." }
+        p.notice data-closed {
+            "Run " code { "approval login" } " where the vault is, and open the link that it prints."
+        }
     };
     page::plain(StatusCode::UNAUTHORIZED, "Log in", words)
 }
@@ -36,7 +38,9 @@ pub async fn greet(State(inbox): State<Inbox>, Path(ticket): Path<String>) -> Re
             let form = html! {
                 h1 { "Your approval inbox" }
                 p { "This link works once. Use it in the browser that you will approve from." }
-                form method="post" { button.primary autofocus { "Log in as " (text::line(ticket.human.id())) } }
+                form method="post" {
+                    button.primary autofocus { span { "Log in as " (text::line(ticket.human.id())) } }
+                }
             };
             page::plain(StatusCode::OK, "Log in", form)
         }
@@ -65,7 +69,10 @@ pub fn leave(visit: &Visit) -> Answer {
 fn dead_link() -> Response {
     let words = html! {
         h1 { "This link does not work" }
-        p { "A link works once, within " (LINK_LIFE.as_secs() / 60) " minutes. " code { "approval login" } " prints a new one." }
+        p {
+            "A link works once, within " (LINK_LIFE.as_secs() / 60) " minutes. "
+            code { "approval login" } " prints a new one."
+        }
         a href="/" { "I am already logged in" }
     };
     page::plain(StatusCode::UNAUTHORIZED, "Log in", words)

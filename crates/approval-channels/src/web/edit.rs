@@ -90,10 +90,14 @@ fn editor(
         form.editor method="post" action={ (url) "/edit" } {
             (visit.form_token())
             @for name in ["request", "payload"] { input type="hidden" name=(name) value=(value(name)); }
-            .content { @if is_json { (text_area("json", "Payload", true, value)) } @else { (mail_fields(view, value)) } }
+            .content {
+                @if is_json { (text_area("json", "Payload", true, value)) } @else { (mail_fields(view, value)) }
+            }
             (card::warnings(view))
             @if view.payload.as_ref().is_some_and(|payload| hides_characters(payload.value())) {
-                p.warning { "It holds invisible characters, which stay unless you remove them. " a href=(url) { "See where" } }
+                p.warning {
+                    "It holds invisible characters, which stay unless you remove them. " a href=(url) { "See where" }
+                }
             }
             .decide {
                 p.why { "What you approve here goes out in place of the original, and the agent is told." }
@@ -107,9 +111,10 @@ fn editor(
             }
         }
     };
-    Ok(
-        html! { (visit.card(view, duty, form, html! {})) p.rest { a.back href=(visit.url("")) { "Back to the inbox" } } },
-    )
+    Ok(html! {
+        (visit.card(view, duty, form, html! {}))
+        p.rest { a.button.back href=(visit.url("")) { "Back to the inbox" } }
+    })
 }
 
 fn mail_fields(view: &RequestView, value: &dyn Fn(&str) -> String) -> Markup {
@@ -123,7 +128,8 @@ fn mail_fields(view: &RequestView, value: &dyn Fn(&str) -> String) -> Markup {
             // Text areas wrap, so no recipient is out of sight, and Enter in them approves nothing.
             @for (name, label) in open {
                 label for=(name) { (label) }
-                textarea id=(name) name=(name) rows=(value(name).len() / 36 + 1) autocapitalize="off" spellcheck="false" { (value(name)) }
+                textarea id=(name) name=(name) rows=(value(name).len() / 36 + 1) autocapitalize="off"
+                    spellcheck="false" { (value(name)) }
             }
         }
         (text_area("body", "Body", is_html, value))
@@ -132,7 +138,11 @@ fn mail_fields(view: &RequestView, value: &dyn Fn(&str) -> String) -> Markup {
 
 fn text_area(name: &str, label: &str, is_code: bool, value: &dyn Fn(&str) -> String) -> Markup {
     // A browser drops one line end after the tag.
-    html! { textarea.body.code[is_code] name=(name) aria-label=(label) rows="14" spellcheck=(!is_code) { "\n" (value(name)) } }
+    html! {
+        textarea.body.code[is_code] name=(name) aria-label=(label) rows="14" spellcheck=(!is_code) {
+            "\n" (value(name))
+        }
+    }
 }
 
 fn hides_characters(value: &Value) -> bool {

@@ -15,6 +15,8 @@ const PAGE_ACTIONS: usize = 25;
 /// How far back one page looks, however few actions it finds.
 const PAGE_RECORDS: u64 = 500;
 const HEADLINE_CHARS: usize = 120;
+/// A larger payload is not parsed for the sake of a few words, and its row names its class.
+const MAX_HEADLINED_BYTES: usize = 256 << 10;
 
 pub fn page(visit: &Visit) -> Answer {
     let (standing, before) = (visit.gate().standing()?, visit.optional::<u64>("before")?);
@@ -66,10 +68,12 @@ fn footing(standing: &Standing, budgets: &[BudgetVerdict]) -> Markup {
                     (head.seq) " records, verified up to " code { (format!("{:.12}", head.hash)) }
                 } @else { "Empty" }
             }
-            dt { "Mode" }
-            dd { @if standing.public_key.is_some() { "Protected: only signed decisions count" } @else { "Cooperative: decisions are not signed" } }
+            @if standing.public_key.is_some() { dt { "Mode" } dd { "Protected: only signed decisions count" } }
             dt { "Policy" }
-            dd { @if let Some(refusal) = &standing.unattested { mark { (text::line(&refusal.message)) } } @else { "In force" } }
+            dd {
+                @if let Some(refusal) = &standing.unattested { mark { (text::line(&refusal.message)) } }
+                @else { "In force" }
+            }
             @if let Some(seq) = standing.inert_attestations.iter().rfind(|&&seq| seq > signed) {
                 dt { "Warning" }
                 dd { mark { "Record " (seq) " attests a policy without a valid signature; find out who wrote it" } }
@@ -88,8 +92,9 @@ fn footing(standing: &Standing, budgets: &[BudgetVerdict]) -> Markup {
 fn rows(visit: &Visit, actions: &[Action]) -> Result<Markup, Refusal> {
     let (samples, mut rows, mut read) = (visit.gate().samples()?, Vec::new(), 0);
     for action in actions {
-        let view = (read <= PAGE_PAYLOAD_BYTES).then(|| visit.view(&action.key)).transpose()?;
-        read += view.iter().flat_map(|view| &view.payload).map(|payload| payload.canonical().len()).sum::<usize>();
+        let size = if read <= PAGE_PAYLOAD_BYTES { stored_size(visit, action)? } else { None };
+        read += size.unwrap_or_default();
+        let view = size.filter(|&size| size <= MAX_HEADLINED_BYTES).map(|_| visit.view(&action.key)).transpose()?;
         let headline = view.and_then(|view| headline(&view.reading?)).unwrap_or_else(|| action.class.to_string());
         let duty = Duty::of(action, &samples);
         rows.push(html! {
@@ -110,6 +115,14 @@ fn rows(visit: &Visit, actions: &[Action]) -> Result<Markup, Refusal> {
         });
     }
     Ok(html! { .rows { @for row in rows { (row) } } })
+}
+
+fn stored_size(visit: &Visit, action: &Action) -> Result<Option<usize>, Refusal> {
+    let mut size = None;
+    visit.gate().store().read(&mut |ledger| {
+        size = action.payload_hash.and_then(|hash| Some(ledger.payload(&hash).ok()??.len()));
+    })?;
+    Ok(size)
 }
 
 /// A few words that tell one action from its neighbours, from its content and not from the agent's claims.

@@ -95,7 +95,9 @@ pub fn status_of(refusal: &Refusal) -> StatusCode {
 pub fn stopped(refusal: &Refusal) -> Response {
     let words = html! {
         h1 { "The gate is stopped" }
-        p.notice.problem { (refusal.code.meaning()) " " code { "approval status" } " says what to do. [" (refusal.code) "]" }
+        p.notice.problem {
+            (refusal.code.meaning()) " " code { "approval status" } " says what to do. [" (refusal.code) "]"
+        }
     };
     plain(StatusCode::SERVICE_UNAVAILABLE, "Stopped", words)
 }

@@ -8,7 +8,8 @@ use axum::{
 
 use super::visit::{Answer, Visit};
 
-const POLICY: &str = "sandbox; default-src 'none'; style-src 'unsafe-inline'; form-action 'none'; base-uri 'none'; frame-ancestors 'self'";
+const POLICY: &str = "sandbox; default-src 'none'; style-src 'unsafe-inline'; form-action 'none'; \
+                      base-uri 'none'; frame-ancestors 'self'";
 const PREAMBLE: &str =
     "<!DOCTYPE html><style>body{font:15px/1.45 sans-serif}a{color:#15c;text-decoration:underline}</style>";
 /// A content security policy stops neither `<link rel=preconnect>` nor the connection that a link's hover opens.

@@ -50,7 +50,7 @@ impl Queue {
             .empty { (empty) }
             (rest)
             p.keys hidden {
-                kbd { "j" } kbd { "k" } " move " kbd { "a" } " approve " kbd { "e" } " edit " kbd { "r" } " note, to reject"
+                kbd { "j" } kbd { "k" } " move " kbd { "a" } " to Approve " kbd { "e" } " edit " kbd { "r" } " note"
             }
         })
     }

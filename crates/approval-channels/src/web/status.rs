@@ -34,9 +34,10 @@ impl Duty {
         match action.state {
             State::Requested => Self::Decide(action.request.as_ref().map_or(0, Record::seq)),
             State::Granted => Self::Revoke,
-            State::Started => Self::Resolve,
             State::Indeterminate => Self::Reconcile,
             _ if samples.iter().any(|sample| sample.action.key == action.key) => Self::Review,
+            // After a review, since a sample is drawn as its action starts and is most likely still running.
+            State::Started => Self::Resolve,
             _ => Self::Nothing,
         }
     }
@@ -127,7 +128,7 @@ fn step(record: &Record) -> (String, Option<&String>) {
         Event::Expired(_) => ("Expired", None),
         Event::Withdrawn(it) => ("Withdrawn", it.note.as_ref().or(it.reason.as_ref())),
         Event::Started(_) => ("Started", None),
-        Event::Completed(it) => ("Done", it.note.as_ref().or(it.provider_ref.as_ref().map(|given| &given.id))),
+        Event::Completed(it) => ("Done", it.note.as_ref()),
         Event::Failed(it) => ("Failed", it.note.as_ref()),
         Event::Indeterminate(_) => ("Outcome left unknown", None),
         Event::Reconciled(it) if it.resolution.as_deref() == Some("executed") => ("Settled as done", it.note.as_ref()),

@@ -11,7 +11,8 @@ function toast(words) {
   Object.assign(one(".toast"), { textContent: words, hidden: !words });
 }
 
-const clock = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric", hour: "numeric", minute: "2-digit" });
+const fields = { month: "short", day: "numeric", hour: "numeric", minute: "2-digit" };
+const clock = new Intl.DateTimeFormat(undefined, fields);
 
 function showTimes() {
   for (const time of all("time")) time.textContent = clock.format(new Date(time.dateTime));
@@ -45,7 +46,7 @@ function apply(parts) {
 }
 
 async function ask() {
-  const watched = all("[data-id]").filter((item) => !one("[data-final]", item));
+  const watched = all("[data-id]").filter((item) => !one("[data-final]", item)).slice(-200);
   const query = new URLSearchParams({ watched: watched.map((item) => item.dataset.id) });
   const cards = one(".cards");
   if (cards) {
@@ -70,7 +71,8 @@ let lastTouch = -Infinity;
 async function historyIsBehind() {
   const shown = one(".history[data-head]");
   if (!shown || head <= Number(shown.dataset.head)) return false;
-  const inUse = () => scrollY > 0 || performance.now() - lastTouch < 3000 || shown.matches(":hover, :focus-within") || one("[open]", shown);
+  const justTouched = () => performance.now() - lastTouch < 3000;
+  const inUse = () => scrollY > 0 || justTouched() || shown.matches(":hover, :focus-within") || one("[open]", shown);
   const fresh = inUse() ? null : one(".history", parse(await (await fetch(location.href)).text()));
   if (!fresh || inUse()) return true;
   shown.replaceWith(fresh);
@@ -117,7 +119,8 @@ async function send(form, button) {
     }
   } catch {}
   form.ariaBusy = "false";
-  notice ??= parse('<p class="notice problem" role="alert">No answer came, so this may not have counted. Trying again is safe.').firstChild;
+  const unanswered = "No answer came, so this may not have counted. Trying again is safe.";
+  notice ??= parse(`<p class="notice problem" role="alert">${unanswered}`).firstChild;
   one(".notice", card)?.remove();
   one(".decide", card).append(notice);
   refresh();

@@ -1,0 +1,126 @@
+//! The inbox in a real browser.
+
+use std::{io::ErrorKind, net::TcpListener};
+
+use approval_core::json;
+
+use crate::{
+    browser_driver::Browser,
+    mailpit::Mailpit,
+    serve_rig::Served,
+    support::{Output, POLICY, Scratch},
+    web::mail_with,
+};
+
+const FIVE_LINES: &str = "Dear Maria,\nI moved out on 30 September, and the\ndeposit of £1,200 has not come back.\n\
+                          Could you return it by Friday?\nZoë\n";
+const LAYOUT: &str =
+    "[...document.querySelectorAll('.card, .buttons')].map((it) => it.getBoundingClientRect().bottom + scrollY)";
+
+fn logged_in(served: &Served) -> Browser {
+    let mut browser = Browser::start();
+    browser.open(&served.web_url);
+    browser.click("button", 1);
+    browser.until("$('.keys:not([hidden])')");
+    browser
+}
+
+#[test]
+#[ignore = "needs Chromium and Mailpit"]
+fn one_mail_is_approved_one_edited_and_one_rejected_while_their_agents_wait() {
+    let (scratch, mailpit) = (Scratch::protected(POLICY), Mailpit::start());
+    scratch.store(mailpit.credentials());
+    let served = scratch.serve();
+    let (bot, mut browser) = (scratch.enrol("bot", &served), logged_in(&served));
+    let [approved, edited, rejected] =
+        [(1, FIVE_LINES), (2, "\nPay <now> &amp;\n"), (3, "Never.\n")].map(|(place, body)| {
+            let mail = mail_with(json!({"subject": format!("Mail {place}"), "bcc": "file@example.org", "body": body}));
+            let file = scratch.write(&format!("{place}.json"), mail.to_string());
+            let args =
+                ["do", "email", "--payload", file.to_str().unwrap(), "--summary", "Chase it", "--wait", "2m", "--json"];
+            let agent = bot.command(&scratch, &args).spawn().unwrap();
+            browser.until(&format!("$('.card:nth-child({place})')"));
+            agent
+        });
+    let fits = "scrollY === 0 && innerWidth === 390 && $('.buttons').getBoundingClientRect().bottom <= 844";
+    assert_eq!(browser.eval(fits), true);
+
+    browser.click("[value=approve]", 2);
+    Output::of(approved).ok();
+    browser.until("$('.status').innerText === 'Done'");
+    assert_eq!(browser.eval("!$('.problem') && location.pathname.endsWith('/')"), true);
+
+    browser.click(".card:nth-child(2) [data-key=e]", 1);
+    browser.click("#cc", 1);
+    browser.write("nobody");
+    browser.eval("const body = $('[name=body]'); body.focus(); body.setSelectionRange(99, 99)");
+    browser.write("Please.\nThanks.\n");
+    browser.click("[value=approve]", 1);
+    browser.until("$('.problem')?.innerText.includes('is not an address')");
+    browser.eval("$('#cc').value = ''");
+    browser.click("[value=approve]", 1);
+    let edit = "\nPay <now> &amp;\nPlease.\nThanks.\n";
+    assert_eq!(Output::of(edited).ok().json()["edited"]["payload"]["body"], edit);
+
+    // The bare address leads to this login's pages.
+    browser.open(served.web_url.split("login/").next().unwrap());
+    browser.until("$('.keys:not([hidden])')");
+    ["j", "r"].into_iter().for_each(|key| browser.press(key));
+    browser.write("Not this week.");
+    ["Tab", "Enter"].into_iter().for_each(|key| browser.press(key));
+    Output::of(rejected).refused("rejected").says("Not this week.");
+
+    let sent = mailpit.messages().into_iter().map(|mail| mail["Text"].as_str().unwrap().replace("\r\n", "\n"));
+    assert_eq!(sent.collect::<Vec<_>>(), [FIVE_LINES, edit]);
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn a_live_update_moves_nothing_and_keeps_what_was_typed() {
+    let scratch = Scratch::protected(POLICY);
+    let propose = |subject: &str| scratch.pending(&mail_with(json!({"subject": subject})));
+    let (first, second) = (propose("One"), propose("Two"));
+    let served = scratch.serve();
+    let mut browser = logged_in(&served);
+    browser.click(".card:nth-child(2) .note", 1);
+    browser.write("Half a tho");
+    let before = browser.eval(LAYOUT);
+    let watch = "new MutationObserver(() => window.cover = \
+                 getComputedStyle($('.card:last-child .buttons'), '::after').visibility)";
+    browser.eval(&format!("{watch}.observe($('.cards'), {{childList: true}})"));
+
+    scratch.ok(&["reject", &first]);
+    propose("Three");
+    browser.until("$('.status').innerText === 'Rejected' && $('.card:nth-child(3)')");
+    assert_eq!(browser.eval("[document.activeElement.value, cover]"), json!(["Half a tho", "visible"]));
+    scratch.ok(&["withdraw", &second]);
+    browser.until("$('.card:nth-child(2) [value=approve]').disabled && document.title.startsWith('(1)')");
+    assert_eq!(browser.eval("document.activeElement.value"), "Half a tho");
+    assert_eq!(browser.eval(LAYOUT).as_array().unwrap()[..4], before.as_array().unwrap()[..]);
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn a_preview_is_drawn_and_reaches_nothing_and_another_port_gets_no_cookie() {
+    let (scratch, neighbour) = (Scratch::protected(POLICY), TcpListener::bind("127.0.0.1:0").unwrap());
+    let url = format!("http://{}/", neighbour.local_addr().unwrap());
+    let body = format!(
+        "<link rel=preconnect href={url}><meta http-equiv=refresh content='0;{url}'><img src={url}>\
+         <iframe src={url}></iframe><script>fetch('{url}')</script>\
+         <style>@import '{url}'; p {{ background: url({url}) }}</style><p>Hello"
+    );
+    scratch.pending(&mail_with(json!({"body": body, "content_type": "text/html"})));
+    let served = scratch.serve();
+    let mut browser = logged_in(&served);
+    browser.eval("$('iframe').onload = () => window.isDrawn = true");
+    browser.click(".preview summary", 1);
+    // The frame inside it shows that this is the mail, and not a refusal.
+    browser.until("window.isDrawn && $('iframe').contentWindow.length === 1");
+    neighbour.set_nonblocking(true).unwrap();
+    assert_eq!(neighbour.accept().unwrap_err().kind(), ErrorKind::WouldBlock);
+
+    let own = browser.eval("location.href");
+    let mut cookies =
+        |url| browser.call("Network.getCookies", json!({"urls": [url]}))["cookies"].as_array().unwrap().len();
+    assert_eq!((cookies(own), cookies(json!(url))), (1, 0));
+}

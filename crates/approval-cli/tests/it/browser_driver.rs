@@ -1,0 +1,130 @@
+//! A headless Chromium, driven over its DevTools pipe. It can reach loopback and nothing else.
+
+use std::{
+    io::{BufRead, BufReader, Write},
+    process::{ChildStdout, Command, Stdio},
+};
+
+use approval_core::{Value, json};
+use tempfile::TempDir;
+
+use crate::support::{Background, eventually};
+
+const FLAGS: [&str; 8] = [
+    "--headless",
+    "--no-sandbox",
+    "--remote-debugging-pipe",
+    "--no-first-run",
+    "--no-proxy-server",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+];
+
+pub struct Browser {
+    process: Background,
+    answers: BufReader<ChildStdout>,
+    tab: Value,
+    calls: u64,
+    _profile: TempDir,
+}
+
+impl Browser {
+    /// With the screen of a phone, 390 by 844.
+    pub fn start() -> Self {
+        let (profile, mut command) = (TempDir::new().unwrap(), Command::new("sh"));
+        // DevTools wants descriptors 3 and 4, which the shell makes of stdin and stdout.
+        command.args(["-c", r#"exec chromium "$@" 3<&0 4>&1 </dev/null >/dev/null 2>&1"#, "sh"]).args(FLAGS);
+        command.arg(format!("--user-data-dir={}", profile.path().display()));
+        let mut process = Background(command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap());
+        let answers = BufReader::new(process.0.stdout.take().unwrap());
+        let mut browser = Self { process, answers, tab: Value::Null, calls: 0, _profile: profile };
+        let target = browser.call("Target.createTarget", json!({"url": "about:blank"}))["targetId"].take();
+        browser.tab =
+            browser.call("Target.attachToTarget", json!({"targetId": target, "flatten": true}))["sessionId"].take();
+        let screen = json!({"width": 390, "height": 844, "deviceScaleFactor": 1, "mobile": true});
+        browser.call("Emulation.setDeviceMetricsOverride", screen);
+        browser
+    }
+
+    pub fn open(&mut self, url: &str) {
+        self.eval("window.isOld = true");
+        self.call("Page.navigate", json!({"url": url}));
+        self.until("!window.isOld && document.readyState === 'complete'");
+    }
+
+    /// In `script`, `$` finds an element.
+    pub fn eval(&mut self, script: &str) -> Value {
+        let expression = format!("{{ const $ = (selector) => document.querySelector(selector); {script} }}");
+        self.call("Runtime.evaluate", json!({"expression": expression, "returnByValue": true}))["result"]["value"]
+            .take()
+    }
+
+    #[track_caller]
+    pub fn until(&mut self, condition: &str) {
+        eventually(condition, || (self.eval(&format!("Boolean({condition})")) == true).then_some(()));
+    }
+
+    /// With the mouse, once nothing covers the element.
+    #[track_caller]
+    pub fn click(&mut self, selector: &str, times: u8) {
+        let find = format!(
+            "const it = $({}); it.scrollIntoView({{block: 'nearest'}});
+             const box = it.getBoundingClientRect(), x = box.x + box.width / 2, y = box.y + box.height / 2;
+             it.contains(document.elementFromPoint(x, y)) ? [x, y] : null",
+            json!(selector)
+        );
+        let point = eventually(selector, || Some(self.eval(&find)).filter(Value::is_array));
+        for count in 1..=times {
+            for kind in ["mousePressed", "mouseReleased"] {
+                let event = json!({"type": kind, "x": point[0], "y": point[1], "button": "left", "clickCount": count});
+                self.call("Input.dispatchMouseEvent", event);
+            }
+        }
+    }
+
+    /// A letter, `Tab` or `Enter`.
+    pub fn press(&mut self, key: &str) {
+        let (text, code) = match key {
+            "Enter" => ("\r", 13),
+            "Tab" => ("", 9),
+            letter => (letter, 0),
+        };
+        for kind in ["keyDown", "keyUp"] {
+            self.call(
+                "Input.dispatchKeyEvent",
+                json!({"type": kind, "key": key, "text": text, "windowsVirtualKeyCode": code}),
+            );
+        }
+    }
+
+    pub fn write(&mut self, text: &str) {
+        self.call("Input.insertText", json!({"text": text}));
+    }
+
+    /// Null if it failed, as a call does while the page is being replaced.
+    pub fn call(&mut self, method: &str, params: Value) -> Value {
+        self.calls += 1;
+        let mut call = json!({"id": self.calls, "method": method, "params": params});
+        if !self.tab.is_null() {
+            call["sessionId"] = self.tab.clone();
+        }
+        self.process.0.stdin.as_mut().unwrap().write_all(format!("{call}\0").as_bytes()).unwrap();
+        loop {
+            let mut message = Vec::new();
+            self.answers.read_until(0, &mut message).unwrap();
+            assert_eq!(message.pop(), Some(0), "chromium ended, or is not on the PATH");
+            let mut message: Value = serde_json::from_slice(&message).unwrap();
+            if message["id"] == self.calls {
+                return message["result"].take();
+            }
+        }
+    }
+}
+
+/// Closing the pipe lets it end its own children and leave its profile alone.
+impl Drop for Browser {
+    fn drop(&mut self) {
+        let _ = self.process.0.wait();
+    }
+}
