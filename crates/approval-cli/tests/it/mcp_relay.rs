@@ -133,6 +133,9 @@ fn a_call_cancelled_after_it_was_sent_is_unknown_and_its_late_result_is_dropped(
     proxy.client.send(cancel(1));
     assert_eq!(proxy.server.next(), cancel(1));
     eventually("the outcome", || scratch.events("execution.indeterminate").pop());
+    // The record can be read before it is synced. A whole call later, the first one is over.
+    proxy.client.send(call(2, "look", json!({})));
+    proxy.serves(2, "notes");
     proxy.client.send(request(1, "ping", json!({})));
     assert!(proxy.client.next()["error"].is_object());
     proxy.server.send(answer(1, "late"));
