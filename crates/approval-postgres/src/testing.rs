@@ -27,11 +27,16 @@ pub struct Cluster {
 }
 
 impl Cluster {
+    pub fn is_installed() -> bool {
+        programs().is_some()
+    }
+
     pub fn start() -> Self {
+        let programs = programs().expect("install PostgreSQL, or put the folder that holds initdb on PATH");
         let id = |flag| run(Command::new("id").args([flag, "postgres"])).unwrap().parse().unwrap();
         let owner = rustix::process::geteuid().is_root().then(|| (id("-u"), id("-g")));
         let folder = tempfile::Builder::new().prefix("approval-cluster-").tempdir().unwrap();
-        let mut cluster = Self { programs: programs(), folder, owner, port: free_port(), undertaker: None };
+        let mut cluster = Self { programs, folder, owner, port: free_port(), undertaker: None };
         cluster.give(cluster.folder.path());
         let password = cluster.write("password", PASSWORD);
         let options = ["--no-sync", "--no-locale", "-E", "UTF8", "-U", "gate", "-A", "scram-sha-256", "--pwfile"];
@@ -140,12 +145,12 @@ impl Drop for Cluster {
     }
 }
 
-fn programs() -> PathBuf {
+fn programs() -> Option<PathBuf> {
     let debian = fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten();
     let path = env::var_os("PATH").unwrap_or_default();
     let mut folders = env::split_paths(&path).chain(debian.map(|version| version.path().join("bin")));
     let is_complete = |folder: &PathBuf| ["initdb", "pg_ctl", "psql"].iter().all(|name| folder.join(name).exists());
-    folders.find(is_complete).expect("install PostgreSQL, or put the folder that holds initdb on PATH")
+    folders.find(is_complete)
 }
 
 /// Below the ports that the system hands out, so that no other socket takes it during a restart.
