@@ -1,6 +1,11 @@
 //! The open vault, and the rule that binds it to its workspace: whoever opens it trusts only the key inside it.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::{
+    fs::File,
+    io::Read,
+    path::PathBuf,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
 
 use approval_core::{Code, CredentialError, CredentialSource, Gate, OwnerKey, PublicKey, Refusal, Secret};
 use approval_vault::{Entries, Vault};
@@ -13,6 +18,8 @@ use crate::{
 pub const CHECKPOINT_KEY: &str = "approval.checkpoint.key";
 const OWNER_KEY: &str = "approval.owner.key";
 const GENERATION: &str = "approval.generation";
+/// A larger vault is decrypted for every use.
+const MAX_COMPARED: usize = 1 << 20;
 const ACCEPT: &str = "put the current vault back, or accept this one with `approval protect`";
 
 /// A workspace in the hands of somebody who knows the passphrase.
@@ -26,17 +33,19 @@ pub struct Unlocked {
 
 impl Workspace {
     pub fn unlock(&self, passphrase: &Secret) -> Result<Unlocked, Refusal> {
+        // Before the vault, or a write by another process would make this one's copy look rolled back.
+        let pinned = self.pin.read()?;
         let vault = self.open_vault(passphrase)?;
         let owner_key = owner_key(vault.entries())?;
         let held = owner_key.as_ref().map(OwnerKey::public);
-        let expected = match self.pin.read()? {
+        let expected = match pinned {
             Some(pin) => Some(pin),
             // What a log says about its own key binds nobody who holds one.
             None => held
                 .map_or_else(|| self.public_key(), |key| Ok(Some(key)))?
                 .map(|public_key| Pin { public_key, vault_generation: 0 }),
         };
-        let safe = Safe { state: Mutex::new((vault, expected)), pin: self.pin.clone() };
+        let safe = self.safe(vault, expected);
         safe.check(&mut safe.state())?;
         self.unlocked(safe, owner_key)
     }
@@ -50,7 +59,7 @@ impl Workspace {
             )));
         }
         let vault = Vault::create(&self.paths.vault, passphrase.expose()).map_err(vault_refusal)?;
-        self.unlocked(Safe { state: Mutex::new((vault, None)), pin: self.pin.clone() }, None)
+        self.unlocked(self.safe(vault, None), None)
     }
 
     /// Gives the vault the keys that it lacks, and pins it as it is. The caller then attests the policy with the gate.
@@ -86,7 +95,7 @@ impl Workspace {
             .as_ref()
             .map(|key| Pin { public_key: key.public(), vault_generation: generation(vault.entries()) });
         pin.map(|pin| self.pin.write(pin)).transpose()?;
-        self.unlocked(Safe { state: Mutex::new((vault, pin)), pin: self.pin.clone() }, owner_key)
+        self.unlocked(self.safe(vault, pin), owner_key)
     }
 
     /// Whether the vault has a signing key already. It also proves the passphrase.
@@ -96,6 +105,11 @@ impl Workspace {
 
     fn open_vault(&self, passphrase: &Secret) -> Result<Vault, Refusal> {
         Vault::open(&self.paths.vault, passphrase.expose()).map_err(vault_refusal)
+    }
+
+    fn safe(&self, vault: Vault, expected: Option<Pin>) -> Safe {
+        let (pin, path) = (self.pin.clone(), self.paths.vault.clone());
+        Safe { state: Mutex::new((vault, expected)), pin, path, decrypted: Mutex::default() }
     }
 
     fn unlocked(&self, safe: Safe, owner_key: Option<OwnerKey>) -> Result<Unlocked, Refusal> {
@@ -112,14 +126,22 @@ pub struct Safe {
     /// The vault, and the least that it must be.
     state: Mutex<(Vault, Option<Pin>)>,
     pin: PinFile,
+    path: PathBuf,
+    /// The file as it was when it last passed. A server uses the vault several times for each call.
+    decrypted: Mutex<Option<Vec<u8>>>,
 }
 
 impl Safe {
     pub fn read<T>(&self, look: impl FnOnce(&Entries) -> T) -> Result<T, Refusal> {
         let mut state = self.state();
         self.catch_up(&mut state.1)?;
-        state.0.reload().map_err(vault_refusal)?;
+        let mut decrypted = self.decrypted.lock().unwrap_or_else(PoisonError::into_inner);
+        let file = self.file();
+        if decrypted.take().is_none_or(|before| Some(&before) != file.as_ref()) {
+            state.0.reload().map_err(vault_refusal)?;
+        }
         self.check(&mut state)?;
+        *decrypted = file;
         Ok(look(state.0.entries()))
     }
 
@@ -148,11 +170,22 @@ impl Safe {
     pub fn rekey(&self, new_passphrase: &Secret) -> Result<(), Refusal> {
         self.state().0.rekey(new_passphrase.expose()).map_err(vault_refusal)?;
         // Counted as a write, so that the copy under the old passphrase is refused from now on.
-        self.update(|_| Ok(()))
+        self.update(|_| Ok(())).map_err(|refusal| {
+            Refusal::new(
+                refusal.code,
+                format!("the passphrase is changed, so keep the new one; but {}", refusal.message),
+            )
+        })
     }
 
     pub fn key(&self, name: &str) -> Result<Option<OwnerKey>, Refusal> {
         self.read(|entries| entries.get(name).map(str::parse))?.transpose()
+    }
+
+    fn file(&self) -> Option<Vec<u8>> {
+        let mut bytes = Vec::new();
+        File::open(&self.path).ok()?.take(MAX_COMPARED as u64).read_to_end(&mut bytes).ok()?;
+        Some(bytes).filter(|bytes| bytes.len() < MAX_COMPARED)
     }
 
     /// Another process may have written a vault that was put back before this one saw it. The pin is read before the

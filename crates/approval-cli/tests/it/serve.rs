@@ -264,9 +264,14 @@ fn it_keeps_the_queue_file_current() {
 #[test]
 #[cfg(target_os = "linux")]
 fn its_environment_is_closed_to_its_own_user() {
-    use std::os::unix::fs::MetadataExt;
+    use std::os::unix::{fs::MetadataExt, process::CommandExt};
     let scratch = Scratch::protected(POLICY);
-    let served = scratch.serve();
-    // The kernel gives these files to root once a process may not be dumped or traced.
-    assert_eq!(fs::metadata(format!("/proc/{}/environ", served.process.0.id())).unwrap().uid(), 0);
+    let mut command = scratch.command(&["serve", "--agent-port", "0"]);
+    if rustix::process::geteuid().is_root() {
+        command.gid(1);
+    }
+    let served = scratch.serve_with(command);
+    // The kernel gives these files to root's user and group once a process may not be dumped or traced.
+    let environment = fs::metadata(format!("/proc/{}/environ", served.process.0.id())).unwrap();
+    assert_eq!((environment.uid(), environment.gid()), (0, 0));
 }

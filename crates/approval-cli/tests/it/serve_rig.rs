@@ -45,8 +45,12 @@ impl Scratch {
     }
 
     pub fn serve_on(&self, port: &str) -> Served {
+        self.serve_with(self.command(&["serve", "--agent-port", port]))
+    }
+
+    pub fn serve_with(&self, mut command: Command) -> Served {
         let log = self.home.path().join("serve.log");
-        let mut command = self.command(&["serve", "--agent-port", port, "--web-port", "0", "--json", "--verbose"]);
+        command.args(["--web-port", "0", "--json", "--verbose"]);
         let mut process = Background(
             command.stderr(fs::File::options().create(true).append(true).open(&log).unwrap()).spawn().unwrap(),
         );
