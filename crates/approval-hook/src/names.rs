@@ -60,6 +60,8 @@ const OUTWARD_WORDS: &str = "deploy* publish* release* push* upload* ship* send*
     provision* apply sync* install* uninstall* prod production live staging remote charge* refund* pay* bill* invoice* rotate*
     revoke* restart* shutdown kill* db database s3 aws gcp cloud* infra* terraform k8s cluster backup* restore*";
 
+const LIVE_WORDS: &str = "prod production live staging";
+
 const SECRET_VARIABLES: &str =
     "*SECRET* *TOKEN *TOKEN_* *PASSWORD* *PASSWD* *PASSPHRASE* *_PASS *_KEY *_KEY_* *APIKEY* *CREDENTIAL*
     *_PAT *_DSN *_AUTH DATABASE_URL* *DB_URL *DB_URI REDIS_URL *WEBHOOK*";
@@ -80,8 +82,8 @@ const HARMLESS_OPTIONS: &str = "-D* -A* -O* -g* -j* -Wall -Wextra -Werror -std=*
 pub fn is_secret(path: &str, in_home: Option<&str>) -> bool {
     let path = path.to_ascii_lowercase();
     let name = path.rsplit('/').next().unwrap_or_default();
-    let is_login = |below: &str| below.starts_with('.') && !listed(OPEN_IN_HOME, &below.to_ascii_lowercase());
-    if in_home.is_some_and(is_login) || listed(SYSTEM_SECRETS, &path) {
+    let is_login = |below: &str| listed(".* library library/*", below) && !listed(OPEN_IN_HOME, below);
+    if in_home.is_some_and(|below| is_login(&below.to_ascii_lowercase())) || listed(SYSTEM_SECRETS, &path) {
         return true;
     }
     let is_sought = is_wild(name) && listed(SECRET_STEMS, name);
@@ -157,6 +159,15 @@ pub fn is_steering(name: &str, value: &str) -> bool {
 
 /// Whether a variable that a program is given points it at a live system.
 pub fn is_outward_setting(name: &str, value: &str) -> bool {
-    let is_live = words(value).iter().any(|word| listed("prod production live staging", word));
+    let is_live = words(value).iter().any(|word| listed(LIVE_WORDS, word));
     (is_live && name != "NODE_ENV") || (is_outward(name) && listed("1 true yes", value) && name != "RELEASE")
+}
+
+/// Whether anything but a build is given `--live`, `--env production` or the like.
+pub fn has_live_flag(argv: &[String]) -> bool {
+    let words: Vec<_> = argv.iter().flat_map(|arg| arg.split('=')).collect();
+    let is_switch = |word: &&str| word.starts_with('-') && listed(LIVE_WORDS, word.trim_start_matches('-'));
+    let is_choice = |pair: &[&str]| listed("-e --env* --stage", pair[0]) && listed(LIVE_WORDS, pair[1]);
+    (words.iter().any(is_switch) || words.windows(2).any(is_choice))
+        && !words.iter().any(|word| listed("build* webpack", word))
 }

@@ -181,7 +181,9 @@ impl Classifier<'_> {
         let start = path.split(DEEP).next().unwrap_or(path).trim_end_matches('/');
         let home = self.home.as_deref().unwrap_or("/root");
         let is_sweep = access == Access::Read && (is_above(start, home) || names::is_secret(start, None));
-        is_sweep || names::is_secret(path, below(path, home).filter(|_| self.in_scratch(path).is_none()))
+        let in_any_home = || Some(["/home", "/Users"].iter().find_map(|homes| below(path, homes))?.split_once('/')?.1);
+        let in_home = below(path, home).or_else(|| below(path, "/root")).or_else(in_any_home);
+        is_sweep || names::is_secret(path, in_home.filter(|_| self.in_scratch(path).is_none()))
     }
 
     fn in_scratch<'p>(&self, path: &'p str) -> Option<&'p str> {

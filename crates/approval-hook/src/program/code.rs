@@ -106,7 +106,10 @@ fn awk(text: &str) -> bool {
     while let Some(c) = chars.next() {
         let starts_pattern =
             c == '/' && code.trim_end_matches(' ').chars().next_back().is_none_or(|last| "(,~!&|{};\n".contains(last));
-        if c == '#' || ((c == '"' || starts_pattern) && skip_to(&mut chars, c).is_none()) {
+        if c == '#'
+            || (c == '"' && skip_to(&mut chars, c).is_none())
+            || (starts_pattern && skip_pattern(&mut chars, c).is_none())
+        {
             return false;
         }
         code.push(if starts_pattern { '"' } else { c });
@@ -127,14 +130,14 @@ fn sed(text: &str) -> Option<()> {
     let mut chars = text.chars();
     while let Some(c) = chars.next() {
         match c {
-            '/' => skip_to(&mut chars, '/')?,
+            '/' => skip_pattern(&mut chars, '/')?,
             '\\' => {
                 let delimiter = chars.next()?;
-                skip_to(&mut chars, delimiter)?;
+                skip_pattern(&mut chars, delimiter)?;
             }
             's' | 'y' => {
                 let delimiter = chars.next()?;
-                skip_to(&mut chars, delimiter)?;
+                (if c == 's' { skip_pattern } else { skip_to })(&mut chars, delimiter)?;
                 skip_to(&mut chars, delimiter)?;
                 chars
                     .by_ref()
@@ -150,6 +153,26 @@ fn sed(text: &str) -> Option<()> {
         }
     }
     Some(())
+}
+
+/// Within `[...]`, the delimiter ends nothing.
+fn skip_pattern(chars: &mut std::str::Chars, delimiter: char) -> Option<()> {
+    loop {
+        match chars.next()? {
+            c if c == delimiter => return Some(()),
+            '\\' => _ = chars.next(),
+            '[' => {
+                let members = chars.as_str().strip_prefix('^').unwrap_or(chars.as_str());
+                *chars = members.strip_prefix(']').unwrap_or(members).chars();
+                while let Some(c) = Some(chars.next()?).filter(|&c| c != ']') {
+                    if c == '[' && chars.as_str().starts_with([':', '.', '=']) {
+                        chars.find(|&c| c == ']')?;
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
 }
 
 fn skip_to(chars: &mut std::str::Chars, delimiter: char) -> Option<()> {

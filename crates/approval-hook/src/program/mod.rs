@@ -119,6 +119,12 @@ impl Classifier<'_> {
         args.iter().for_each(|arg| self.mention(arg, state));
     }
 
+    fn refuse_live_flags(&mut self, argv: &[String]) {
+        if names::has_live_flag(argv) {
+            self.unreadable(format_args!("{} points at a live system", shown(&argv.join(" "))));
+        }
+    }
+
     fn described(&mut self, mut scan: Scan, argv: &[String], state: &State, input: &Value, vouched: usize) -> Outcome {
         let name = scan.words.join(" ");
         let mut inside = state.clone();
@@ -131,6 +137,9 @@ impl Classifier<'_> {
                 self.unreadable(format_args!("no rule lets {} pass", shown(&argv.join(" "))));
             } else if vouched == 0 || class::is_denied(class) {
                 self.note(class, shown(&argv.join(" ")));
+            }
+            if class == class::RUN && vouched == 0 {
+                self.refuse_live_flags(argv);
             }
             if class::works_in_place(class) {
                 self.touch(Access::Mention, ".", &inside);

@@ -44,7 +44,7 @@ impl Classifier<'_> {
             Role::Check { when: true, class, .. } if value.contains(UNKNOWN) => {
                 raise(if class::is_denied(class) { class::UNKNOWN } else { class });
             }
-            Role::Url if !is_loopback(value) => raise(class::NETWORK),
+            Role::Url if !is_loopback(value) || names::is_outward(value) => raise(class::NETWORK),
             Role::Refspec => pushes(value).for_each(raise),
             Role::Task if !is_vouched => self.task(program, value, state),
             Role::Branch => {
@@ -173,6 +173,7 @@ impl Classifier<'_> {
         if vouched == 0 {
             self.note(class::RUN, format_args!("{} with {}", shown(program), shown(&argv[0])));
             self.task(program, &argv[0], state);
+            self.refuse_live_flags(argv);
         }
         self.touch(Access::Mention, ".", state);
         for (n, arg) in argv.iter().enumerate().skip(1) {
