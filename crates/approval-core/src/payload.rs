@@ -5,6 +5,10 @@ use serde_json::Value;
 
 use crate::{Code, Refusal, refusal::refuse};
 
+/// serde_json reads an object with such a key as the JSON inside its string, so an adapter that deserializes its
+/// payload could show one value and act on another.
+const RESERVED_KEY: &str = "$serde_json::private::";
+
 /// The exact content of an action: a JSON value, its canonical bytes and their hash. Cloning it is cheap.
 ///
 /// ```
@@ -34,6 +38,9 @@ impl Payload {
         within_limit(&canonical)?;
         // Read back, so that an adapter sees the value that was hashed and not another spelling of it.
         let value = approval_jcs::parse(&canonical).map_err(unhashable)?;
+        if has_reserved_key(&value) {
+            refuse!(PayloadUnhashable, "readers disagree on keys that start with {RESERVED_KEY}; rename the key");
+        }
         Ok(Self(Arc::new(Content { hash: Digest::of(&canonical), canonical, value })))
     }
 
@@ -56,6 +63,16 @@ impl Payload {
     /// The value.
     pub fn value(&self) -> &Value {
         &self.0.value
+    }
+}
+
+fn has_reserved_key(value: &Value) -> bool {
+    match value {
+        Value::Object(members) => {
+            members.iter().any(|(key, value)| key.starts_with(RESERVED_KEY) || has_reserved_key(value))
+        }
+        Value::Array(items) => items.iter().any(has_reserved_key),
+        _ => false,
     }
 }
 

@@ -12,8 +12,6 @@ use crate::{
 pub const TOOLS_CALL: &str = "tools/call";
 /// The parameters of a call besides `name`, `arguments` and `_meta`.
 const EXTRA_PARAMS: [&str; 3] = ["task", "inputResponses", "requestState"];
-/// serde_json reads an object with such a key as the JSON inside its string, so the approver would see another value.
-const SERDE_JSON_MARKER: &str = "$serde_json::private::";
 
 pub enum Incoming {
     Call(Id, Call),
@@ -75,9 +73,8 @@ fn check_envelope(envelope: &Envelope) -> Result<(), String> {
 fn read_call(params: Option<&RawValue>) -> Result<Call, String> {
     let text = params.map_or("null", RawValue::get);
     let params = approval_jcs::parse(text.as_bytes()).map_err(|error| format!("in params, {error}"))?;
-    if has_marker(&params) {
-        return Err(format!("readers disagree on keys that start with {SERDE_JSON_MARKER}; rename the key"));
-    }
+    // Before serde sees any of it, which would give some keys a meaning of its own.
+    approval_core::Payload::new(&params).map_err(|refusal| refusal.message)?;
     let Value::Object(mut params) = params else { return Err("params must be an object".into()) };
     let tool = match params.remove("name") {
         Some(Value::String(name)) if (1..=256).contains(&name.len()) && !name.contains(char::is_control) => name,
@@ -93,16 +90,6 @@ fn read_call(params: Option<&RawValue>) -> Result<Call, String> {
     match params.keys().find(|name| !EXTRA_PARAMS.contains(&name.as_str())) {
         Some(name) => Err(format!("a call has no parameter \"{name:.60}\"; a tool's own go in arguments")),
         None => Ok(Call { tool, arguments, extra: params, meta }),
-    }
-}
-
-fn has_marker(value: &Value) -> bool {
-    match value {
-        Value::Object(members) => {
-            members.iter().any(|(key, value)| key.starts_with(SERDE_JSON_MARKER) || has_marker(value))
-        }
-        Value::Array(items) => items.iter().any(has_marker),
-        _ => false,
     }
 }
 

@@ -183,10 +183,12 @@ fn bad_input_gets_a_code_and_writes_nothing() {
 #[test]
 fn the_payload_arrives_exactly_up_to_16_mib() {
     let (scratch, _served, bot) = start(POLICY);
-    let call = |text: String| json!({"server": ["s"], "tool": "t", "arguments": {"$serde_json::private::RawValue": "1", "x": text}});
+    let call = |text: String| json!({"server": ["s"], "tool": "t", "arguments": {"x": text}});
     let room = Payload::MAX_BYTES - call(String::new()).to_string().len();
     let propose =
         |payload: &Value| bot.post("propose", json!({"adapter": "mcp", "class": "ops.deploy", "payload": payload}));
+    let two_readings = json!({"server": ["s"], "tool": "t", "arguments": {"$serde_json::private::RawValue": "1"}});
+    assert_eq!(refusal(propose(&two_readings)).1, "payload-unhashable");
     let largest = call("x".repeat(room));
     assert_eq!(propose(&largest).0, 200);
     assert_eq!(
