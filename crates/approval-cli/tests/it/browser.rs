@@ -53,6 +53,7 @@ fn one_mail_is_approved_one_edited_and_one_rejected_while_their_agents_wait() {
     browser.click(".card:nth-child(2) [data-key=e]", 1);
     browser.click("#cc", 1);
     browser.write("nobody");
+    assert_eq!(browser.eval("$('#cc').value"), "nobody");
     browser.eval("const body = $('[name=body]'); body.focus(); body.setSelectionRange(99, 99)");
     browser.write("Please.\nThanks.\n");
     browser.click("[value=approve]", 1);

@@ -65,13 +65,13 @@ impl Browser {
         eventually(condition, || (self.eval(&format!("Boolean({condition})")) == true).then_some(()));
     }
 
-    /// With the mouse, once nothing covers the element.
+    /// With the mouse, once the page has its styles and nothing covers the element.
     #[track_caller]
     pub fn click(&mut self, selector: &str, times: u8) {
         let find = format!(
             "const it = $({}); it.scrollIntoView({{block: 'nearest'}});
              const box = it.getBoundingClientRect(), x = box.x + box.width / 2, y = box.y + box.height / 2;
-             it.contains(document.elementFromPoint(x, y)) ? [x, y] : null",
+             document.readyState === 'complete' && it.contains(document.elementFromPoint(x, y)) ? [x, y] : null",
             json!(selector)
         );
         let point = eventually(selector, || Some(self.eval(&find)).filter(Value::is_array));
