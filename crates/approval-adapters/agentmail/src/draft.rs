@@ -47,7 +47,7 @@ impl<'a> Draft<'a> {
     }
 
     pub fn reading(&self) -> Reading {
-        self.heading.reading(self.inbox_id).field("Draft", self.draft_id).body(BodyFormat::Text, self.text)
+        self.heading.reading(self.inbox_id).field("Draft", self.draft_id).body(BodyFormat::Text, self.text).freeze()
     }
 
     pub async fn check_unchanged(&self, api: &Api) -> Result<(), Failure> {

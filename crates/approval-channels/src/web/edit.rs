@@ -57,13 +57,10 @@ fn editable(view: &RequestView) -> Result<&Payload, Refusal> {
     let refused = |why: &str| Err(Refusal::new(Code::NotEditable, why));
     let Some(payload) = view.payload.as_ref().filter(|_| view.is_editable()) else {
         return refused(&format!(
-            "it is {}, and only a waiting request that the gate carries out can be edited",
+            "it is {}, and an edit needs a waiting request that the gate carries out and that mirrors no draft",
             view.action.state
         ));
     };
-    if view.action.adapter.as_deref() == Some("agentmail") && payload.value().get("draft_id").is_some() {
-        return refused("an edit would no longer match the draft at AgentMail; reject it with a note");
-    }
     let bytes = payload.value()["body"].as_str().filter(|_| is_mail(view)).map_or(payload.canonical().len(), str::len);
     if bytes > MAX_EDITED_BYTES {
         return refused("it is over the limit of 1 MiB for editing in a browser; use `approval inbox`");

@@ -48,6 +48,10 @@ fn a_draft_goes_out_only_as_it_was_approved() {
     ]);
     let send = approved(&scratch, "agentmail", scratch.ok(&[&snapshot[..], &["--api-base", &base]].concat()).json());
     api.set_draft(draft("Changed"));
+    let changed = scratch.ok(&[&snapshot[..], &["--api-base", &base]].concat()).stdout;
+    finish(scratch.command(&["do", "agentmail", "--payload", "-"]), &changed).exits(6);
+    // An edit could only fail the drift check, so none is offered.
+    Terminal::open(scratch.command(&["inbox"])).answers("[r]eject, [d]etails", "r").answers("note", "").exits(0);
     send().refused("adapter-precheck-refused").says("agentmail-draft-drifted");
     api.set_draft(draft("Approved"));
     send().ok();

@@ -20,6 +20,9 @@ pub struct Reading {
     /// The content.
     #[serde(default)]
     pub bodies: Vec<Body>,
+    /// The payload mirrors something that is kept elsewhere, such as a draft, so no channel offers to edit it.
+    #[serde(default)]
+    pub frozen: bool,
 }
 
 /// One labelled line of a [`Reading`].
@@ -58,7 +61,7 @@ pub enum BodyFormat {
 impl Reading {
     /// A reading with only its title.
     pub fn new(title: impl Into<String>) -> Self {
-        Self { title: title.into(), fields: Vec::new(), bodies: Vec::new() }
+        Self { title: title.into(), fields: Vec::new(), bodies: Vec::new(), frozen: false }
     }
 
     /// Adds a labelled line.
@@ -73,6 +76,12 @@ impl Reading {
     pub fn body(mut self, format: BodyFormat, text: impl Into<String>) -> Self {
         self.bodies.push(Body { format, text: text.into() });
         self
+    }
+
+    /// Marks it as [`frozen`](field@Self::frozen).
+    #[must_use]
+    pub fn freeze(self) -> Self {
+        Self { frozen: true, ..self }
     }
 
     /// A payload shown as indented JSON.

@@ -37,7 +37,9 @@ pub struct RequestView {
 impl RequestView {
     /// Whether a human can grant other bytes in its place.
     pub fn is_editable(&self) -> bool {
-        self.action.state == State::Requested && self.action.editable_as().is_some()
+        self.action.state == State::Requested
+            && self.action.editable_as().is_some()
+            && self.reading.as_ref().is_some_and(|reading| !reading.frozen)
     }
 
     /// The time left in words, such as `14m`.
