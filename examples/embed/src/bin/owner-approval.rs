@@ -1,6 +1,6 @@
 //! Owner approval without a log: a finding refuses a send, a prompt mints an approval, and `take` clears that one send.
 //!
-//! Run it with `cargo run -p approval-core --example owner_approval`.
+//! Run it with `cargo run --bin owner-approval`.
 
 use std::{error::Error, io, sync::Arc};
 
