@@ -4,17 +4,14 @@
 
 use std::sync::Arc;
 
-use serde_json::Value;
-
 use crate::{
-    ActionKey, Actor, Digest, Event, EventKind, Flaw, Head, MAX_LINE_BYTES, Record, TaskId, Timestamp, frame,
-    record::Fields,
+    ActionKey, Actor, Digest, EventKind, Flaw, Head, MAX_LINE_BYTES, Record, TaskId, Timestamp, frame, record::Fields,
 };
 
 /// A line whose frame is well formed and whose hash is right.
 pub(crate) enum Checked<'a> {
     Canonical(Canonical<'a>),
-    General(Record),
+    General(Box<Fields>),
 }
 
 /// What a verifier needs of every record.
@@ -40,15 +37,15 @@ impl<'a> Checked<'a> {
     pub fn new(line: &'a [u8]) -> Result<Self, Flaw> {
         match Canonical::read(line) {
             Some(canonical) => Ok(Self::Canonical(canonical)),
-            None => frame::read(line).map(Self::General),
+            None => frame::check(line).map(|fields| Self::General(fields.into())),
         }
     }
 
     pub fn link(&self) -> Link {
         match self {
             Self::Canonical(canonical) => canonical.link,
-            Self::General(record) => {
-                Link { head: record.head(), prev: record.prev(), ts: record.ts(), kind: record.kind() }
+            Self::General(fields) => {
+                Link { head: fields.head, prev: fields.prev, ts: fields.ts, kind: fields.event.kind() }
             }
         }
     }
@@ -56,7 +53,7 @@ impl<'a> Checked<'a> {
     pub fn record(&self) -> Result<Record, Flaw> {
         match self {
             Self::Canonical(canonical) => canonical.record().map_or_else(|| frame::read(canonical.line.as_bytes()), Ok),
-            Self::General(record) => Ok(record.clone()),
+            Self::General(fields) => frame::complete(Fields::clone(fields)),
         }
     }
 }
@@ -81,11 +78,9 @@ impl<'a> Canonical<'a> {
         let ts = rest.0.strip_prefix(r#""ts":""#)?.strip_suffix(r#""}"#).filter(|ts| is_plain(ts))?.parse().ok()?;
 
         frame::check_parties(kind, actor, task, action_key).ok()?;
+        frame::check_payload(kind, payload).ok()?;
         let link = Link { head: Head { seq, hash }, prev, ts, kind };
         let canonical = Self { line, link, actor, task, action_key, channel, payload };
-        if !kind.required_in_payload().is_empty() {
-            canonical.event()?;
-        }
         (Digest::of_parts(&[before_hash.as_bytes(), after_hash.as_bytes()]) == hash).then_some(canonical)
     }
 
@@ -99,13 +94,8 @@ impl<'a> Canonical<'a> {
             task: self.task.map(|task| TaskId(task.into())),
             action_key: self.action_key.map(|key| ActionKey(key.into())),
             channel: self.channel.map(str::to_owned),
-            event: self.event()?,
+            event: frame::event(self.link.kind, &approval_jcs::parse(self.payload.as_bytes()).ok()?),
         })))
-    }
-
-    fn event(&self) -> Option<Event> {
-        let payload: Value = approval_jcs::parse(self.payload.as_bytes()).ok()?;
-        frame::event(self.link.kind, Some(&payload)).ok()
     }
 }
 

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use serde_json::{Map, Value};
 
 use crate::{
-    ActionKey, Actor, ActorKind, Digest, Event, EventKind, Head, MAX_LINE_BYTES, Record, TaskId, record::Fields,
+    ActionKey, Actor, ActorKind, Digest, Event, EventKind, Head, MAX_LINE_BYTES, Record, TaskId, outline::Outline,
+    record::Fields,
 };
 
 pub(crate) const ALG: &str = "sha256/jcs";
@@ -26,25 +27,42 @@ pub struct Flaw {
 }
 
 pub(crate) fn read(line: &[u8]) -> Result<Record, Flaw> {
-    let malformed = |detail: String| Flaw { reason: "malformed-line", seq: None, detail };
+    complete(check(line)?)
+}
+
+/// Checks a line without building its tree, which can be a hundred times its size. The event is left unread.
+pub(crate) fn check(line: &[u8]) -> Result<Fields, Flaw> {
     if line.len() > MAX_LINE_BYTES {
         return Err(too_long());
     }
-    let Value::Object(mut object) = approval_jcs::parse(line).map_err(|error| malformed(error.to_string()))? else {
-        return Err(malformed("the line is not a JSON object".into()));
-    };
-    let seq = object.get("seq").and_then(whole_number);
+    let canonical = String::from_utf8(approval_jcs::canonicalize(line).map_err(malformed)?).map_err(malformed)?;
+    if !canonical.starts_with('{') {
+        return Err(malformed("the line is not a JSON object"));
+    }
+    let outline = Outline::of(&canonical, &KEYS);
+    let seq = outline.values.get("seq").and_then(whole_number);
     let flaw = |reason, detail: String| Flaw { reason, seq, detail };
-    if object.get("alg").and_then(Value::as_str) != Some(ALG) {
+    if outline.values.get("alg").and_then(Value::as_str) != Some(ALG) {
         return Err(flaw("bad-alg", format!("`alg` is not {ALG}")));
     }
-    let fields = fields(line, &object).map_err(|detail| flaw("schema-invalid", detail))?;
-    object.remove("hash");
-    let hashed = approval_jcs::to_vec(&Value::Object(object)).map_err(|error| malformed(error.to_string()))?;
-    if Digest::of(hashed) != fields.head.hash {
+    let fields = fields(line, &outline).map_err(|detail| flaw("schema-invalid", detail))?;
+    // Only strings come before `hash`, and no string holds a bare quote.
+    let (before, after) = canonical.split_once(&format!(r#","hash":"{}""#, fields.head.hash)).unwrap_or_default();
+    if before.is_empty() || Digest::of_parts(&[before.as_bytes(), after.as_bytes()]) != fields.head.hash {
         return Err(flaw("hash-mismatch", "the record was changed after it was written".into()));
     }
-    Ok(Record(Arc::new(fields)))
+    Ok(fields)
+}
+
+/// Reads the event of a line that was [checked](check).
+pub(crate) fn complete(fields: Fields) -> Result<Record, Flaw> {
+    let whole = approval_jcs::parse(fields.line.as_bytes()).map_err(malformed)?;
+    let event = event(fields.event.kind(), &whole["payload"]);
+    Ok(Record(Arc::new(Fields { event, ..fields })))
+}
+
+fn malformed(detail: impl ToString) -> Flaw {
+    Flaw { reason: "malformed-line", seq: None, detail: detail.to_string() }
 }
 
 pub(crate) fn too_long() -> Flaw {
@@ -66,10 +84,11 @@ pub(crate) fn follows(head: Option<Head>, seq: u64, prev: Option<Digest>) -> Res
     Err(Flaw { reason, seq: Some(seq), detail })
 }
 
-fn fields(line: &[u8], object: &Map<String, Value>) -> Result<Fields, String> {
-    if let Some(unknown) = object.keys().find(|key| !KEYS.contains(&key.as_str())) {
+fn fields(line: &[u8], outline: &Outline<'_>) -> Result<Fields, String> {
+    if let Some(unknown) = &outline.other_key {
         return Err(format!("{unknown:?} is not a key of a record"));
     }
+    let object = &outline.values;
     let kind: EventKind = parsed(object, "event")?;
     let actor = text(object, "actor")?.ok_or("`actor` is missing")?;
     let (task, action_key) = (text(object, "task")?, text(object, "action_key")?);
@@ -85,7 +104,7 @@ fn fields(line: &[u8], object: &Map<String, Value>) -> Result<Fields, String> {
         task: task.map(|task| TaskId(task.into())),
         action_key: action_key.map(|key| ActionKey(key.into())),
         channel: text(object, "channel")?.map(str::to_owned),
-        event: event(kind, object.get("payload"))?,
+        event: check_payload(kind, outline.text("payload").unwrap_or("{}")).map(|()| Event::Other(kind))?,
     })
 }
 
@@ -101,13 +120,20 @@ pub(crate) fn check_parties(kind: EventKind, actor: &str, task: Option<&str>, ke
     Ok(())
 }
 
-pub(crate) fn event(kind: EventKind, payload: Option<&Value>) -> Result<Event, String> {
-    let empty = Map::new();
-    let payload = payload.map_or(Some(&empty), Value::as_object).ok_or("`payload` is not an object")?;
-    for name in kind.required_in_payload() {
-        text(payload, name)?.ok_or_else(|| format!("the payload of {kind} lacks `{name}`"))?;
+/// `payload` is canonical JSON.
+pub(crate) fn check_payload(kind: EventKind, payload: &str) -> Result<(), String> {
+    if !payload.starts_with('{') {
+        return Err("`payload` is not an object".into());
     }
-    Ok(Event::read(kind, payload))
+    for name in kind.required_in_payload() {
+        text(&Outline::of(payload, &[name]).values, name)?
+            .ok_or_else(|| format!("the payload of {kind} lacks `{name}`"))?;
+    }
+    Ok(())
+}
+
+pub(crate) fn event(kind: EventKind, payload: &Value) -> Event {
+    Event::read(kind, payload.as_object().unwrap_or(&Map::new()))
 }
 
 fn text<'a>(object: &'a Map<String, Value>, name: &str) -> Result<Option<&'a str>, String> {

@@ -1,4 +1,27 @@
 //! The hash-chained log of the approval.md convention: records, verification and stores.
+//!
+//! Use it to read or verify a log, or to write a [`Store`]. It holds no rule about who may approve what: that is
+//! `approval-core`, which re-exports this crate as `log`.
+//!
+//! ```
+//! use approval_log::{Clock, Draft, Status, SystemClock, VerifyOptions, event, verify};
+//!
+//! let draft = Draft::new("human:alice".parse()?, event::Rejected::default().note("too rude".to_owned()));
+//! let record = draft.task("launch".parse()?).action_key("launch:post".parse()?).chain(None, SystemClock.now())?;
+//! let log = format!("{}\n", record.line());
+//! assert_eq!(verify(log.as_bytes(), VerifyOptions::new())?.status, Status::Clean);
+//!
+//! let edited = log.replace("alice", "carol");
+//! assert_eq!(verify(edited.as_bytes(), VerifyOptions::new())?.status, Status::Corrupt);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! | To | Start at |
+//! |---|---|
+//! | Read what a record says | [`Record`], [`Event`] |
+//! | Check a chain | [`verify()`] |
+//! | Keep a log | [`FileStore`], [`MemoryStore`] |
+//! | Keep it somewhere else | [`Store`], [`Ledger`], [`Topic`] |
 
 mod canonical;
 mod catalog;
@@ -8,6 +31,7 @@ mod frame;
 mod kind;
 mod money;
 mod names;
+mod outline;
 #[doc(hidden)]
 pub mod parts;
 mod record;

@@ -21,7 +21,7 @@ pub struct Head {
 #[derive(Debug, Clone, PartialEq)]
 pub struct Record(pub(crate) Arc<Fields>);
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Fields {
     pub line: String,
     pub head: Head,
