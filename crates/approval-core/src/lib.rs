@@ -51,6 +51,8 @@
 
 mod adapter;
 pub mod exposure;
+#[doc(hidden)]
+pub mod disk;
 mod document;
 pub mod owner;
 mod execute;

@@ -1,7 +1,7 @@
 //! Where a workspace's files are.
 
 use std::{
-    io::{self, Write},
+    io,
     path::{Path, PathBuf},
 };
 
@@ -86,16 +86,7 @@ fn policy_in(folder: &Path) -> PathBuf {
 
 /// Writes an owner-only file whole or not at all, and never through a link that stands in its place.
 pub fn replace_file(path: &Path, bytes: &[u8]) -> Result<(), Refusal> {
-    let write = || -> io::Result<()> {
-        let folder = path.parent().unwrap_or(path);
-        std::fs::create_dir_all(folder)?;
-        let mut file = tempfile::NamedTempFile::new_in(folder)?;
-        file.write_all(bytes)?;
-        file.as_file().sync_all()?;
-        file.persist(path)?;
-        std::fs::File::open(folder)?.sync_all()
-    };
-    write().map_err(io_refusal("write", path))
+    approval_core::disk::replace_file(path, bytes).map_err(io_refusal("write", path))
 }
 
 pub fn io_refusal(verb: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Refusal {

@@ -120,7 +120,8 @@ pub fn scaffold(paths: &Paths, policy: &str) -> Result<Scaffold, Refusal> {
     fs::create_dir_all(log_folder).map_err(io_refusal("create", log_folder))?;
     // A log that was named may sit among files that are none of our business.
     let gitignore = paths.has_own_log().then(|| (paths.data.join(".gitignore"), GITIGNORE));
-    for (path, text) in [(paths.policy.clone(), policy)].into_iter().chain(gitignore) {
+    // The policy comes last: a workspace that has one looks finished.
+    for (path, text) in gitignore.into_iter().chain([(paths.policy.clone(), policy)]) {
         note(&path, !write_new(&path, text).map_err(io_refusal("write", &path))?);
     }
     Ok(scaffold)
@@ -129,11 +130,13 @@ pub fn scaffold(paths: &Paths, policy: &str) -> Result<Scaffold, Refusal> {
 /// Whole or not at all. False if there is such a file already.
 fn write_new(path: &Path, text: &str) -> std::io::Result<bool> {
     let readable = std::os::unix::fs::PermissionsExt::from_mode(0o666);
-    let mut file = tempfile::Builder::new().permissions(readable).tempfile_in(path.parent().unwrap_or(path))?;
+    let folder = path.parent().unwrap_or(path);
+    let mut file = tempfile::Builder::new().permissions(readable).tempfile_in(folder)?;
     file.write_all(text.as_bytes())?;
     file.as_file().sync_all()?;
     match file.persist_noclobber(path) {
         Err(refused) if refused.error.kind() == ErrorKind::AlreadyExists => Ok(false),
-        kept => kept.map(|_| true).map_err(|refused| refused.error),
+        Err(refused) => Err(refused.error),
+        Ok(_) => fs::File::open(folder)?.sync_all().map(|()| true),
     }
 }

@@ -114,6 +114,9 @@ pub fn needs(workspace: &Workspace, standing: &Standing, open: &[Action]) -> Res
         return Ok(vec![Need::wrong(Code::PolicyNotAttested, message, "approval log import")]);
     }
     match (&standing.policy, &standing.unattested) {
+        (Err(missing), _) if standing.head.is_none() && !workspace.paths.policy.exists() => {
+            needs.push(Need::wrong(missing.code, &missing.message, "approval init"))
+        }
         (Err(invalid), _) => {
             needs.push(Need::wrong(invalid.code, &invalid.message, "correct it, then: approval policy attest"))
         }

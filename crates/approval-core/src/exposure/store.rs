@@ -3,8 +3,8 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     fmt,
-    fs::{self, DirBuilder, File},
-    io::{self, Write},
+    fs::{self, File},
+    io,
     path::{Path, PathBuf},
     sync::{Mutex, PoisonError},
 };
@@ -15,7 +15,7 @@ use super::{
     Exposures, Origin,
     reading::{addresses_read, folded, smuggled},
 };
-use crate::{Code, Digest, Refusal, Timestamp, refusal::refuse};
+use crate::{Code, Digest, Refusal, Timestamp, disk::replace_file, refusal::refuse};
 
 /// The id of the one entry that stands for all the texts that did not fit.
 const OVERFLOW: &str = "overflow";
@@ -58,10 +58,7 @@ impl Store {
 
     pub fn add(&self, exposure: Exposure, now: Timestamp) -> Result<(), Refusal> {
         if let Self::Folder(path) = self {
-            let mut folder = DirBuilder::new();
-            #[cfg(unix)]
-            std::os::unix::fs::DirBuilderExt::mode(&mut folder, 0o700);
-            folder.recursive(true).create(path).map_err(|error| self.unusable(&error))?;
+            approval_log::parts::create_folder(path).map_err(|error| self.unusable(&error))?;
         }
         let origin = exposure.origin.clone();
         if !self.locked(|shelf| admit(shelf, exposure, now)).map_err(|error| self.unusable(&error))? {
@@ -181,11 +178,7 @@ impl Shelf for &Path {
     }
 
     fn write(&mut self, slot: Slot, entry: Vec<u8>) -> io::Result<()> {
-        let mut file = tempfile::NamedTempFile::new_in(*self)?;
-        file.write_all(&entry)?;
-        file.as_file().sync_data()?;
-        file.persist(self.join(slot.file_name()))?;
-        Ok(())
+        replace_file(&self.join(slot.file_name()), &entry)
     }
 
     fn discard(&mut self, slot: &Slot) -> io::Result<()> {

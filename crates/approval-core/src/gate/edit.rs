@@ -6,8 +6,8 @@ use crate::{ActionKey, Adapter, Code, Payload, Refusal, Task, adapter::validated
 impl Gate {
     /// Grants `edited` in place of a pending request's payload, as a new action of the same class and adapter.
     ///
-    /// The original is rejected for good and [names its replacement](super::Action::replaced_by). Either all of that
-    /// is recorded or none of it.
+    /// The original is rejected for good and [names its replacement](super::Action::replaced_by). A refusal records
+    /// none of that. A crash part-way leaves the original rejected, and the edit either absent or pending.
     pub fn grant_edited(
         &self,
         gesture: &OwnerGesture,

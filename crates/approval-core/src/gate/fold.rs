@@ -48,6 +48,9 @@ impl Txn<'_> {
             if !action.apply(record, &self.trust) {
                 action.inert.push(record.seq());
             }
+            if record.kind() == EventKind::Rejected && !self.edit_was_filed(&action)? {
+                action.replaced_by = None;
+            }
         }
         action.records = records;
         action.state = action.recorded;
@@ -58,6 +61,14 @@ impl Txn<'_> {
             }
         }
         Ok(Some(action))
+    }
+
+    /// A crash can leave an edit's rejection without the request that follows it. That is a plain rejection.
+    fn edit_was_filed(&self, original: &Action) -> Result<bool, Refusal> {
+        let records = original.replaced_by.clone().map(|edit| self.all(&Topic::Action(edit))).transpose()?;
+        Ok(records.iter().flatten().any(|record| {
+            matches!(record.event(), Event::Requested(asked) if asked.edited_from.as_ref() == Some(&original.key))
+        }))
     }
 
     /// The earliest of every limit on its life.

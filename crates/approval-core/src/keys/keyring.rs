@@ -1,15 +1,13 @@
 use std::{
     collections::HashMap,
-    fs,
-    io::{self, Write},
-    os::unix::fs::DirBuilderExt,
+    fs, io,
     path::{Path, PathBuf},
     sync::{Mutex, PoisonError},
 };
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-use crate::{ActionKey, Digest, Secret};
+use crate::{ActionKey, Digest, Secret, disk::replace_file};
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'_').remove(b':').remove(b'-');
 const MAX_FILE_NAME: usize = 255;
@@ -27,14 +25,7 @@ impl Keyring {
             Self::Memory(keys) => {
                 drop(keys.lock().unwrap_or_else(PoisonError::into_inner).insert(key.clone(), private))
             }
-            Self::Folder(folder) => {
-                fs::DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
-                let mut file = tempfile::NamedTempFile::new_in(folder)?;
-                file.write_all(private.expose().as_bytes())?;
-                file.as_file().sync_all()?;
-                file.persist(path(folder, key))?;
-                fs::File::open(folder)?.sync_all()?;
-            }
+            Self::Folder(folder) => replace_file(&path(folder, key), private.expose().as_bytes())?,
         }
         Ok(())
     }

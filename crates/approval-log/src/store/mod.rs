@@ -7,7 +7,7 @@ mod memory;
 use std::{fmt, pin::Pin};
 
 pub use error::StoreError;
-pub use file::{FileStore, Repair, SharedWitness};
+pub use file::{FileStore, Repair, SharedWitness, create_folder};
 pub use memory::MemoryStore;
 
 use crate::{ActionKey, Class, Digest, Head, Money, Record, Timestamp, Topic};
@@ -84,6 +84,7 @@ impl Commit {
 
 /// What one class has taken from the budgets.
 #[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Usage {
     /// The class.
     pub class: Class,
@@ -91,4 +92,11 @@ pub struct Usage {
     pub cost: Money,
     /// The number of charges.
     pub actions: u64,
+}
+
+impl Usage {
+    /// The `actions` charges to `class`, which come to `cost`.
+    pub fn new(class: Class, cost: Money, actions: u64) -> Self {
+        Self { class, cost, actions }
+    }
 }

@@ -48,7 +48,8 @@ pub(super) fn install(path: &Path, bytes: &[u8]) -> io::Result<()> {
     sync_folder(&File::open(folder)?)
 }
 
-pub(super) fn create_folder(folder: &Path) -> io::Result<()> {
+/// Creates an owner-only folder and those above it, durably.
+pub fn create_folder(folder: &Path) -> io::Result<()> {
     if folder.try_exists()? {
         return Ok(());
     }

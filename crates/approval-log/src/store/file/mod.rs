@@ -21,6 +21,7 @@ use std::{
     sync::{Arc, Mutex, atomic::AtomicUsize},
 };
 
+pub use disk::create_folder;
 pub use shared_witness::SharedWitness;
 pub use upkeep::Repair;
 
