@@ -6,6 +6,17 @@
 //! | `agentmail` | `AgentMail` | A mail or a draft through the AgentMail API |
 //! | `email` | `Email` | A mail through an SMTP relay |
 //! | `subprocess` | `Subprocess` | A command, on Unix |
+//!
+//! ```
+//! # #[cfg(all(feature = "agentmail", feature = "email"))] {
+//! use approval_adapters::{AgentMail, Email};
+//! use approval_core::{Adapter, json};
+//!
+//! let mail = json!({"from": "me@example.org", "to": "zoe@example.org", "subject": "Hi", "body": "Hello"});
+//! assert!(Email::default().validate(&mail).is_ok());
+//! assert!(AgentMail::default().validate(&mail).is_ok());
+//! # }
+//! ```
 
 #[cfg(feature = "agentmail")]
 pub use approval_adapter_agentmail::{self as agentmail, AgentMail};

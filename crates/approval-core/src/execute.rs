@@ -116,7 +116,7 @@ pub async fn perform(
     let outcome_seq = recorded.map_err(|refusal| spent(unrecorded(refusal, key, &outcome)))?;
     let receipt = acted.map_err(|failure| spent(reported(failure, key)).ended(outcome, outcome_seq))?;
     Ok(Executed {
-        provider_ref: receipt.provider_ref.map(|id| ProviderRef { adapter: adapter.name().into(), id }),
+        provider_ref: receipt.provider_ref.map(|id| ProviderRef::new(adapter.name(), id)),
         detail: receipt.detail,
         adapter: adapter.name().into(),
         action_key: key.clone(),

@@ -41,6 +41,8 @@
 //! # }
 //! ```
 //!
+//! The async functions need a Tokio runtime with its timer on. The others block while they use the store.
+//!
 //! | To | Start at |
 //! |---|---|
 //! | Write an adapter | [`Adapter`] |
@@ -50,15 +52,15 @@
 //! | Ask an owner without keeping a log | [`owner`] |
 
 mod adapter;
-pub mod exposure;
 #[doc(hidden)]
 pub mod disk;
 mod document;
-pub mod owner;
 mod execute;
+pub mod exposure;
 mod gate;
 pub mod inspect;
 mod keys;
+pub mod owner;
 mod payload;
 #[cfg(unix)]
 pub mod plugin;
@@ -81,7 +83,7 @@ pub use execute::Permit;
 pub use execute::{Bookkeeper, perform};
 pub use gate::{
     Action, Attempt, BudgetVerdict, Decision, Gate, Grant, OwnerGesture, PolicySource, Proposal, RequestOptions,
-    RequestView, Resolution, Routing, Sample, Sampling, Standing, State, Verdict, WithdrawReason,
+    RequestView, ReviewVerdict, Routing, Sample, Sampling, Settlement, Standing, State, WithdrawReason,
 };
 #[doc(hidden)]
 pub use gate::{Outcome, Start};

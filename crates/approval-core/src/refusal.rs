@@ -65,6 +65,7 @@ macro_rules! codes {
             }
 
             /// The status with which a command exits for it.
+            #[doc(hidden)]
             pub fn exit_status(self) -> u8 {
                 match self { $(Self::$variant => $status,)* }
             }

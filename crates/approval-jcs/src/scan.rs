@@ -13,6 +13,7 @@ use crate::{MAX_DEPTH, string};
 /// assert_eq!(approval_jcs::canonical_len(r#"{"b":[],"a":1}"#, 0), None);
 /// ```
 #[inline]
+#[doc(hidden)]
 pub fn canonical_len(text: &str, depth: usize) -> Option<usize> {
     value(text.as_bytes(), depth).map(|rest| text.len() - rest.len())
 }

@@ -178,9 +178,17 @@ pub struct TaskBudget {
 
 /// The far side's own id for an effect.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct ProviderRef {
     /// The adapter that reported it.
     pub adapter: String,
     /// The provider's id, such as a message id.
     pub id: String,
+}
+
+impl ProviderRef {
+    /// The `id` that `adapter` reported.
+    pub fn new(adapter: impl Into<String>, id: impl Into<String>) -> Self {
+        Self { adapter: adapter.into(), id: id.into() }
+    }
 }

@@ -95,6 +95,7 @@ impl<'de> Deserialize<'de> for Timestamp {
 }
 
 /// Reads the convention's durations: a positive integer and one of `ms`, `s`, `m`, `h`, `d` and `w`.
+#[doc(hidden)]
 pub fn parse_duration(text: &str) -> Result<Duration, InvalidValue> {
     let (count, unit) = text.split_at(text.bytes().take_while(u8::is_ascii_digit).count());
     let scale = UNITS.iter().find(|(name, _)| *name == unit).map(|&(_, scale)| scale);
@@ -107,6 +108,7 @@ pub fn parse_duration(text: &str) -> Result<Duration, InvalidValue> {
 }
 
 /// Writes a duration in the largest unit that holds it exactly, so that [`parse_duration`] reads it back.
+#[doc(hidden)]
 pub fn format_duration(duration: Duration) -> String {
     let millis = whole_millis(duration).unsigned_abs();
     let exact = UNITS.iter().find(|(_, scale)| millis >= *scale && millis.is_multiple_of(*scale));

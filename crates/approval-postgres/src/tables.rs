@@ -34,11 +34,11 @@ pub(crate) fn usage(link: &mut Link, since: Timestamp) -> Result<Vec<Usage>, Fai
             UNION ALL SELECT class, micros, actions FROM approval.charge_sums WHERE slot > ($1 >> 16)
         ) AS later GROUP BY class HAVING sum(actions) <> 0 ORDER BY class COLLATE "C""#;
     let usage = |row: &Row| {
-        Some(Usage {
-            class: row.try_get::<_, &str>(0).ok()?.parse().ok()?,
-            cost: Money::from_micros(row.try_get::<_, &str>(1).ok()?.parse().ok()?),
-            actions: row.try_get::<_, i64>(2).ok()?.try_into().ok()?,
-        })
+        Some(Usage::new(
+            row.try_get::<_, &str>(0).ok()?.parse().ok()?,
+            Money::from_micros(row.try_get::<_, &str>(1).ok()?.parse().ok()?),
+            row.try_get::<_, i64>(2).ok()?.try_into().ok()?,
+        ))
     };
     link.query(sql, &[&since.millis()])?.iter().map(|row| usage(row).ok_or_else(misfiled)).collect()
 }

@@ -2,7 +2,6 @@
 
 use std::{
     error::Error,
-    net::IpAddr,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
@@ -53,7 +52,7 @@ impl Client {
             usage("APPROVAL_URL must be like https://gate.example.org or http://127.0.0.1:4681, with no user or query")
         })?;
         let is_encrypted = url.scheme() == "https";
-        if !is_encrypted && !is_loopback(&url) && !allow_http {
+        if !is_encrypted && !url.host_str().is_some_and(approval_mail::is_loopback) && !allow_http {
             return Err(usage(
                 "APPROVAL_URL would send the key unencrypted to another machine; use https, or on a network that you trust set APPROVAL_ALLOW_HTTP=1",
             ));
@@ -198,11 +197,6 @@ impl Gateway for Client {
 fn is_plain(url: &Url) -> bool {
     let has_user = !url.username().is_empty() || url.password().is_some();
     matches!(url.scheme(), "http" | "https") && !has_user && url.query().is_none() && url.fragment().is_none()
-}
-
-fn is_loopback(url: &Url) -> bool {
-    let host = url.host_str().unwrap_or_default();
-    host == "localhost" || host.trim_matches(['[', ']']).parse().is_ok_and(|address: IpAddr| address.is_loopback())
 }
 
 fn unreachable(base: &str, error: &(dyn Error + 'static)) -> Refusal {

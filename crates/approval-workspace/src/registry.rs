@@ -21,7 +21,7 @@ pub struct Registry {
     built_in: [Shared; 2],
     /// They run in the agent's own process; these copies only validate and describe.
     agent_side: [Shared; 3],
-    plugins: Mutex<Vec<(policy::Plugin, Shared)>>,
+    plugins: Mutex<Vec<(policy::PluginPin, Shared)>>,
 }
 
 impl Registry {
@@ -84,7 +84,7 @@ impl Registry {
         gate.view(key, &adapters.iter().map(Arc::as_ref).collect::<Vec<_>>())
     }
 
-    fn load(&self, pin: &policy::Plugin) -> Result<Shared, Refusal> {
+    fn load(&self, pin: &policy::PluginPin) -> Result<Shared, Refusal> {
         let mut plugins = self.plugins.lock().unwrap_or_else(PoisonError::into_inner);
         plugins.retain(|(loaded, _)| loaded.name != pin.name || loaded == pin);
         if let Some((_, plugin)) = plugins.iter().find(|(loaded, _)| loaded == pin) {

@@ -1,6 +1,6 @@
 //! HTTP, and what an answer or its absence means.
 
-use std::{error::Error, sync::Arc, time::Duration};
+use std::{error::Error, time::Duration};
 
 use approval_core::{Digest, Failure, Value};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -33,25 +33,12 @@ pub struct Api {
 }
 
 impl Api {
-    /// Nothing in the environment has a say in where the key goes: no proxy variable, and no `SSL_CERT_FILE`.
     pub fn new(account: Account, timeout: Duration) -> Result<Self, Failure> {
-        let no_client = |error: &dyn Error| Failure::refused(UNREACHABLE, format!("no HTTP client: {error}"));
-        let tls = rustls::ClientConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()))
-            .with_safe_default_protocol_versions()
-            .map_err(|error| no_client(&error))?
-            .with_root_certificates(rustls::RootCertStore { roots: webpki_roots::TLS_SERVER_ROOTS.to_vec() })
-            .with_no_client_auth();
-        let client = Client::builder()
-            .tls_backend_preconfigured(tls)
-            .no_proxy()
-            .redirect(reqwest::redirect::Policy::none())
-            .retry(reqwest::retry::never())
+        let client = approval_mail::http::client(|client| {
             // A failure to connect proves that nothing left. A kept connection that has gone stale proves nothing.
-            .pool_max_idle_per_host(0)
-            .connect_timeout(timeout / 2)
-            .timeout(timeout)
-            .build();
-        Ok(Self { client: client.map_err(|error| no_client(&error))?, account })
+            client.pool_max_idle_per_host(0).connect_timeout(timeout / 2).timeout(timeout)
+        });
+        Ok(Self { client: client.map_err(|why| Failure::refused(UNREACHABLE, why))?, account })
     }
 
     pub fn inbox_id(&self) -> &str {

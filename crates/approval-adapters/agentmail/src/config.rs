@@ -86,18 +86,11 @@ fn account(api_key: &Secret, base: Option<&str>, inbox_id: &str, names: &Credent
         return Err(format!("{} must be the key alone, with no spaces or line ends", names.api_key));
     }
     let regional = if key.starts_with("am_eu_") { "https://api.agentmail.eu" } else { "https://api.agentmail.to" };
-    let base = Url::parse(base.filter(|base| !base.is_empty()).unwrap_or(regional)).ok().filter(is_safe_base);
+    let base = approval_mail::http::safe_base(base.filter(|base| !base.is_empty()).unwrap_or(regional));
     let base = base.ok_or_else(|| {
         format!("{} must be an https:// address with no login or query, or http:// on this machine", names.api_base)
     })?;
     Ok(Account { api_key: api_key.clone(), inbox_id: inbox_id.to_owned(), base })
-}
-
-fn is_safe_base(url: &Url) -> bool {
-    let is_local = url.host_str().is_some_and(approval_mail::is_loopback);
-    (url.scheme() == "https" || url.scheme() == "http" && is_local)
-        && url.username().is_empty()
-        && url.password().or(url.query()).or(url.fragment()).is_none()
 }
 
 fn invalid(problem: String) -> Failure {

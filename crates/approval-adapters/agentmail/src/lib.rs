@@ -1,4 +1,11 @@
 //! Sends approved mail, or an approved draft, through the AgentMail API. `docs/agentmail.md` is the manual.
+//!
+//! ```
+//! use approval_core::{Adapter, json};
+//!
+//! let mail = json!({"from": "bot@example.org", "to": "zoe@example.org", "subject": "Hi", "body": "Hello"});
+//! assert!(approval_adapter_agentmail::AgentMail::default().validate(&mail).is_ok());
+//! ```
 
 mod api;
 mod config;

@@ -1,4 +1,11 @@
 //! Sends approved mail through an SMTP relay. `docs/email.md` is the manual.
+//!
+//! ```
+//! use approval_core::Adapter;
+//!
+//! let wanted = approval_adapter_email::Email::default().credentials();
+//! assert!(wanted.iter().any(|credential| credential.name == "smtp.password" && credential.secret));
+//! ```
 
 #[cfg(feature = "mailbox")]
 mod mailbox;

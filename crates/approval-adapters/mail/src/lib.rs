@@ -1,9 +1,13 @@
-//! The mail payload that the email and AgentMail adapters share. It exists only for them, and is not a stable API.
+//! The mail payload that the email and AgentMail adapters share, and the rules for sending a secret over a network.
+//!
+//! This crate exists only for those adapters and the `approval` command, and any release may change it.
 #![doc(hidden)]
 
 mod address;
 mod attachment;
 mod fields;
+#[cfg(feature = "http")]
+pub mod http;
 mod mail;
 
 use std::net::IpAddr;

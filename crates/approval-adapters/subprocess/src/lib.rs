@@ -1,4 +1,12 @@
 //! Runs an approved command, on Unix. It is the adapter behind `approval run`.
+//!
+//! ```
+//! use approval_adapter_subprocess::Subprocess;
+//!
+//! let to_propose = Subprocess::payload(&["git", "push"], "/".as_ref())?;
+//! assert_eq!(to_propose["argv"][1], "push");
+//! # Ok::<(), approval_core::Failure>(())
+//! ```
 
 mod child;
 mod command;

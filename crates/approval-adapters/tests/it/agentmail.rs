@@ -175,7 +175,7 @@ async fn the_probe_only_reads_and_takes_renamed_credentials() {
 #[tokio::test]
 async fn a_listing_says_when_it_is_not_whole() {
     let (api, adapter) = (StandIn::start().unwrap(), AgentMail::default());
-    let window = Window { since: Timestamp::from_millis(0), until: Timestamp::from_millis(1 << 42) };
+    let window = Window::new(Timestamp::from_millis(0), Timestamp::from_millis(1 << 42));
     let list = async || observe(&adapter, &api.credentials(), window).await.map(Option::unwrap);
     let entry = |id: usize, label| {
         let (id, to) = (format!("<{id}>"), ["a@example.org"]);

@@ -1,6 +1,6 @@
 //! The Bot API. The token is in every URL, so no error leaves here as it came.
 
-use std::{error::Error, fmt, sync::Arc, time::Duration};
+use std::{error::Error, fmt, time::Duration};
 
 use approval_core::{Code, Refusal, Secret, Value, json};
 use reqwest::{
@@ -25,23 +25,10 @@ pub struct Api {
 }
 
 impl Api {
-    /// Nothing in the environment has a say in where the token goes: no proxy variable, and no `SSL_CERT_FILE`.
     pub fn new(base: Option<&str>, token: Secret) -> Result<Self, Refusal> {
         let base = checked_base(base.unwrap_or("https://api.telegram.org"))?;
-        let no_client = |error: &dyn Error| Refusal::new(Code::Internal, format!("no HTTP client: {error}"));
-        let tls = rustls::ClientConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()))
-            .with_safe_default_protocol_versions()
-            .map_err(|error| no_client(&error))?
-            .with_root_certificates(rustls::RootCertStore { roots: webpki_roots::TLS_SERVER_ROOTS.to_vec() })
-            .with_no_client_auth();
-        let client = Client::builder()
-            .tls_backend_preconfigured(tls)
-            .no_proxy()
-            .redirect(reqwest::redirect::Policy::none())
-            .retry(reqwest::retry::never())
-            .timeout(TIMEOUT)
-            .build();
-        Ok(Self { client: client.map_err(|error| no_client(&error))?, base, token })
+        let client = approval_mail::http::client(|client| client.timeout(TIMEOUT));
+        Ok(Self { client: client.map_err(|why| Refusal::new(Code::Internal, why))?, base, token })
     }
 
     /// Waits up to `seconds` for updates of one kind. `offset` confirms the last batch, and moves past this one.
@@ -109,15 +96,10 @@ impl Api {
 }
 
 fn checked_base(base: &str) -> Result<Url, Refusal> {
-    let is_safe = |url: &Url| {
-        (url.scheme() == "https" || url.scheme() == "http" && url.host_str().is_some_and(approval_mail::is_loopback))
-            && url.username().is_empty()
-            && url.password().or(url.query()).or(url.fragment()).is_none()
-    };
     let rule = "must be an https:// address with no login or query, or http:// on this machine";
     let unsafe_base =
         || Refusal::new(Code::Usage, format!("{API_BASE} {rule}; correct it with `approval vault set {API_BASE}`"));
-    Url::parse(base).ok().filter(is_safe).ok_or_else(unsafe_base)
+    approval_mail::http::safe_base(base).ok_or_else(unsafe_base)
 }
 
 /// Why something did not get done, in words that are safe to log.

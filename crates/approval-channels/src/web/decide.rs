@@ -1,6 +1,6 @@
 //! What a card's buttons do.
 
-use approval_core::{Decision, Grant, Refusal, Resolution, Verdict};
+use approval_core::{Decision, Grant, Refusal, ReviewVerdict, Settlement};
 use axum::http::StatusCode;
 use maud::{Markup, html};
 
@@ -17,12 +17,12 @@ pub fn decide(visit: &Visit) -> Answer {
         "approve" => granted(gate.grant(&gesture, &visit.approval()?)?),
         "reject" => gate.reject(&gesture, &visit.decision()?).map(|_| done("Rejected."))?,
         "revoke" => gate.revoke(&gesture, &visit.decision()?).map(|_| done("Taken back."))?,
-        "resolve-executed" => gate.resolve(&gesture, &key, Resolution::Executed, &note).map(settled)?,
-        "resolve-not-executed" => gate.resolve(&gesture, &key, Resolution::NotExecuted, &note).map(settled)?,
-        "reconcile-executed" => gate.reconcile(&gesture, &key, Resolution::Executed, &note).map(settled)?,
-        "reconcile-not-executed" => gate.reconcile(&gesture, &key, Resolution::NotExecuted, &note).map(settled)?,
-        "review-ok" => review(Verdict::Ok)?,
-        "review-denied" => review(Verdict::Denied)?,
+        "resolve-executed" => gate.resolve(&gesture, &key, Settlement::Executed, &note).map(settled)?,
+        "resolve-not-executed" => gate.resolve(&gesture, &key, Settlement::NotExecuted, &note).map(settled)?,
+        "reconcile-executed" => gate.reconcile(&gesture, &key, Settlement::Executed, &note).map(settled)?,
+        "reconcile-not-executed" => gate.reconcile(&gesture, &key, Settlement::NotExecuted, &note).map(settled)?,
+        "review-ok" => review(ReviewVerdict::Ok)?,
+        "review-denied" => review(ReviewVerdict::Denied)?,
         _ => return Err(malformed("verb")),
     };
     Ok(visit.answer(StatusCode::OK, notice))

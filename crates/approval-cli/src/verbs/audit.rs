@@ -1,7 +1,7 @@
 //! `approval audit`: a human's look at supervised actions, afterwards.
 
 use approval_channels::words::clipped;
-use approval_core::{Code, Refusal, Sample, Sampling, Value, Verdict, json, visible};
+use approval_core::{Code, Refusal, ReviewVerdict, Sample, Sampling, Value, json, visible};
 use clap::{ArgGroup, Args, Subcommand};
 use console::Term;
 
@@ -79,7 +79,7 @@ impl Review {
         let workspace = context.workspace()?;
         let owner = context.owner(&workspace)?;
         let key = owner.gate.resolve_key(&self.key)?;
-        let (verdict, word) = if self.ok { (Verdict::Ok, "ok") } else { (Verdict::Denied, "denied") };
+        let (verdict, word) = if self.ok { (ReviewVerdict::Ok, "ok") } else { (ReviewVerdict::Denied, "denied") };
         if prompt::on_terminal() && owner.gate.samples()?.iter().any(|sample| sample.action.key == key) {
             say(&screen(&Term::stderr()).request(&workspace.adapters.view(&owner.gate, &key)?));
             prompt::confirm(&format!("Record it as {word}?"))?;

@@ -46,7 +46,7 @@ impl Coverage {
     pub fn run(self, context: &Context) -> Answer {
         let workspace = context.workspace()?;
         let until = self.until.unwrap_or(workspace.gate.standing()?.now);
-        let window = Window { since: until - self.since, until };
+        let window = Window::new(until - self.since, until);
         let unlocked = unlock(&workspace);
         let sources: Vec<_> =
             self.source.iter().map(|name| ask(&workspace, &unlocked, name, window)).collect::<Result<_, _>>()?;

@@ -1,6 +1,6 @@
 //! `approval execution`.
 
-use approval_core::Resolution;
+use approval_core::Settlement;
 use clap::{Subcommand, ValueEnum};
 
 use super::request::state_reply;
@@ -48,7 +48,7 @@ impl Execution {
     pub fn run(self, context: &Context) -> Answer {
         let owner = context.owner(&context.workspace()?)?;
         let (gate, gesture) = (&owner.gate, &owner.gesture);
-        let found = |happened| if happened { Resolution::Executed } else { Resolution::NotExecuted };
+        let found = |happened| if happened { Settlement::Executed } else { Settlement::NotExecuted };
         let action = match self {
             Self::Resolve { key, outcome, note } => {
                 gate.resolve(gesture, &gate.resolve_key(&key)?, found(outcome == Outcome::Completed), &note)

@@ -130,7 +130,8 @@ fn a_pinned_program_works_like_a_built_in_adapter() {
     send().refused("plugin-refused");
     assert!(scratch.events("execution.started").is_empty());
     fs::write(&program, bytes).unwrap();
-    (send().ok(), send().ok());
+    send().ok();
+    send().ok();
     assert_eq!(site.requests().len(), 1);
 }
 

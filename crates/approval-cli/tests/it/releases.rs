@@ -2,7 +2,6 @@
 
 use std::{
     fs,
-    io::{BufRead, BufReader},
     path::{Path, PathBuf},
 };
 
@@ -10,7 +9,7 @@ use approval_adapters::email::Mailbox;
 use approval_core::{Value, json};
 use approval_postgres::testing::Cluster;
 
-use crate::support::{Background, PASSPHRASE_VARIABLE, Scratch, finish};
+use crate::support::{PASSPHRASE_VARIABLE, Scratch, finish};
 
 fn fixtures() -> Vec<PathBuf> {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures");
@@ -55,11 +54,9 @@ fn carries_on(scratch: &Scratch, secrets: &Value, stored_log: &str) {
     scratch.ok(&["adapter", "email", "granted"]);
     scratch.ok(&["grant", "pending"]);
 
-    let mut server =
-        Background(scratch.command(&["serve", "--agent-port", "0", "--web-port", "0", "--json"]).spawn().unwrap());
-    let first_line = BufReader::new(server.0.stdout.as_mut().unwrap()).lines().next().unwrap().unwrap();
+    let served = scratch.serve();
     let mut wait = scratch.agent_command(&["wait", "pending"]);
-    wait.env("APPROVAL_URL", serde_json::from_str::<Value>(&first_line).unwrap()["agent_url"].as_str().unwrap());
+    wait.env("APPROVAL_URL", format!("http://{}", served.address));
     wait.env("APPROVAL_AGENT_KEY", secrets["agent_key"].as_str().unwrap());
     finish(wait, "").ok().says("executed");
     let sent: Vec<_> = mailbox.messages().into_iter().map(|sent| (sent.subject, sent.text.trim().to_owned())).collect();

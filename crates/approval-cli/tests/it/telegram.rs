@@ -6,7 +6,7 @@ use approval_adapters::Email;
 use approval_core::{Decision, Payload, State, WithdrawReason, json};
 
 use crate::{
-    support::{Background, eventually, finish, mail},
+    support::{eventually, finish, mail},
     telegram_rig::{ALICE, BOB, CAROL, POLICY, Rig, alice_on_the_web},
     telegram_stand_in::{Message, error},
 };
@@ -239,7 +239,7 @@ fn a_grant_whose_token_must_be_handed_over_is_left_to_the_terminal_unless_tokens
 fn the_server_runs_the_channel_and_sends_what_is_approved_there() {
     let rig = Rig::with(POLICY, "1001", Duration::from_secs(1));
     let (mailbox, key) = (rig.scratch.mailbox(), rig.scratch.pending(&mail()));
-    let _server = Background(rig.scratch.command(&["serve", "--agent-port", "0", "--web-port", "0"]).spawn().unwrap());
+    let _server = rig.scratch.serve();
     let is_queued =
         || std::fs::read_to_string(rig.scratch.dir.join(".approval/QUEUE.md")).unwrap_or_default().contains(&key);
     eventually("QUEUE.md to list it", || is_queued().then_some(()));

@@ -58,7 +58,7 @@ pub async fn probe(rig: &Rig) -> Result<Option<String>, Refusal> {
 }
 
 pub async fn observe(rig: &Rig) -> Result<Option<Observation>, Refusal> {
-    let window = Window { since: Timestamp::from_millis(0), until: Timestamp::from_millis(FAR_FUTURE_MILLIS) };
+    let window = Window::new(Timestamp::from_millis(0), Timestamp::from_millis(FAR_FUTURE_MILLIS));
     approval_core::observe(&*rig.spy, &rig.credentials, window).await
 }
 

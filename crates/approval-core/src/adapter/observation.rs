@@ -3,11 +3,19 @@ use serde::{Deserialize, Serialize};
 
 /// The span of time that an [`observe`](super::Adapter::observe) call asks about.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Window {
     /// Its start.
     pub since: Timestamp,
     /// Its end.
     pub until: Timestamp,
+}
+
+impl Window {
+    /// The span from `since` to `until`.
+    pub fn new(since: Timestamp, until: Timestamp) -> Self {
+        Self { since, until }
+    }
 }
 
 /// What the far side says it did.

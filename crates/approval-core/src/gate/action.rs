@@ -107,11 +107,13 @@ impl Action {
     }
 
     /// Whether it ran out of time and no record says so yet.
+    #[doc(hidden)]
     pub fn has_lapsed_unrecorded(&self) -> bool {
         self.state != self.recorded
     }
 
     /// Whether its token reaches the requester without passing through anybody's hands.
+    #[doc(hidden)]
     pub fn is_self_delivered(&self) -> bool {
         self.asked().is_some_and(|asked| asked.token_delivery_self.is_some())
     }

@@ -30,6 +30,7 @@ impl Gate {
     }
 
     /// The key that a person means by `typed`, which is a key or a [short id](ActionKey::short_id).
+    #[doc(hidden)]
     pub fn resolve_key(&self, typed: &str) -> Result<ActionKey, Refusal> {
         let key: ActionKey = typed.parse().map_err(|error| Refusal::new(Code::Usage, format!("{error}")))?;
         if typed.len() != 8 || !typed.bytes().all(|byte| byte.is_ascii_hexdigit()) {

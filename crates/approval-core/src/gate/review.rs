@@ -19,7 +19,8 @@ pub struct Sample {
 
 /// What a reviewer thinks of a sampled action. There is no default.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Verdict {
+#[non_exhaustive]
+pub enum ReviewVerdict {
     /// They would have granted it.
     Ok,
     /// It should not have happened.
@@ -50,7 +51,7 @@ impl Gate {
         &self,
         gesture: &OwnerGesture,
         key: &ActionKey,
-        verdict: Verdict,
+        verdict: ReviewVerdict,
         note: Option<&str>,
     ) -> Result<Record, Refusal> {
         self.write(|txn| {

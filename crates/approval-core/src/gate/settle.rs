@@ -19,7 +19,7 @@ pub enum Outcome {
 
 /// What a human found out about an execution.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Resolution {
+pub enum Settlement {
     /// The effect happened.
     Executed,
     /// It did not. The key stays spent all the same.
@@ -42,8 +42,7 @@ impl Gate {
             let class = action.class.clone();
             let event: Event = match outcome.clone() {
                 Outcome::Completed { provider_ref } => {
-                    let reference =
-                        provider_ref.filter(|id| is_loggable(id)).map(|id| ProviderRef { adapter: adapter.into(), id });
+                    let reference = provider_ref.filter(|id| is_loggable(id)).map(|id| ProviderRef::new(adapter, id));
                     event::Completed::default().class(class).exit_code(Value::from(0)).provider_ref(reference).into()
                 }
                 Outcome::Failed { exit_code } => {
@@ -62,20 +61,20 @@ impl Gate {
         &self,
         gesture: &OwnerGesture,
         key: &ActionKey,
-        found: Resolution,
+        found: Settlement,
         note: &str,
     ) -> Result<Action, Refusal> {
         self.settle(gesture, key, note, |action| {
             action.expect_running()?;
             let (class, note) = (action.class.clone(), note.to_owned());
             Ok(match found {
-                Resolution::Executed => event::Completed::default()
+                Settlement::Executed => event::Completed::default()
                     .class(class)
                     .note(note)
                     .attested_by_human(true)
                     .exit_code(Value::Null)
                     .into(),
-                Resolution::NotExecuted => event::Failed::default()
+                Settlement::NotExecuted => event::Failed::default()
                     .class(class)
                     .note(note)
                     .attested_by_human(true)
@@ -90,7 +89,7 @@ impl Gate {
         &self,
         gesture: &OwnerGesture,
         key: &ActionKey,
-        found: Resolution,
+        found: Settlement,
         note: &str,
     ) -> Result<Action, Refusal> {
         self.settle(gesture, key, note, |action| {
@@ -111,7 +110,7 @@ impl Gate {
                 }
                 state => refuse!(NotIndeterminate, "{key} is {state}, so there is nothing to settle"),
             }
-            let resolution = if found == Resolution::Executed { "executed" } else { "not-executed" };
+            let resolution = if found == Settlement::Executed { "executed" } else { "not-executed" };
             let settled = event::Reconciled::default().indeterminate_seq(action.seq).resolution(resolution.to_owned());
             Ok(settled.note(note.to_owned()).attested_by_human(true).into())
         })

@@ -43,6 +43,7 @@ impl RequestView {
     }
 
     /// The time left in words, such as `14m`.
+    #[doc(hidden)]
     pub fn time_left_text(&self) -> Option<String> {
         let seconds = self.time_left?.as_secs();
         let unit = [86_400, 3600, 60].into_iter().find(|unit| seconds >= 2 * unit).unwrap_or(1);

@@ -8,13 +8,13 @@
 //! use std::sync::Arc;
 //!
 //! use approval_core::log::SystemClock;
-//! use approval_core::owner::{Approvals, Clearing, Content, Mismatch, Surface};
+//! use approval_core::owner::{Approvals, Clearing, Content, Mismatch, GestureSurface};
 //!
 //! let approvals = Approvals::new(Arc::new(SystemClock));
 //! let mail = Content::new().field("to", "bob@example.com").field("body", "See you at six.");
 //!
-//! assert!(approvals.grant(Surface::Email, "email.send", Some(&mail)).is_none());
-//! assert!(approvals.grant(Surface::OwnerDirect, "email.send", Some(&mail)).is_some());
+//! assert!(approvals.grant(GestureSurface::Email, "email.send", Some(&mail)).is_none());
+//! assert!(approvals.grant(GestureSurface::OwnerDirect, "email.send", Some(&mail)).is_some());
 //! assert_eq!(approvals.spend("email.send", Some(&mail), Clearing::ContentFinding), Ok(()));
 //! assert_eq!(approvals.spend("email.send", Some(&mail), Clearing::ContentFinding), Err(Mismatch::NoApproval));
 //! ```
@@ -35,7 +35,7 @@ use crate::{Digest, Timestamp};
 /// Where a gesture arrived. It cannot be parsed or deserialized: name it in the code that handles that surface.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum Surface {
+pub enum GestureSurface {
     /// A prompt that the owner answered. No other surface grants.
     OwnerDirect,
     /// A web page.
@@ -66,14 +66,14 @@ impl Approval {
     /// Without content it is the weak form, which clears only a refusal that was made without content.
     /// Nothing limits it to one use unless it is kept in [`Approvals`].
     pub fn grant(
-        surface: Surface,
+        surface: GestureSurface,
         action: &str,
         content: Option<&Content>,
         lifetime: Duration,
         clock: &dyn Clock,
     ) -> Option<Self> {
         let granted_at = clock.now();
-        (surface == Surface::OwnerDirect).then(|| Self {
+        (surface == GestureSurface::OwnerDirect).then(|| Self {
             action: action.into(),
             fingerprint: content.and_then(Content::fingerprint),
             granted_at,

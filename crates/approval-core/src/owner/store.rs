@@ -6,7 +6,7 @@ use std::{
 
 use approval_log::Clock;
 
-use super::{Approval, Clearing, Content, Mismatch, Surface, check};
+use super::{Approval, Clearing, Content, GestureSurface, Mismatch, check};
 use crate::Timestamp;
 
 /// Holds approvals between the owner's answer and the action, and gives each out once. Threads can share it.
@@ -26,14 +26,14 @@ impl Approvals {
     }
 
     /// Holds an approval for five minutes, and says when it expires. Any surface but owner-direct gets `None`.
-    pub fn grant(&self, surface: Surface, action: &str, content: Option<&Content>) -> Option<Timestamp> {
+    pub fn grant(&self, surface: GestureSurface, action: &str, content: Option<&Content>) -> Option<Timestamp> {
         self.grant_for(surface, action, content, Approval::DEFAULT_LIFETIME)
     }
 
     /// Like [`grant`](Self::grant), with another lifetime.
     pub fn grant_for(
         &self,
-        surface: Surface,
+        surface: GestureSurface,
         action: &str,
         content: Option<&Content>,
         lifetime: Duration,

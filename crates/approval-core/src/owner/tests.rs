@@ -5,7 +5,7 @@ use approval_log::ManualClock;
 use super::*;
 
 const SEND: &str = "email.send";
-const OWNER: Surface = Surface::OwnerDirect;
+const OWNER: GestureSurface = GestureSurface::OwnerDirect;
 
 fn clock_at(millis: i64) -> ManualClock {
     ManualClock::new(Timestamp::from_millis(millis))
@@ -23,7 +23,9 @@ fn mail(body: &str) -> Content {
 #[test]
 fn no_surface_but_the_owner_grants() {
     let (approvals, clock) = store();
-    for surface in [Surface::WebPage, Surface::Email, Surface::ChannelMessage, Surface::Document] {
+    for surface in
+        [GestureSurface::WebPage, GestureSurface::Email, GestureSurface::ChannelMessage, GestureSurface::Document]
+    {
         assert_eq!(Approval::grant(surface, SEND, None, Duration::MAX, &*clock), None);
         assert_eq!(approvals.grant(surface, SEND, Some(&mail("a"))), None);
     }

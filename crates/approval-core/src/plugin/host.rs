@@ -71,6 +71,7 @@ impl Plugin {
 
     /// Loads whatever is at `program`, with every credential that it declares. This is for testing a program with
     /// made-up credentials; never give the result a real vault.
+    #[doc(hidden)]
     pub fn load_unpinned(program: &Path) -> Result<Self, Refusal> {
         let (copy, sha256) = copied(program)?;
         Self::introduced(program, copy, sha256)

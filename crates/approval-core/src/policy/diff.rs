@@ -11,7 +11,7 @@ use std::{
 
 use serde::Serialize;
 
-use super::{Effect, Pattern, Policy, Provenance, Resolution, resolve::POLICY_EDIT};
+use super::{ChangeEffect, Pattern, Policy, Provenance, Resolution, resolve::POLICY_EDIT};
 
 /// Overlaps can grow as the square of the rules, and the newer policy may be an agent's work.
 const MAX_SPECIMENS: usize = 200_000;
@@ -21,7 +21,7 @@ const MAX_SPECIMENS: usize = 200_000;
 #[non_exhaustive]
 pub struct Change {
     /// Which way it goes.
-    pub effect: Effect,
+    pub effect: ChangeEffect,
     /// The key path. Under `classes`, the pattern names the classes affected, which need not be a rule's.
     pub key: String,
     /// The value that applied, if any.
@@ -35,9 +35,9 @@ pub struct Change {
 impl fmt::Display for Change {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let effect = match self.effect {
-            Effect::Loosens => "loosens",
-            Effect::Tightens => "tightens",
-            Effect::Changes => "changes",
+            ChangeEffect::Loosens => "loosens",
+            ChangeEffect::Tightens => "tightens",
+            ChangeEffect::Changes => "changes",
         };
         let [before, after] = [&self.before, &self.after].map(|value| value.as_deref().unwrap_or("unset"));
         write!(f, "{effect:8} {}: {before} -> {after}", self.key)?;
@@ -56,7 +56,7 @@ impl Policy {
         if specimens.next().is_some() {
             let note = Some(format!("over {MAX_SPECIMENS} overlaps between rules, so this list is incomplete"));
             let [before, after] = [self, newer].map(|policy| Some(format!("{} rules", policy.rules.iter().count())));
-            changes.insert(Change { effect: Effect::Loosens, key: "classes".into(), before, after, note });
+            changes.insert(Change { effect: ChangeEffect::Loosens, key: "classes".into(), before, after, note });
         }
         changes.into_iter().collect()
     }
@@ -98,7 +98,7 @@ fn class_changes(region: &Pattern, old: &Resolution, new: &Resolution) -> Vec<Ch
     let mut changes = old.settings().changes_to(&new.settings());
     // A sample that starts or stops with the level is no loosening or tightening of its own.
     if old.autonomy.mode().is_some() != new.autonomy.mode().is_some() {
-        let effect = if new.autonomy > old.autonomy { Effect::Loosens } else { Effect::Tightens };
+        let effect = if new.autonomy > old.autonomy { ChangeEffect::Loosens } else { ChangeEffect::Tightens };
         changes.iter_mut().filter(|change| change.key == "retro_rate").for_each(|change| change.effect = effect);
     }
     changes.extend(pool_change(old, new));
@@ -121,7 +121,7 @@ fn reach(resolution: &Resolution) -> Option<Pattern> {
 fn pool_change(old: &Resolution, new: &Resolution) -> Option<Change> {
     let (before, after) = reach(old).zip(reach(new)).filter(|(before, after)| before != after)?;
     (old.limits.are_pooled() && new.limits.are_pooled()).then(|| Change {
-        effect: if before.meet(&after) == before { Effect::Tightens } else { Effect::Loosens },
+        effect: if before.meet(&after) == before { ChangeEffect::Tightens } else { ChangeEffect::Loosens },
         key: "limits".into(),
         before: Some(format!("counted over {before}")),
         after: Some(format!("counted over {after}")),

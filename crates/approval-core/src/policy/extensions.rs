@@ -17,7 +17,7 @@ const KEYS: &[&str] = &["spend_within", "adapters", "hook", "mcp"];
 #[derive(Debug, Clone, Default)]
 pub(super) struct Extensions {
     pub spend_within: Option<Duration>,
-    pub plugins: Vec<Plugin>,
+    pub plugins: Vec<PluginPin>,
     pub hook: super::HookRules,
     pub mcp: Vec<super::McpServer>,
 }
@@ -29,7 +29,7 @@ impl Extensions {
             spend_within: table.optional("spend_within", Field::duration)?,
             hook: table.optional("hook", super::HookRules::read)?.unwrap_or_default(),
             mcp: table.optional("mcp", super::McpServer::read_all)?.unwrap_or_default(),
-            plugins: table.optional("adapters", |field| field.by_id(Plugin::read))?.unwrap_or_default(),
+            plugins: table.optional("adapters", |field| field.by_id(PluginPin::read))?.unwrap_or_default(),
         })
     }
 
@@ -49,7 +49,7 @@ impl Extensions {
 /// An adapter that runs as a program of its own, pinned by its hash.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Plugin {
+pub struct PluginPin {
     /// The adapter's name on the command line.
     pub name: String,
     /// The absolute path of the program.
@@ -60,7 +60,7 @@ pub struct Plugin {
     pub credentials: Vec<String>,
 }
 
-impl Plugin {
+impl PluginPin {
     fn read(name: &str, field: Field) -> Result<Self> {
         let table = field.table(&["program", "sha256", "credentials"])?;
         let is_absolute = |path: &str| Path::new(path).is_absolute() && !path.contains(char::is_control);

@@ -43,16 +43,17 @@ use approval_log::Digest;
 pub use self::hook::HookRules;
 #[doc(hidden)]
 pub use self::mcp::McpServer;
+#[doc(hidden)]
+pub use self::protected::ProtectedPath;
 pub use self::{
     diff::Change,
-    extensions::Plugin,
+    extensions::PluginPin,
     limits::Limits,
     pattern::Pattern,
-    protected::ProtectedPath,
     resolve::{Provenance, Resolution},
     rules::Autonomy,
     sections::Approver,
-    settings::Effect,
+    settings::ChangeEffect,
 };
 use self::{
     extensions::Extensions,
@@ -66,6 +67,7 @@ use crate::document::{self, Fault};
 pub const MAX_BYTES: usize = document::MAX_BYTES;
 
 /// The variable that holds the vault's passphrase unless the policy names another.
+#[doc(hidden)]
 pub const DEFAULT_PASSPHRASE_ENV: &str = "APPROVAL_VAULT_PASSPHRASE";
 
 /// A policy that loaded, with the bytes that it came from.
@@ -93,6 +95,7 @@ pub struct PolicyError(Fault);
 
 impl PolicyError {
     /// The error for a workspace that has no policy file.
+    #[doc(hidden)]
     pub fn file_missing() -> Self {
         Self(Fault::new("file-missing", None, "there is no APPROVAL.md; `approval init` writes one"))
     }
@@ -161,6 +164,7 @@ impl Policy {
     }
 
     /// The variable that holds the vault's passphrase.
+    #[doc(hidden)]
     pub fn passphrase_env(&self) -> &str {
         self.passphrase_env.as_deref().unwrap_or(DEFAULT_PASSPHRASE_ENV)
     }
@@ -191,27 +195,31 @@ impl Policy {
     }
 
     /// The files and folders whose editing counts as editing the policy.
+    #[doc(hidden)]
     pub fn protected_paths(&self) -> &[ProtectedPath] {
         &self.protected_paths
     }
 
     /// The variable that holds the Telegram bot's token.
+    #[doc(hidden)]
     pub fn telegram_token_env(&self) -> &str {
         self.channels.telegram_token_env.as_deref().unwrap_or("APPROVAL_TG_TOKEN")
     }
 
     /// The variable that holds the Telegram chat's id.
+    #[doc(hidden)]
     pub fn telegram_chat_id_env(&self) -> &str {
         self.channels.telegram_chat_id_env.as_deref().unwrap_or("APPROVAL_TG_CHAT")
     }
 
     /// The port of the web inbox.
+    #[doc(hidden)]
     pub fn web_port(&self) -> Option<u16> {
         self.channels.web_port
     }
 
     /// The pinned plug-in adapters.
-    pub fn plugins(&self) -> &[Plugin] {
+    pub fn plugins(&self) -> &[PluginPin] {
         &self.extensions.plugins
     }
 

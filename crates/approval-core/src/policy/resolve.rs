@@ -101,11 +101,13 @@ fn is_policy_edit_child(class: &str) -> bool {
 
 impl Resolution {
     /// The answer for every class while the policy does not load: manual.
+    #[doc(hidden)]
     pub fn fail_closed(error: &PolicyError) -> Self {
         Self { failure: Some(error.clone()), ..Self::bare(Autonomy::Manual, Provenance::FailClosed) }
     }
 
     /// The answer for every class while there is no policy file: manual.
+    #[doc(hidden)]
     pub fn file_missing() -> Self {
         Self::fail_closed(&PolicyError::file_missing())
     }

@@ -9,6 +9,7 @@ use crate::document::{Field, Result, Table};
 
 /// How much an agent may do without a human. The strictest level is the least.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
 pub enum Autonomy {
     /// No agent may do it, even with a grant.
     HumanOnly,

@@ -16,7 +16,7 @@ use super::{Change, Policy, Provenance, Resolution};
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
-pub enum Effect {
+pub enum ChangeEffect {
     /// Something is allowed that was not, even if something else no longer is.
     Loosens,
     /// Less is allowed, or more is watched.
@@ -93,24 +93,24 @@ impl Settings {
     }
 }
 
-fn effect(old: Option<&Scale>, new: Option<&Scale>) -> Effect {
+fn effect(old: Option<&Scale>, new: Option<&Scale>) -> ChangeEffect {
     use Scale::*;
     let by_looseness = |order| match order {
-        Ordering::Greater => Effect::Loosens,
-        Ordering::Less => Effect::Tightens,
-        Ordering::Equal => Effect::Changes,
+        Ordering::Greater => ChangeEffect::Loosens,
+        Ordering::Less => ChangeEffect::Tightens,
+        Ordering::Equal => ChangeEffect::Changes,
     };
     match (old, new) {
-        (Some(Neutral), _) | (_, Some(Neutral)) => Effect::Changes,
+        (Some(Neutral), _) | (_, Some(Neutral)) => ChangeEffect::Changes,
         (Some(Maximum(old)), Some(Maximum(new))) => by_looseness(new.cmp(old)),
         (Some(Scrutiny(old)), Some(Scrutiny(new))) => by_looseness(old.total_cmp(new)),
         (Some(Permissions(old) | OnlyThese(old)), Some(Permissions(new) | OnlyThese(new))) if new.is_subset(old) => {
-            Effect::Tightens
+            ChangeEffect::Tightens
         }
         (None, Some(Maximum(_) | Scrutiny(_) | OnlyThese(_))) | (Some(Permission | Permissions(_)), None) => {
-            Effect::Tightens
+            ChangeEffect::Tightens
         }
-        _ => Effect::Loosens,
+        _ => ChangeEffect::Loosens,
     }
 }
 

@@ -84,9 +84,9 @@ async fn a_cut_line_a_panic_and_a_time_out_are_unknown_until_a_human_says() {
     let mut world = World::new("");
     world.tool = Arc::new(Tool { timeout: Some(Duration::from_millis(20)), ..Tool::named("tool") });
     for (id, found, state) in [
-        ("unknown", Resolution::Executed, State::Executed),
-        ("panic", Resolution::NotExecuted, State::Failed),
-        ("hang", Resolution::NotExecuted, State::Failed),
+        ("unknown", Settlement::Executed, State::Executed),
+        ("panic", Settlement::NotExecuted, State::Failed),
+        ("hang", Settlement::NotExecuted, State::Failed),
     ] {
         advised(world.carry_out(id, "free").await, Code::ExecutionIndeterminate, "approval execution reconcile");
         refused(world.run(id).await, Code::ExecutionIndeterminate);
@@ -116,8 +116,8 @@ async fn the_start_precedes_the_effect_and_a_dropped_future_is_unknown() {
 #[test]
 fn a_start_left_by_a_crash_is_closed_by_its_executor_or_a_human() {
     let (world, done) = (World::new(""), Outcome::Completed { provider_ref: None });
-    let resolve = || world.gate.resolve(&alice(), &key("a"), Resolution::NotExecuted, "never left");
-    let reconcile = || world.gate.reconcile(&alice(), &key("a"), Resolution::Executed, "seen");
+    let resolve = || world.gate.resolve(&alice(), &key("a"), Settlement::NotExecuted, "never left");
+    let reconcile = || world.gate.reconcile(&alice(), &key("a"), Settlement::Executed, "seen");
     world.propose("a", "free").unwrap();
     refused(resolve(), Code::NotStarted);
     refused(reconcile(), Code::NotIndeterminate);

@@ -25,7 +25,7 @@ async fn a_supervised_start_is_sampled_with_it_and_reviewed_once() {
     assert_eq!((&sampled["seq"], &sampled["payload"]["subject_hash"]), (&json!(done.started_seq + 1), &done.detail));
     assert_eq!(unreviewed(&world), ["a"]);
 
-    let review = |by: &OwnerGesture, id| world.gate.review(by, &key(id), Verdict::Denied, Some("too rude"));
+    let review = |by: &OwnerGesture, id| world.gate.review(by, &key(id), ReviewVerdict::Denied, Some("too rude"));
     refused(review(&alice(), "b"), Code::NotSampled);
     refused(review(&gesture("human:bob", "cli"), "a"), Code::ActorNotApprover);
     let reviewed = &json!(review(&alice(), "a").unwrap())["payload"];
@@ -107,8 +107,8 @@ fn an_agent_cannot_write_a_sample_away() {
     world.gate.sample(0).unwrap();
     world.forge("system:audit", "innocent", sampled.subject_hash(start.hash));
     assert_eq!(unreviewed(&world), ["a"]);
-    refused(world.gate.review(&alice(), &key("innocent"), Verdict::Ok, None), Code::NotSampled);
-    assert!(owner.public().signed(&world.gate.review(&alice(), &key("a"), Verdict::Ok, None).unwrap()));
+    refused(world.gate.review(&alice(), &key("innocent"), ReviewVerdict::Ok, None), Code::NotSampled);
+    assert!(owner.public().signed(&world.gate.review(&alice(), &key("a"), ReviewVerdict::Ok, None).unwrap()));
     assert!(unreviewed(&world).is_empty());
 }
 

@@ -179,7 +179,7 @@ async fn a_grant_for_a_host_is_spent_there_once_and_dies_with_its_policy() {
     refused(world.run("a").await, Code::HarnessExecuted);
     start("a").unwrap();
     refused(start("a"), Code::AlreadyExecuted);
-    refused(world.gate.resolve(&alice(), &key("a"), Resolution::Executed, "seen"), Code::ExecutionDelegated);
+    refused(world.gate.resolve(&alice(), &key("a"), Settlement::Executed, "seen"), Code::ExecutionDelegated);
     world.granted("ordinary");
     refused(start("ordinary"), Code::NotGranted);
 

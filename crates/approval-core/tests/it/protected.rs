@@ -41,9 +41,9 @@ async fn without_the_key_nobody_decides_or_executes() {
             gate.grant_edited(&alice(), &on("a"), &*world.tool, &note("x")).err(),
             gate.reject(&alice(), &on("a")).err(),
             gate.revoke(&alice(), &on("a")).err(),
-            gate.resolve(&alice(), a, Resolution::Executed, "seen").err(),
-            gate.reconcile(&alice(), a, Resolution::Executed, "seen").err(),
-            gate.review(&alice(), a, Verdict::Ok, None).err(),
+            gate.resolve(&alice(), a, Settlement::Executed, "seen").err(),
+            gate.reconcile(&alice(), a, Settlement::Executed, "seen").err(),
+            gate.review(&alice(), a, ReviewVerdict::Ok, None).err(),
             gate.checkpoint(&alice(), &owner).err(),
             gate.start(attempt("free"), &*world.tool).err(),
         ];
@@ -129,7 +129,7 @@ async fn a_forged_outcome_or_reconciliation_is_not_believed() {
     world.carry_out("unknown", "free").await.unwrap_err();
     world.forge("human:alice", "unknown", event::Reconciled::default().resolution("executed".to_owned()));
     assert_eq!(world.state("unknown"), State::Indeterminate);
-    let settled = world.gate.reconcile(&alice(), &key("unknown"), Resolution::NotExecuted, "seen");
+    let settled = world.gate.reconcile(&alice(), &key("unknown"), Settlement::NotExecuted, "seen");
     assert_eq!(settled.unwrap().state, State::Failed);
 }
 

@@ -63,7 +63,7 @@ async fn whatever_is_still_needed_is_kept() {
     }
     world.clock.advance(100 * HOUR);
     assert_eq!(world.gate.prune().unwrap(), []);
-    world.gate.review(&alice(), &key("sampled"), Verdict::Ok, None).unwrap();
+    world.gate.review(&alice(), &key("sampled"), ReviewVerdict::Ok, None).unwrap();
     assert_eq!(world.gate.prune().unwrap(), [note("sampled").hash()]);
 }
 

@@ -72,7 +72,7 @@ impl Harness {
 
     /// Only the prompt's handler calls this. No tool of the agent's leads here.
     fn owner_said_yes(&self, shown: &Mail) {
-        self.approvals.grant(owner::Surface::OwnerDirect, SEND, Some(&shown.content()));
+        self.approvals.grant(owner::GestureSurface::OwnerDirect, SEND, Some(&shown.content()));
     }
 }
 

@@ -2,7 +2,7 @@ use approval_log::Class;
 use proptest::{prelude::*, sample::select, test_runner::RngSeed};
 
 use super::*;
-use crate::policy::{Effect, Pattern};
+use crate::policy::{ChangeEffect, Pattern};
 
 fn diff(old: &str, new: &str) -> Vec<String> {
     policy(old).diff(&policy(new)).iter().map(ToString::to_string).collect()
@@ -55,7 +55,8 @@ fn every_key_is_compared_in_both_directions() {
         (rule("manual, limits: { max_pending: 1 }"), none(), "classes.\"a\".limits.max_pending"),
         (rule("manual, limits: { requests_per_hour: 1 }"), none(), "classes.\"a\".limits.requests_per_hour"),
     ] {
-        for (old, new, effect) in [(&strict, &loose, Effect::Loosens), (&loose, &strict, Effect::Tightens)] {
+        for (old, new, effect) in [(&strict, &loose, ChangeEffect::Loosens), (&loose, &strict, ChangeEffect::Tightens)]
+        {
             let changes = policy(old).diff(&policy(new));
             assert_eq!(changes.iter().map(|change| (&*change.key, change.effect)).collect::<Vec<_>>(), [(key, effect)]);
         }
@@ -137,7 +138,7 @@ proptest! {
             let class: Class = class.parse().unwrap();
             for reversible in [None, Some(false)] {
                 let [before, after] = [&old, &new].map(|policy| policy.resolve(&class, reversible).autonomy);
-                let effect = if after > before { Effect::Loosens } else { Effect::Tightens };
+                let effect = if after > before { ChangeEffect::Loosens } else { ChangeEffect::Tightens };
                 let covers = |key: &str| Pattern::parse(key.split('"').nth(1).unwrap()).unwrap().matches(&class);
                 any_differs |= before != after;
                 prop_assert!(

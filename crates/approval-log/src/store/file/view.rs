@@ -18,7 +18,13 @@ pub(super) struct View<'a> {
 
 impl<'a> View<'a> {
     pub fn new(settings: &'a Settings, session: &'a Session, known: &'a mut Knowledge) -> Self {
-        Self { settings, session, known: RefCell::new(known), now: settings.clock.now(), registrations: RefCell::default() }
+        Self {
+            settings,
+            session,
+            known: RefCell::new(known),
+            now: settings.clock.now(),
+            registrations: RefCell::default(),
+        }
     }
 
     fn ask<T>(&self, question: impl Fn(&Session, &mut Catalog) -> Result<T, Stale>) -> Result<T, StoreError> {
