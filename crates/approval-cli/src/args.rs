@@ -45,7 +45,9 @@ pub struct Global {
 
 macro_rules! verbs {
     ($($(#[$attribute:meta])* $name:ident($arguments:ty),)*) => {
+        // Only the verb that runs has its arguments built. A doc comment on them would replace the verb's own.
         #[derive(Subcommand)]
+        #[command(defer = true)]
         pub enum Verb {
             $($(#[$attribute])* $name($arguments),)*
         }

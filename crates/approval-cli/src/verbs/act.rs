@@ -32,7 +32,7 @@ pub struct Do {
     asking: Asking,
 }
 
-/// What `do` and `run --class` both take.
+// What `do` and `run --class` both take.
 #[derive(Args)]
 #[group(id = "asking")]
 pub struct Asking {
@@ -111,7 +111,10 @@ fn done(progress: &Progress) -> String {
         text += &format!("Note: {}\n", visible(note));
     }
     if let Some(edit) = &progress.edited {
-        text += &format!("The approver edited it. This is what went out:\n{:#}\n", edit.payload);
+        text += &match edit.payload.is_null() {
+            true => "The approver edited it. What went out is no longer stored.\n".into(),
+            false => format!("The approver edited it. This is what went out:\n{:#}\n", edit.payload),
+        };
     }
     text + &format!(
         "Running this again changes nothing. To repeat it on purpose, add --key {}",
