@@ -15,7 +15,7 @@ use crate::{
 };
 
 const ROUNDS: usize = 7;
-const COMMITS: usize = 960;
+const COMMITS: usize = 480;
 
 pub fn commits(folder: &Path) -> Result {
     if !Cluster::is_installed() {

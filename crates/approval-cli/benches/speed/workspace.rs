@@ -47,7 +47,7 @@ impl Workspace {
         let log = dir.join(".approval/log/events.jsonl");
         fs::create_dir_all(dir.join(".approval/log"))?;
         fs::write(dir.join("APPROVAL.md"), POLICY)?;
-        let payload = Payload::new(&Subprocess::payload(&["true".into()], &dir).map_err(|failure| failure.message)?)?;
+        let payload = Payload::new(&Subprocess::payload(&["true"], &dir).map_err(|failure| failure.message)?)?;
         fs::write(dir.join("payload.json"), payload.canonical())?;
 
         let (mut out, mut head) = (BufWriter::new(File::create(&log)?), None);
