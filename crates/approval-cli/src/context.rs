@@ -48,7 +48,28 @@ impl Context {
     }
 
     pub fn workspace(&self) -> Result<Workspace, Refusal> {
-        Workspace::open(self.paths(), process::host()?)
+        let workspace = self.workspace_to_attest()?;
+        // A mistyped --log must not read as a log in which nothing has happened.
+        if !workspace.paths.has_own_log() && !workspace.paths.log.exists() {
+            let log = workspace.paths.log.display();
+            let message =
+                format!("there is no log {log}; correct --log, or start one there with `approval policy attest`");
+            return Err(Refusal::new(Code::NoWorkspace, message));
+        }
+        Ok(workspace)
+    }
+
+    /// The workspace, even if the log that `--log` names has yet to be started.
+    pub fn workspace_to_attest(&self) -> Result<Workspace, Refusal> {
+        Workspace::open(self.paths(), process::host()?).map_err(|mut refusal| {
+            if refusal.code == Code::NoWorkspace && self.server_url().is_some() {
+                refusal.message =
+                    "APPROVAL_URL is set, but this verb needs the workspace; run it on the server's machine, \
+                                   or ask after your own action with `approval wait KEY --timeout 0`"
+                        .into();
+            }
+            refusal
+        })
     }
 
     /// The server that an agent's verbs go to, if there is one.
@@ -170,6 +191,12 @@ pub fn with_passphrase<T>(workspace: &Workspace, open: impl Fn(&Secret) -> Resul
 pub fn first_passphrase(workspace: &Workspace) -> Result<Secret, Refusal> {
     process::keep_secrets_private();
     let path = workspace.paths.vault.display();
+    if workspace.paths.vault.parent().is_some_and(|folder| !folder.is_dir()) {
+        return Err(Refusal::new(
+            Code::Io,
+            format!("there is no folder for the vault {path}; make it, or correct --vault"),
+        ));
+    }
     if let Some(passphrase) = workspace.passphrase()? {
         say(&format!("Creating the vault {path} with the passphrase in ${}.", workspace.passphrase_variable()?));
         return Ok(passphrase);

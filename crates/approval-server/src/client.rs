@@ -153,13 +153,13 @@ impl Gateway for Client {
         }
     }
 
-    async fn withdraw(&self, key: &ActionKey, reason: WithdrawReason) -> Result<Progress, Refusal> {
+    async fn withdraw(&self, key: &ActionKey, reason: WithdrawReason, note: &str) -> Result<Progress, Refusal> {
         let reason = match reason {
             WithdrawReason::Timeout => Reason::Timeout,
             WithdrawReason::Superseded => Reason::Superseded,
             _ => Reason::Cancelled,
         };
-        Ok(self.call(&Withdraw { action_key: key.clone(), reason }, Duration::ZERO).await?.action)
+        Ok(self.call(&Withdraw { action_key: key.clone(), reason, note: note.into() }, Duration::ZERO).await?.action)
     }
 
     async fn start(&self, adapter: &str, key: &ActionKey, payload: Payload) -> Result<approval_core::Start, Refusal> {

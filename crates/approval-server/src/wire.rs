@@ -129,6 +129,9 @@ pub struct Withdraw {
     pub action_key: ActionKey,
     #[serde(default)]
     pub reason: Reason,
+    /// Words for the log, at most 4 KiB.
+    #[serde(default)]
+    pub note: String,
 }
 
 #[derive(Default, Serialize, Deserialize, JsonSchema)]

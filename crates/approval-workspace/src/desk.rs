@@ -229,9 +229,12 @@ impl Gateway for Desk {
         }
     }
 
-    async fn withdraw(&self, key: &ActionKey, reason: WithdrawReason) -> Result<Progress, Refusal> {
-        let key = key.clone();
-        self.blocking(move |desk| desk.progress(desk.gate.withdraw(&desk.actor, &desk.own(&key)?.key, reason)?)).await
+    async fn withdraw(&self, key: &ActionKey, reason: WithdrawReason, note: &str) -> Result<Progress, Refusal> {
+        let (key, note) = (key.clone(), note.to_owned());
+        self.blocking(move |desk| {
+            desk.progress(desk.gate.withdraw_with_note(&desk.actor, &desk.own(&key)?.key, reason, &note)?)
+        })
+        .await
     }
 
     async fn start(&self, adapter: &str, key: &ActionKey, payload: Payload) -> Result<Start, Refusal> {

@@ -26,7 +26,7 @@ pub trait Gateway: Send + Sync {
     /// it is decided, and for any other until it has an outcome or cannot get one.
     async fn wait(&self, key: &ActionKey, timeout: Duration) -> Result<Progress, Refusal>;
 
-    async fn withdraw(&self, key: &ActionKey, reason: WithdrawReason) -> Result<Progress, Refusal>;
+    async fn withdraw(&self, key: &ActionKey, reason: WithdrawReason, note: &str) -> Result<Progress, Refusal>;
 
     /// Spends an action of an adapter on the agent's side. For `hook` that is the end of it.
     async fn start(&self, adapter: &str, key: &ActionKey, payload: Payload) -> Result<Start, Refusal>;

@@ -3,6 +3,7 @@
 use std::{
     path::PathBuf,
     sync::{Arc, Mutex, PoisonError},
+    time::Duration,
 };
 
 use approval_adapters::{AgentMail, Email, Subprocess};
@@ -53,6 +54,14 @@ impl Registry {
                 Err(Refusal::new(Code::AdapterUnknown, message))
             }
         }
+    }
+
+    /// A built-in adapter that waits at most `limit` for each answer of its provider.
+    pub fn impatient(name: &str, limit: Duration) -> Result<Shared, Refusal> {
+        let built_in: [Shared; 2] =
+            [Arc::new(Email::default().with_timeout(limit)), Arc::new(AgentMail::default().with_timeout(limit))];
+        let message = "--timeout is for email and agentmail; leave it out, since a plug-in's manifest sets its own";
+        named(&built_in, name).ok_or_else(|| Refusal::new(Code::Usage, message))
     }
 
     pub fn held_names(&self, gate: &Gate) -> Result<Vec<String>, Refusal> {

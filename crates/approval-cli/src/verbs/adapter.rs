@@ -1,9 +1,9 @@
 //! `approval adapter`: the convention's way to execute a declared action.
 
-use std::path::PathBuf;
+use std::{num::NonZeroU32, path::PathBuf, time::Duration};
 
 use approval_core::{Attempt, CredentialError, CredentialSource, NotExecuted, Refusal, Secret, Token, json, visible};
-use approval_workspace::Unlocked;
+use approval_workspace::{Registry, Unlocked};
 use clap::{Args, Subcommand};
 
 use crate::{
@@ -59,6 +59,9 @@ struct Execute {
     /// Its payload, or - for stdin [default: the stored one]
     #[arg(long, value_name = "FILE")]
     payload: Option<PathBuf>,
+    /// How long a built-in adapter waits for each answer. Running out during the send leaves the outcome unknown
+    #[arg(long, value_name = "MILLISECONDS")]
+    timeout: Option<NonZeroU32>,
 }
 
 impl Execute {
@@ -70,7 +73,10 @@ impl Execute {
             Attempt::new(context.agent()?, key.clone()).with_token(self.token.map(Token::new)).with_payload(payload);
         let vault = unlock(&workspace).map_err(Unlocked::unavailable);
         let gate = vault.as_ref().map_or(&workspace.gate, |unlocked| &unlocked.gate);
-        let adapter = workspace.adapters.held(gate, &self.name)?;
+        let adapter = match self.timeout {
+            Some(limit) => Registry::impatient(&self.name, Duration::from_millis(limit.get().into()))?,
+            None => workspace.adapters.held(gate, &self.name)?,
+        };
         let result = match &vault {
             Ok(unlocked) => block_on(async { Ok(gate.execute(attempt, &*adapter, &*unlocked.safe).await) })?,
             // An outcome that nobody could sign would never count, even from an adapter that needs no credentials.

@@ -40,7 +40,7 @@ impl PolicyVerb {
     pub fn run(self, context: &Context) -> Answer {
         match self {
             Self::Attest { sha256 } => {
-                let owner = context.owner(&context.workspace()?)?;
+                let owner = context.owner(&context.workspace_to_attest()?)?;
                 let shown = sha256.map_or_else(|| show_and_confirm(&owner.gate), Ok)?;
                 attest(&owner.gate, &owner.gesture, shown)
             }

@@ -16,7 +16,7 @@ pub struct Protect {}
 
 impl Protect {
     pub fn run(self, context: &Context) -> Answer {
-        let workspace = context.workspace()?;
+        let workspace = context.workspace_to_attest()?;
         protect(&workspace, &context.gesture(&workspace)?, None)
     }
 }

@@ -91,6 +91,9 @@ pub struct Withdraw {
     /// Why
     #[arg(long, value_enum, default_value = "cancelled")]
     reason: Reason,
+    /// Words for the log
+    #[arg(long, value_name = "TEXT")]
+    note: Option<String>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -108,9 +111,14 @@ impl Withdraw {
             Reason::Superseded => WithdrawReason::Superseded,
         };
         let typed = self.action.as_ref().map_or(self.target.as_str(), ActionKey::as_str);
+        let note = self.note.as_deref().unwrap_or_default();
         let (key, state, seq) = if context.server_url().is_some() {
-            let progress =
-                block_on(context.gateway(UNNAMED_AGENT, Credentials::Never)?.withdraw(&parse_key(typed)?, reason))?;
+            if typed != self.target {
+                let message = format!("a server knows no tasks; run `approval withdraw {}`", shell_word(typed));
+                return Err(Refusal::new(Code::Usage, message));
+            }
+            let gateway = context.gateway(UNNAMED_AGENT, Credentials::Never)?;
+            let progress = block_on(gateway.withdraw(&parse_key(typed)?, reason, note))?;
             (progress.action_key, progress.state, progress.seq)
         } else {
             let gate = context.workspace()?.gate;
@@ -121,7 +129,7 @@ impl Withdraw {
                     format!("{} belongs to task {}", action.key, action.task),
                 ));
             }
-            let action = gate.withdraw(&context.agent_or(UNNAMED_AGENT)?, &action.key, reason)?;
+            let action = gate.withdraw_with_note(&context.agent_or(UNNAMED_AGENT)?, &action.key, reason, note)?;
             (action.key, action.state, action.seq)
         };
         Ok(Reply::new(format!("Withdrew {key}."), json!({"action_key": key, "state": state, "seq": seq})))

@@ -197,9 +197,12 @@ impl Checkpoint {
                 let none = || {
                     Refusal::new(
                         Code::CredentialUnavailable,
-                        "the vault has no checkpoint key; `approval protect` makes one",
+                        "there is no checkpoint key; `approval protect` makes one, or name yours with --key-file",
                     )
                 };
+                if !workspace.paths.vault.exists() {
+                    return Err(none());
+                }
                 owner.unlocked.map_or_else(|| unlock(&workspace), Ok)?.safe.key(CHECKPOINT_KEY)?.ok_or_else(none)?
             }
         };

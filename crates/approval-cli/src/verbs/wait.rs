@@ -120,7 +120,7 @@ impl Wait {
             let mut progress = gateway.wait(&key, self.timeout).await?;
             let timed_out = progress.state == State::Requested;
             if timed_out && self.withdraw_on_timeout {
-                progress = gateway.withdraw(&key, WithdrawReason::Timeout).await?;
+                progress = gateway.withdraw(&key, WithdrawReason::Timeout, "").await?;
             }
             let (state, seq, note, replaced_by) =
                 (progress.state, progress.seq, progress.note, progress.edited.map(|edit| edit.action_key));

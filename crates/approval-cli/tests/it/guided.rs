@@ -101,6 +101,12 @@ fn the_inbox_approves_edits_and_rejects() {
     scratch.propose(&first, &[]).ok();
     assert_eq!(scratch.propose(&second, &[]).ok().json()["edited"]["payload"]["body"], "edited");
     scratch.propose(&third, &[]).refused("rejected").says("too blunt");
+
+    // As after pruning.
+    let sent = scratch.events("execution.started").pop().unwrap()["payload"]["payload_hash"].take();
+    std::fs::remove_file(scratch.dir.join(format!(".approval/payloads/{}.json", sent.as_str().unwrap()))).unwrap();
+    scratch.write("second.json", second.to_string());
+    scratch.ok(&["do", "email", "--payload", "second.json"]).says("What went out is no longer stored");
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use approval_log::{Draft, event};
 
-use super::{Action, Gate, State, Txn, gesture::require_caller};
+use super::{Action, Gate, State, Txn, gesture::require_caller, propose::MAX_SUMMARY_BYTES};
 use crate::{ActionKey, Actor, Refusal, policy::Policy, refusal::refuse};
 
 /// Why a requester takes its request back.
@@ -20,7 +20,21 @@ pub enum WithdrawReason {
 impl Gate {
     /// Takes back `actor`'s own request while it is undecided, or its action while it is queued.
     pub fn withdraw(&self, actor: &Actor, key: &ActionKey, reason: WithdrawReason) -> Result<Action, Refusal> {
+        self.withdraw_with_note(actor, key, reason, "")
+    }
+
+    /// [`withdraw`](Self::withdraw), with up to 4 KiB of the requester's own words. A blank note is left out.
+    pub fn withdraw_with_note(
+        &self,
+        actor: &Actor,
+        key: &ActionKey,
+        reason: WithdrawReason,
+        note: &str,
+    ) -> Result<Action, Refusal> {
         require_caller(actor)?;
+        if note.len() > MAX_SUMMARY_BYTES {
+            refuse!(Usage, "the note is over {MAX_SUMMARY_BYTES} bytes; shorten it");
+        }
         self.write(|txn| {
             let action = txn.action(key)?;
             if action.request.is_some() && action.requester != *actor {
@@ -34,8 +48,10 @@ impl Gate {
             if action.state != State::Queued {
                 txn.expect_state(&action, State::Requested)?;
             }
-            let withdrawn =
-                event::Withdrawn::default().action_key(key.clone()).reason(format!("{reason:?}").to_lowercase());
+            let withdrawn = event::Withdrawn::default()
+                .action_key(key.clone())
+                .reason(format!("{reason:?}").to_lowercase())
+                .note((!note.trim().is_empty()).then(|| note.to_owned()));
             txn.close(&action, Draft::new(actor.clone(), withdrawn))
         })
     }

@@ -16,7 +16,7 @@ use crate::{
     refusal::refuse,
 };
 
-const MAX_SUMMARY_BYTES: usize = 4096;
+pub(super) const MAX_SUMMARY_BYTES: usize = 4096;
 
 /// An action that an agent wants taken.
 #[derive(Debug, Clone)]

@@ -97,7 +97,7 @@ impl PolicyError {
     /// The error for a workspace that has no policy file.
     #[doc(hidden)]
     pub fn file_missing() -> Self {
-        Self(Fault::new("file-missing", None, "there is no APPROVAL.md; `approval init` writes one"))
+        Self(Fault::new("file-missing", None, "there is no policy file; `approval init` writes one"))
     }
 
     /// One of `file-missing`, `too-large`, `not-utf8`, `no-block`, `multiple-blocks`, `yaml-error`, `schema-invalid`

@@ -23,7 +23,7 @@ impl Server {
             WAIT => ended(&gateway.wait(&read::<Which>(arguments)?.action_key, self.wait).await?),
             WITHDRAW => {
                 let key = read::<Which>(arguments)?.action_key;
-                CallToolResult::structured(report(&gateway.withdraw(&key, WithdrawReason::Cancelled).await?))
+                CallToolResult::structured(report(&gateway.withdraw(&key, WithdrawReason::Cancelled, "").await?))
             }
             _ => {
                 let adapter = self.adapter_behind(tool).await?;

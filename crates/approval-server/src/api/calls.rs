@@ -68,7 +68,7 @@ impl Answer for Withdraw {
             Reason::Timeout => WithdrawReason::Timeout,
             Reason::Superseded => WithdrawReason::Superseded,
         };
-        Ok(api.report(desk.withdraw(&self.action_key, reason).await?))
+        Ok(api.report(desk.withdraw(&self.action_key, reason, &self.note).await?))
     }
 }
 
