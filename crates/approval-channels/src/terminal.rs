@@ -36,7 +36,7 @@ impl Screen {
             self.warning(&mut out, &warning);
         }
         self.section(&mut out, "The agent claims (not checked)", &words::claims(view));
-        let note = action.note.clone().map(|note| ("Note", note));
+        let note = action.note.clone().filter(|_| !words::note_is_a_claim(view)).map(|note| ("Note", note));
         self.section(&mut out, "The gate", &words::facts(view).into_iter().chain(note).collect::<Vec<_>>());
         out
     }

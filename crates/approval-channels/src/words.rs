@@ -1,7 +1,7 @@
 //! The sentences that every channel says about a request. They may hold an agent's text, which the channel escapes.
 
 use approval_core::{
-    BudgetVerdict, Money, RequestView,
+    ActorKind, BudgetVerdict, Money, RequestView, State,
     exposure::{Finding, FindingKind},
 };
 
@@ -29,7 +29,17 @@ pub fn claims(view: &RequestView) -> Vec<(&'static str, String)> {
     let summary = action.summary.clone().map(|summary| ("Summary", summary));
     let cost = (action.cost > Money::ZERO).then(|| ("Cost", dollars(action.cost)));
     let undoable = (action.reversible == Some(true)).then(|| ("Undo", "it can be undone".into()));
-    [summary, cost, undoable].into_iter().flatten().collect()
+    let why = action.note.clone().filter(|_| note_is_a_claim(view)).map(|note| ("Withdrew", note));
+    [summary, cost, undoable, why].into_iter().flatten().collect()
+}
+
+/// Whether the action's note is from the agent that withdrew it, and not from a human or the gate.
+pub fn note_is_a_claim(view: &RequestView) -> bool {
+    view.action
+        .records
+        .iter()
+        .any(|record| record.seq() == view.action.seq && record.actor().kind() == ActorKind::Agent)
+        && view.action.state == State::Withdrawn
 }
 
 /// What the gate itself worked out, as labelled lines.

@@ -64,7 +64,12 @@ impl Desk {
     fn own(&self, key: &ActionKey) -> Result<Action, Refusal> {
         let unknown =
             || Refusal::new(Code::ActionNotRegistered, format!("{} has proposed no action {key}", self.actor));
-        match self.gate.action(key) {
+        // The key itself comes first, so that another agent cannot shadow it with a short id.
+        let by_short_id = |unknown: Refusal| match self.gate.resolve_key(key.as_str()) {
+            Ok(meant) if meant != *key => self.gate.action(&meant),
+            _ => Err(unknown),
+        };
+        match self.gate.action(key).or_else(by_short_id) {
             Ok(action) if action.requester == self.actor => Ok(action),
             Err(refusal) if refusal.code != Code::ActionNotRegistered => Err(refusal),
             _ => Err(unknown()),
@@ -210,7 +215,8 @@ impl Gateway for Desk {
 
     async fn wait(&self, key: &ActionKey, timeout: Duration) -> Result<Progress, Refusal> {
         let began = Instant::now();
-        let mut current = self.report(key).await?.edited.map_or(key.clone(), |edit| edit.action_key);
+        let asked = self.report(key).await?;
+        let mut current = asked.edited.map_or(asked.action_key, |edit| edit.action_key);
         loop {
             let callers_turn = |action: &Action| match action.state {
                 State::Granted => action.runs_on_agent_side() || action.adapter.is_none() || self.vault.is_some(),

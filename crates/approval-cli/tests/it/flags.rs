@@ -19,8 +19,11 @@ fn a_withdrawals_note_is_logged_in_a_workspace_and_through_a_server() {
     scratch.pending(&mail());
     remote(&["withdraw", "another-task", "--action", &key]).exits(2).says(&format!("`approval withdraw {key}`"));
     remote(&["withdraw", &key, "--note", "paid meanwhile"]).ok();
-    scratch.pending(&mail());
-    remote(&["withdraw", &key]).ok();
+    let shown = scratch.ok(&["show", &key]).stdout;
+    assert!(shown.split_once("The gate").unwrap().0.contains("paid meanwhile"), "{shown}");
+    let id = scratch.propose(&mail(), &[]).json()["id"].as_str().unwrap().to_owned();
+    remote(&["wait", &id, "--timeout", "1ms"]).exits(6);
+    remote(&["withdraw", &id]).ok();
 
     let notes = scratch.events("approval.withdrawn").into_iter().map(|record| record["payload"].get("note").cloned());
     assert_eq!(notes.collect::<Vec<_>>(), [Some(json!("wrong figure")), Some(json!("paid meanwhile")), None]);
