@@ -12,9 +12,10 @@ import sys
 import time
 import urllib.error
 import urllib.request
+from typing import Any
 
 
-def call(route, **body):
+def call(route: str, **body: object) -> Any:
     url = f"{os.environ['APPROVAL_URL'].rstrip('/')}/v1/{route}"
     request = urllib.request.Request(url, json.dumps(body).encode(), {"Content-Type": "application/json"})
     request.add_unredirected_header("Authorization", f"Bearer {os.environ['APPROVAL_AGENT_KEY']}")
