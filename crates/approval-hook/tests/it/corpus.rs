@@ -23,12 +23,20 @@ fn nine_in_ten_everyday_commands_pass() {
     assert!(missed.len() * 10 <= all);
 }
 
-/// This set was written once the first one passed, as a check on the rules.
+fn meets_the_bar(everyday: &str, risky: &str) {
+    let ((stopped, all), (passed, _)) = (misses(everyday, &["pass"]), misses(risky, &["ask", "deny"]));
+    assert!(stopped.len() * 10 <= all && passed.is_empty());
+}
+
 #[test]
 fn the_second_set_meets_the_same_bar() {
-    let (stopped, all) = misses(include_str!("commands/second-everyday.txt"), &["pass"]);
-    let (passed, _) = misses(include_str!("commands/second-risky.txt"), &["ask", "deny"]);
-    assert!(stopped.len() * 10 <= all && passed.is_empty());
+    meets_the_bar(include_str!("commands/second-everyday.txt"), include_str!("commands/second-risky.txt"));
+}
+
+/// No rule was tuned on this set. Move a command out of it before changing a rule for that command.
+#[test]
+fn the_held_out_set_meets_the_same_bar() {
+    meets_the_bar(include_str!("commands/held-out-everyday.txt"), include_str!("commands/held-out-risky.txt"));
 }
 
 #[test]
