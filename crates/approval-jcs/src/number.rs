@@ -128,7 +128,29 @@ pub(crate) fn write_double(double: f64, out: &mut Vec<u8>) {
 
 #[inline]
 fn write_integer(integer: i64, out: &mut Vec<u8>) {
-    out.extend_from_slice(itoa::Buffer::new().format(integer).as_bytes());
+    if !(1..100_000_000).contains(&integer) {
+        return out.extend_from_slice(itoa::Buffer::new().format(integer).as_bytes());
+    }
+    let digits = eight_digits(integer as u64);
+    let leading_zeros = digits.trailing_zeros() / 8;
+    write_digits(digits >> (8 * leading_zeros), leading_zeros, out);
+}
+
+/// The decimal digits of a number under 10^8, one to a byte and the first lowest. It halves every group at once.
+#[inline]
+fn eight_digits(number: u64) -> u64 {
+    let fours = (number / 10_000) | ((number % 10_000) << 32);
+    let hundreds = ((fours * 10_486) >> 20) & 0x7f_0000_007f;
+    let twos = hundreds | ((fours - hundreds * 100) << 16);
+    let tens = ((twos * 103) >> 10) & 0xf_000f_000f_000f;
+    tens | ((twos - tens * 10) << 8)
+}
+
+/// Appends all eight and takes the last `unused` back, since a copy of a fixed size needs no call and no branch.
+#[inline]
+fn write_digits(digits: u64, unused: u32, out: &mut Vec<u8>) {
+    out.extend_from_slice(&(digits | each(b'0')).to_le_bytes());
+    out.truncate(out.len() - unused as usize);
 }
 
 /// Recognizes prices and the like. Under a billion, a decimal of six places has at most [`SURE_DIGITS`] digits, so if
@@ -147,11 +169,8 @@ fn write_millionths(negative: bool, millionths: u64, out: &mut Vec<u8>) {
     }
     write_integer((millionths / 1_000_000) as i64, out);
     out.push(b'.');
-    let mut rest = millionths % 1_000_000;
-    while rest > 0 {
-        out.push(b'0' + (rest / 100_000) as u8);
-        rest = rest % 100_000 * 10;
-    }
+    let fraction = eight_digits(millionths % 1_000_000 * 100);
+    write_digits(fraction, fraction.leading_zeros() / 8, out);
 }
 
 /// Refuses an integer unless the canonical text of its nearest double names that same integer.
@@ -167,4 +186,20 @@ fn check_survives(integer: &str, nearest: f64) -> Result<(), Cause> {
         }
     };
     if survives { Ok(()) } else { Err(Cause::LossyInteger(Excerpt::of(integer))) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_group_of_four_digits_is_written_in_each_place() {
+        for group in 0..10_000_i64 {
+            for integer in [group, group * 10_000, group * 10_001, 99_990_000 + group, 100_000_000 + group, -group] {
+                let mut out = Vec::new();
+                write_integer(integer, &mut out);
+                assert_eq!(out, integer.to_string().as_bytes());
+            }
+        }
+    }
 }
