@@ -47,8 +47,8 @@ pub fn matches_name(segment: &str, name: &str) -> bool {
 }
 
 /// Whether `text` is `pattern`, in which `*` stands for anything.
-pub fn like(pattern: &str, text: &str) -> bool {
-    matches(pattern.as_bytes(), text.as_bytes(), [b'*', 0], u8::eq)
+pub fn like(pattern: impl AsRef<[u8]>, text: &str) -> bool {
+    matches(pattern.as_ref(), text.as_bytes(), [b'*', 0], u8::eq)
 }
 
 /// Whether `text` is [`like`] one of the patterns that white space separates in `list`.

@@ -51,7 +51,8 @@ impl PolicyFile {
 
 /// One byte over the limit is enough for the parser to refuse it.
 fn read_bounded(path: &Path) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
+    // Room for a usual policy, which then takes one read.
+    let mut bytes = Vec::with_capacity(8 << 10);
     File::open(path)?.take(crate::policy::MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;
     Ok(bytes)
 }

@@ -2,6 +2,8 @@
 //!
 //! The table stays text, and only the rows of the program at hand are parsed, so that start-up costs nothing.
 
+use std::sync::LazyLock;
+
 use crate::{class, pattern::like, place::Access};
 
 const TABLE: &str = concat!(
@@ -105,7 +107,8 @@ pub struct Flag {
 
 /// The rows of a program and its subcommands.
 pub fn entries(program: &str) -> Vec<Entry> {
-    all_entries().filter(|entry| entry.word_is(0, program)).collect()
+    static ALL: LazyLock<Vec<Entry>> = LazyLock::new(|| all_entries().collect());
+    ALL.iter().filter(|entry| entry.word_is(0, program)).copied().collect()
 }
 
 fn all_entries() -> impl Iterator<Item = Entry> {
@@ -127,7 +130,9 @@ impl Entry {
     }
 
     fn word_is(&self, n: usize, word: &str) -> bool {
-        self.words.split_ascii_whitespace().nth(n).is_some_and(|names| names.split(',').any(|name| like(name, word)))
+        // As bytes, since searching text for a comma costs more than matching names this short.
+        let names = self.words.split_ascii_whitespace().nth(n);
+        names.is_some_and(|names| names.as_bytes().split(|&byte| byte == b',').any(|name| like(name, word)))
     }
 
     /// `None` if the row is miswritten, which a test rules out.
