@@ -20,9 +20,9 @@ type Result<T = ()> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
 const PARTS: [&str; 4] = ["commands", "json", "appends", "postgres"];
 
 fn main() -> Result {
-    let (flags, named): (Vec<_>, Vec<_>) = std::env::args().skip(1).partition(|word| word.starts_with('-'));
+    let (bench_flag, named): (Vec<_>, Vec<_>) = std::env::args().skip(1).partition(|word| word == "--bench");
     // `cargo test --all-targets` runs this too, unoptimized.
-    if !flags.iter().any(|flag| flag == "--bench") {
+    if bench_flag.is_empty() {
         return Ok(());
     }
     if let Some(unknown) = named.iter().find(|name| !PARTS.contains(&name.as_str())) {
