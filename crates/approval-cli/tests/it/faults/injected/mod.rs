@@ -1,7 +1,26 @@
 //! Every fault at every call of one command.
 
+macro_rules! sweeps {
+    ($module:ident on $stage:ident: $($scene:ident)*) => {
+        mod $module {$(
+            #[test]
+            #[ignore = "needs ptrace"]
+            fn $scene() {
+                let stage = super::Stage::$stage();
+                super::$scene(&stage.scratch).sweep(stage);
+            }
+        )*}
+    };
+    ($($scene:ident)*) => {
+        sweeps!(cooperative on cooperative: $($scene)*);
+        sweeps!(protected on protected: $($scene)*);
+    };
+}
+
 mod completeness;
+mod hook;
 mod injector;
+mod oversight;
 mod stage;
 mod verbs;
 

@@ -1,4 +1,4 @@
-//! One scene for each verb that writes.
+//! Scenes for the gate's, the vault's and the log's verbs.
 
 use std::fs;
 
@@ -16,25 +16,8 @@ use crate::{
 };
 
 const RUN: &str = "run --class ops.deploy --key k -- mktemp ran.XXXXXX";
-const DO: &str = "do email --key k --payload m.json";
+pub const DO: &str = "do email --key k --payload m.json";
 const NEW_PASSPHRASE: &str = "another passphrase for tests";
-
-macro_rules! sweeps {
-    ($module:ident on $stage:ident: $($scene:ident)*) => {
-        mod $module {$(
-            #[test]
-            #[ignore = "needs ptrace"]
-            fn $scene() {
-                let stage = super::Stage::$stage();
-                super::$scene(&stage.scratch).sweep(stage);
-            }
-        )*}
-    };
-    ($($scene:ident)*) => {
-        sweeps!(cooperative on cooperative: $($scene)*);
-        sweeps!(protected on protected: $($scene)*);
-    };
-}
 
 sweeps!(first on empty: init first_attestation first_protection first_secret);
 sweeps! {
@@ -279,16 +262,16 @@ fn an_edit_that_is_cut_short_is_a_rejection_or_can_be_granted() {
     }
 }
 
-fn succeed(scratch: &Scratch, commands: &[&str]) {
+pub fn succeed(scratch: &Scratch, commands: &[&str]) {
     commands.iter().for_each(|command| _ = scratch.ok(&command.split(' ').collect::<Vec<_>>()));
 }
 
-fn ask(scratch: &Scratch, command: &str) {
+pub fn ask(scratch: &Scratch, command: &str) {
     scratch.write("m.json", mail().to_string());
     scratch.run(&command.split(' ').collect::<Vec<_>>()).exits(6);
 }
 
-fn allow(scratch: &Scratch, command: &str) {
+pub fn allow(scratch: &Scratch, command: &str) {
     ask(scratch, command);
     succeed(scratch, &["grant k"]);
 }
