@@ -21,7 +21,7 @@ fn coding() -> Scratch {
     scratch
 }
 
-fn event(scratch: &Scratch, command: &str) -> String {
+pub fn event(scratch: &Scratch, command: &str) -> String {
     let input = json!({"command": command, "description": format!("{:?}", SystemTime::now())});
     json!({"hook_event_name": "PreToolUse", "tool_name": "Bash", "tool_input": input, "cwd": scratch.dir}).to_string()
 }

@@ -1,9 +1,10 @@
 //! The hook exits 0 whatever its verdict, so here the verdict is what acknowledges. No command in an event is run.
 
-use approval_core::json;
-
 use super::{Scene, faults, injector::Fault, stage::Stage, verbs::succeed};
-use crate::support::{Output, Scratch, finish};
+use crate::{
+    hook::event,
+    support::{Output, finish},
+};
 
 pub const POLICY: &str = "\
 version: '0.1'
@@ -13,28 +14,24 @@ classes: { exec.local: { autonomy: supervised } }
 pub const SUPERVISED: &str = "cargo test";
 const MANUAL: &str = "npm publish";
 
-pub fn event(scratch: &Scratch, command: &str) -> String {
-    let input = json!({"command": command});
-    json!({"hook_event_name": "PreToolUse", "tool_name": "Bash", "tool_input": input, "cwd": scratch.dir}).to_string()
-}
-
 #[test]
 #[ignore = "needs ptrace"]
 fn a_call_goes_ahead_only_after_a_durable_start_and_a_grant_covers_one() {
     for mut stage in [Stage::cooperative(), Stage::protected()] {
         stage.scratch.attest(POLICY, "");
         stage.save();
-        sweep(&mut stage, SUPERVISED, true, 2);
-        sweep(&mut stage, MANUAL, false, 0);
+        sweep(&mut stage, SUPERVISED, 2);
+        sweep(&mut stage, MANUAL, 0);
         let request = stage.scratch.events("approval.requested").remove(0);
         succeed(&stage.scratch, &[&format!("grant {}", request["action_key"].as_str().unwrap())]);
         stage.save();
-        sweep(&mut stage, MANUAL, true, 1);
+        sweep(&mut stage, MANUAL, 1);
     }
 }
 
 /// Repeats the call after each fault. At most `passes` of the two may go ahead.
-fn sweep(stage: &mut Stage, command: &str, is_allowed: bool, passes: usize) {
+fn sweep(stage: &mut Stage, command: &str, passes: usize) {
+    let is_allowed = passes > 0;
     let unused = |_: &Stage| false;
     let scene = Scene { stdin: event(&stage.scratch, command), ..Scene::new("hook claude-code --timeout 0", unused) };
     stage.restore();

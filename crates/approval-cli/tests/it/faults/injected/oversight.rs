@@ -10,7 +10,10 @@ use super::{
     stage::Stage,
     verbs::{DO, allow, ask, succeed},
 };
-use crate::support::{POLICY, Scratch, eventually, finish, mail};
+use crate::{
+    hook::event,
+    support::{POLICY, Scratch, eventually, finish, mail},
+};
 
 sweeps!(served on protected: agent_add agent_remove);
 sweeps!(draw review prune render);
@@ -74,5 +77,5 @@ fn start_supervised(scratch: &Scratch) {
     );
     let mut command = scratch.command(&["hook", "claude-code"]);
     command.env_remove("APPROVAL_HUMAN");
-    finish(command, &hook::event(scratch, hook::SUPERVISED)).ok();
+    finish(command, &event(scratch, hook::SUPERVISED)).ok();
 }
