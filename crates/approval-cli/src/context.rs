@@ -4,7 +4,7 @@ use std::{path::PathBuf, sync::Arc};
 
 use approval_core::{Actor, ActorKind, Code, Gate, OwnerGesture, Refusal, Secret};
 use approval_server::Client;
-use approval_workspace::{Desk, Gateway, Overrides, Paths, Unlocked, Workspace};
+use approval_workspace::{Gateway, LocalGateway, Overrides, Paths, Unlocked, Workspace};
 
 use crate::{args::Global, process, prompt, reply::say};
 
@@ -96,7 +96,7 @@ impl Context {
         let actor = self.agent_or(unnamed)?;
         let passphrase = if credentials == Credentials::IfAtHand { workspace.passphrase()? } else { None };
         passphrase.as_ref().inspect(|_| process::keep_secrets_private());
-        Ok(Arc::new(Desk::local(actor, &workspace, passphrase)))
+        Ok(Arc::new(LocalGateway::local(actor, &workspace, passphrase)))
     }
 
     /// Who runs one of the convention's agent verbs.

@@ -3,7 +3,7 @@
 use approval_core::{
     ActionKey, Actor, Code, Decision, Digest, Gate, OwnerGesture, Refusal, Secret, State, WithdrawReason,
 };
-use approval_workspace::{Safe, Unlocked};
+use approval_workspace::{PinnedVault, Unlocked};
 use subtle::ConstantTimeEq;
 
 const ENTRY_PREFIX: &str = "approval.agent.";
@@ -30,7 +30,7 @@ pub fn add(unlocked: &Unlocked, agent: &Actor, replace: bool) -> Result<Secret, 
     let mut random = [0; KEY_BYTES];
     getrandom::fill(&mut random).map_err(|error| Refusal::new(Code::Internal, format!("no random bytes: {error}")))?;
     let (key, entry) = (Secret::new(format!("{KEY_PREFIX}{}", hex::encode(random))), entry(agent));
-    let stored = unlocked.safe.update(|entries| match entries.get(&entry) {
+    let stored = unlocked.vault.update(|entries| match entries.get(&entry) {
         Some(_) if !replace => Ok(false),
         _ => entries.set(&entry, &Digest::of(key.expose()).to_string()).map(|()| true),
     })?;
@@ -38,13 +38,13 @@ pub fn add(unlocked: &Unlocked, agent: &Actor, replace: bool) -> Result<Secret, 
     stored.then_some(key).ok_or_else(|| Refusal::new(Code::Usage, taken()))
 }
 
-pub fn list(safe: &Safe) -> Result<Vec<Actor>, Refusal> {
-    safe.read(|entries| entries.iter().filter_map(|(entry, _)| owner_of(entry)).collect())
+pub fn list(vault: &PinnedVault) -> Result<Vec<Actor>, Refusal> {
+    vault.read(|entries| entries.iter().filter_map(|(entry, _)| owner_of(entry)).collect())
 }
 
 /// Ends the key of `agent`, then everything of its own that has not started, and returns those actions.
 pub fn remove(unlocked: &Unlocked, gesture: &OwnerGesture, agent: &Actor) -> Result<Vec<ActionKey>, Refusal> {
-    let had_key = unlocked.safe.update(|entries| Ok(entries.remove(&entry(agent))))?;
+    let had_key = unlocked.vault.update(|entries| Ok(entries.remove(&entry(agent))))?;
     let unfinished = |refusal: Refusal| {
         let message =
             format!("{agent} has no key now, but what it asked for is still open: {refusal}; then run this again");
@@ -84,7 +84,7 @@ fn close_actions(gate: &Gate, gesture: &OwnerGesture, agent: &Actor) -> Result<V
 }
 
 /// The agent whose key this is. It reads the vault, so a removal counts at once.
-pub(crate) fn identify(safe: &Safe, key: &Secret) -> Result<Actor, Refusal> {
+pub(crate) fn identify(vault: &PinnedVault, key: &Secret) -> Result<Actor, Refusal> {
     let unknown = || {
         let message = "the agent key is missing, unknown or removed; a human makes one with `approval agent add NAME`";
         Refusal::new(Code::AgentKeyInvalid, message)
@@ -93,7 +93,7 @@ pub(crate) fn identify(safe: &Safe, key: &Secret) -> Result<Actor, Refusal> {
         return Err(unknown());
     }
     let hash = Digest::of(key.expose()).to_string();
-    let found = safe.read(|entries| {
+    let found = vault.read(|entries| {
         let agents = entries.iter().filter(|(entry, _)| entry.starts_with(ENTRY_PREFIX));
         let matching: Vec<_> = agents.filter(|(_, stored)| stored.as_bytes().ct_eq(hash.as_bytes()).into()).collect();
         owner_of(matching.first()?.0)

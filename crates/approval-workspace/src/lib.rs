@@ -8,20 +8,20 @@
 pub mod agent_side;
 pub mod coverage;
 mod database;
-mod desk;
 mod flow;
 mod gateway;
+mod local;
 mod paths;
 mod pin;
 mod registry;
-mod safe;
+mod vault;
 mod workspace;
 
 pub use database::STORE_VARIABLE;
-pub use desk::Desk;
 pub use flow::{Ran, carry_out, run_here};
 pub use gateway::{Edit, Gateway, Offer, Progress, RefusalShape};
+pub use local::LocalGateway;
 pub use paths::{Overrides, Paths, io_refusal, replace_file};
 pub use registry::Registry;
-pub use safe::{CHECKPOINT_KEY, Safe, Unlocked};
+pub use vault::{CHECKPOINT_KEY, PinnedVault, Unlocked};
 pub use workspace::{Host, Workspace};

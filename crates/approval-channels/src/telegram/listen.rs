@@ -8,7 +8,7 @@ use tokio::{sync::mpsc, time::Instant};
 use super::{
     Bot, Patience,
     api::{LONGEST_POLL, Trouble},
-    board::Post,
+    posted::Post,
     press,
 };
 

@@ -4,11 +4,11 @@
 //! `post` makes the chat say what the log says.
 
 mod api;
-mod board;
 mod listen;
 mod message;
 mod pair;
 mod post;
+mod posted;
 mod press;
 mod seal;
 mod settings;
@@ -90,7 +90,7 @@ impl Bot {
             }
         };
         let open = move |gate: &Gate| {
-            let settings = Settings::read(&unlocked.safe, policy.as_deref(), workspace.host.variable)?;
+            let settings = Settings::read(&unlocked.vault, policy.as_deref(), workspace.host.variable)?;
             let Some(Settings { token, chat, base }) = settings else { return Ok(None) };
             let seal = Seal::new(unlocked.owner_key.as_ref(), &token, chat)?;
             Ok(Some(Self { api: Api::new(base.as_deref(), token)?, chat, seal, tempo, gate: gate.clone(), workspace }))

@@ -11,8 +11,8 @@ use tokio::{
 use super::{
     Bot, Patience,
     api::Trouble,
-    board::{Backlog, Board, Post},
     message::{self, Content},
+    posted::{Backlog, Board, Post},
     seal::Verb,
 };
 

@@ -4,7 +4,7 @@ use approval_core::{Actor, Code, Decision, Gate, OwnerGesture, Refusal, Value, j
 
 use super::{
     Bot, CHANNEL,
-    board::Post,
+    posted::Post,
     seal::{Button, Seal, Verb},
 };
 use crate::words::clipped;

@@ -1,7 +1,7 @@
 //! Which bot, chat and host to use.
 
 use approval_core::{Code, Refusal, Secret, policy::Policy};
-use approval_workspace::Safe;
+use approval_workspace::PinnedVault;
 
 pub const TOKEN: &str = "telegram.token";
 pub const CHAT_ID: &str = "telegram.chat_id";
@@ -17,12 +17,12 @@ pub struct Settings {
 impl Settings {
     /// Takes each from the vault, or else from the variable that the attested `policy` names.
     pub fn read(
-        safe: &Safe,
+        vault: &PinnedVault,
         policy: Option<&Policy>,
         variable: fn(&str) -> Option<Secret>,
     ) -> Result<Option<Self>, Refusal> {
         let [token, chat, base] =
-            safe.read(|entries| [TOKEN, CHAT_ID, API_BASE].map(|name| entries.get(name).map(Secret::new)))?;
+            vault.read(|entries| [TOKEN, CHAT_ID, API_BASE].map(|name| entries.get(name).map(Secret::new)))?;
         let token = token.or_else(|| variable(policy?.telegram_token_env()));
         let chat = chat.or_else(|| variable(policy?.telegram_chat_id_env()));
         match (token, chat.map(|chat| chat.expose().trim().parse())) {

@@ -61,7 +61,7 @@ impl Logins {
     /// Ends every session, and voids every link.
     pub fn end_all(&self) -> Result<(), Refusal> {
         let salt = random()?;
-        self.0.safe.update(|entries| entries.set(SALT, &salt))
+        self.0.vault.update(|entries| entries.set(SALT, &salt))
     }
 
     /// Where a server last said that its inbox is.
@@ -121,7 +121,7 @@ impl Logins {
     /// A replica's vault may be mounted read-only, and must still log people in.
     fn note_in_vault(&self, name: &str, value: &str) -> Result<(), Refusal> {
         let has_lapsed = |until: &str| until.parse().is_ok_and(|until: Timestamp| until < SystemClock.now());
-        let noted = self.0.safe.update(|entries| {
+        let noted = self.0.vault.update(|entries| {
             let lapsed = entries.iter().filter(|(name, until)| name.starts_with(SPENT) && has_lapsed(until));
             for name in lapsed.map(|(name, _)| name.to_owned()).collect::<Vec<_>>() {
                 entries.remove(&name);
@@ -142,7 +142,7 @@ impl Logins {
     }
 
     fn entry(&self, name: &str) -> Result<Option<String>, Refusal> {
-        self.0.safe.read(|entries| entries.get(name).map(str::to_owned))
+        self.0.vault.read(|entries| entries.get(name).map(str::to_owned))
     }
 }
 

@@ -3,11 +3,11 @@
 mod card;
 mod controls;
 mod decide;
-mod door;
 mod edit;
 mod guard;
 mod history;
 mod live;
+mod login;
 mod logins;
 mod mail_form;
 mod page;
@@ -57,8 +57,8 @@ impl Inbox {
 
     pub fn router(&self) -> Router {
         Router::new()
-            .route("/", get(door::closed))
-            .route("/login/{ticket}", get(door::greet).post(door::enter))
+            .route("/", get(login::closed))
+            .route("/login/{ticket}", get(login::greet).post(login::enter))
             .route("/assets/{name}", get(page::asset))
             .route("/s/{room}/", get(private(queue::pending)))
             .route("/s/{room}/review", get(private(queue::sampled)))
@@ -68,8 +68,8 @@ impl Inbox {
             .route("/s/{room}/action/{id}/preview", get(private(preview::document)))
             .route("/s/{room}/live", get(private(live::changes)))
             .route("/s/{room}/events", get(private(live::events)))
-            .route("/s/{room}/logout", post(private(door::leave)))
-            .fallback(door::nowhere)
+            .route("/s/{room}/logout", post(private(login::leave)))
+            .fallback(login::nowhere)
             .layer(middleware::from_fn_with_state(self.clone(), guard::guard))
             .with_state(self.clone())
     }

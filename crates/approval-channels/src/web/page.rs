@@ -9,7 +9,7 @@ use axum::{
 use maud::{DOCTYPE, Markup, html};
 
 use super::{
-    door, text,
+    login, text,
     visit::{Answer, Visit},
 };
 
@@ -23,7 +23,7 @@ impl Visit {
 
     /// What came of a form. The script shows the notice beside that form instead.
     pub fn answer(&self, status: StatusCode, notice: Markup) -> Response {
-        let main = html! { .door { (notice) a.button href=(self.url("")) autofocus { "Back to the inbox" } } };
+        let main = html! { .login { (notice) a.button href=(self.url("")) autofocus { "Back to the inbox" } } };
         self.framed(status, "Answer", None, main)
     }
 
@@ -103,7 +103,7 @@ pub fn stopped(refusal: &Refusal) -> Response {
 }
 
 pub fn plain(status: StatusCode, title: &str, main: Markup) -> Response {
-    document(status, title, html! { main { .door { (main) } } })
+    document(status, title, html! { main { .login { (main) } } })
 }
 
 fn document(status: StatusCode, title: &str, body: Markup) -> Response {
@@ -130,7 +130,7 @@ pub async fn asset(Path(name): Path<String>) -> Response {
         "inbox.css" => ("text/css; charset=utf-8", include_str!("assets/inbox.css")),
         "inbox.js" => ("text/javascript; charset=utf-8", include_str!("assets/inbox.js")),
         "icon.svg" => ("image/svg+xml", include_str!("assets/icon.svg")),
-        _ => return door::nowhere().await,
+        _ => return login::nowhere().await,
     };
     ([(header::CONTENT_TYPE, kind)], text).into_response()
 }

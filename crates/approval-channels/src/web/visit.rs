@@ -10,7 +10,7 @@ use axum::{
 };
 
 use super::{
-    Inbox, door,
+    Inbox, login,
     logins::{Session, same},
     page,
 };
@@ -45,7 +45,7 @@ async fn admit(inbox: Inbox, path: Pairs, request: Request, handler: fn(&Visit) 
     let (gate, (parts, body)) = (inbox.0.unlocked.gate.clone(), request.into_parts());
     let (host, room, cookies) = (inbox.clone(), path.get("room").cloned().unwrap_or_default(), cookies(&parts.headers));
     let session = gate.off_thread(move |_| host.0.logins.session(&host.0.site, &room, &cookies)).await?;
-    let Some(session) = session else { return Ok(door::closed().await) };
+    let Some(session) = session else { return Ok(login::closed().await) };
     let mut visit = Visit { inbox, session, headers: parts.headers, fields: Pairs::new() };
     if parts.method == Method::POST {
         let Ok(form) = axum::body::to_bytes(body, MAX_FORM_BYTES).await else {
@@ -66,7 +66,8 @@ async fn admit(inbox: Inbox, path: Pairs, request: Request, handler: fn(&Visit) 
 fn cookies(headers: &HeaderMap) -> Vec<String> {
     // As bytes, since another server on this host may have set a cookie that is not text.
     let pairs = headers.get_all(header::COOKIE).iter().flat_map(|line| line.as_bytes().split(|&byte| byte == b';'));
-    let ours = pairs.filter_map(|pair| str::from_utf8(pair).ok()?.trim().strip_prefix(door::COOKIE)?.strip_prefix('='));
+    let ours =
+        pairs.filter_map(|pair| str::from_utf8(pair).ok()?.trim().strip_prefix(login::COOKIE)?.strip_prefix('='));
     ours.map(str::to_owned).collect()
 }
 

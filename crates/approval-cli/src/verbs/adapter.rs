@@ -78,7 +78,7 @@ impl Execute {
             None => workspace.adapters.held(gate, &self.name)?,
         };
         let result = match &vault {
-            Ok(unlocked) => block_on(async { Ok(gate.execute(attempt, &*adapter, &*unlocked.safe).await) })?,
+            Ok(unlocked) => block_on(async { Ok(gate.execute(attempt, &*adapter, &*unlocked.vault).await) })?,
             // An outcome that nobody could sign would never count, even from an adapter that needs no credentials.
             Err(closed) if workspace.public_key()?.is_some() => {
                 Err(NotExecuted::before_start(closed.clone(), &*adapter, &key))

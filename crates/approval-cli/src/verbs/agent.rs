@@ -44,7 +44,7 @@ impl AgentVerb {
                 Ok(Reply::new(text, json!({"agent": name, "key": key})))
             }
             Self::List => {
-                let agents = agents::list(&unlock_protected(&workspace)?.safe)?;
+                let agents = agents::list(&unlock_protected(&workspace)?.vault)?;
                 let names: Vec<_> = agents.iter().map(Actor::as_str).collect();
                 let text = if names.is_empty() { "No agent has a key.".into() } else { names.join("\n") };
                 Ok(Reply::new(text, json!({"agents": agents})))

@@ -25,7 +25,7 @@ pub fn telegram(context: &Context) -> Answer {
     let gesture = context.gesture(&workspace)?;
     let unlocked = unlock_or_create(&workspace)?;
     let [token, base] =
-        unlocked.safe.read(|entries| [TOKEN, API_BASE].map(|name| entries.get(name).map(Secret::new)))?;
+        unlocked.vault.read(|entries| [TOKEN, API_BASE].map(|name| entries.get(name).map(Secret::new)))?;
 
     let (token, Sender { account, chat, .. }) = block_on(async {
         let pairing = ask_token(base.as_ref().map(Secret::expose), token).await?;
@@ -33,7 +33,7 @@ pub fn telegram(context: &Context) -> Answer {
         Ok((pairing.token, sender))
     })?;
     unlocked
-        .safe
+        .vault
         .update(|entries| entries.set(TOKEN, token.expose()).and_then(|()| entries.set(CHAT_ID, &chat.to_string())))?;
 
     let policy = unlocked.gate.standing()?.last_attested;

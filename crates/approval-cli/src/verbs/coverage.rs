@@ -65,7 +65,7 @@ fn ask(
     let gate = unlocked.as_ref().map_or(&workspace.gate, |unlocked| &unlocked.gate);
     let adapter = workspace.adapters.held(gate, name)?;
     let unavailable = |reason: String| Ok(Source { name: name.into(), reason: Some(reason), ..Source::default() });
-    let listing = match unlocked.clone().and_then(|unlocked| block_on(observe(&*adapter, &*unlocked.safe, window))) {
+    let listing = match unlocked.clone().and_then(|unlocked| block_on(observe(&*adapter, &*unlocked.vault, window))) {
         Ok(Some(listing)) => listing,
         Ok(None) => return unavailable("this adapter cannot list what its provider did".into()),
         Err(refusal) => return unavailable(refusal.message),

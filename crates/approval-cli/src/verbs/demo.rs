@@ -86,7 +86,7 @@ impl Stage {
         let mailbox =
             Mailbox::start().map_err(|error| Refusal::new(Code::Io, format!("cannot listen on loopback: {error}")))?;
         owner
-            .safe
+            .vault
             .update(|entries| mailbox.credentials().iter().try_for_each(|(name, value)| entries.set(name, value)))?;
         Ok(Self { workspace, owner, human, agent: name("agent:assistant")?, mailbox, quiet })
     }

@@ -114,8 +114,8 @@ impl Doctor {
             match (workspace.adapters.held(gate, &name), unlocked) {
                 (Err(refusal), _) => checks.add(&name, Mark::Fail, refusal.message),
                 (Ok(_), None) => {}
-                (Ok(adapter), Some(Unlocked { safe, .. })) => match Offer::new(&*adapter, Some(&**safe)).configured {
-                    Some(true) if self.probe => match block_on(probe(&*adapter, &**safe)).transpose() {
+                (Ok(adapter), Some(Unlocked { vault, .. })) => match Offer::new(&*adapter, Some(&**vault)).configured {
+                    Some(true) if self.probe => match block_on(probe(&*adapter, &**vault)).transpose() {
                         Some(found) => checks.add_result(&name, found),
                         None => checks.add(&name, Mark::Skip, "it has no way to try its credentials"),
                     },

@@ -36,7 +36,7 @@ pub fn protect(workspace: &Workspace, gesture: &OwnerGesture, checkpoint_key: Op
         workspace.protect(&first_passphrase(workspace)?, None, checkpoint_key)?
     };
     let seq = unlocked.gate.attest_shown(gesture, shown)?.seq();
-    let checkpoint_key = unlocked.safe.key(CHECKPOINT_KEY)?.map(|key| key.public().to_string()).unwrap_or_default();
+    let checkpoint_key = unlocked.vault.key(CHECKPOINT_KEY)?.map(|key| key.public().to_string()).unwrap_or_default();
     let mut text =
         "The policy is in force and the workspace is protected: only decisions signed with the vault's key count."
             .to_owned();

@@ -69,11 +69,11 @@ fn adapter(context: &Context, name: &str) -> Answer {
     let adapter = workspace.adapters.held(&unlocked.gate, name)?;
     let mut answers = Answers::default();
     for spec in adapter.credentials() {
-        let stored = unlocked.safe.read(|entries| entries.get(&spec.name).map(Secret::new))?;
+        let stored = unlocked.vault.read(|entries| entries.get(&spec.name).map(Secret::new))?;
         answers.0.insert(spec.name, stored);
     }
     ask_until_it_works(&*adapter, &mut answers)?;
-    unlocked.safe.update(|entries| {
+    unlocked.vault.update(|entries| {
         answers.0.iter().try_for_each(|(name, value)| match value {
             Some(value) => entries.set(name, value.expose()),
             None => Ok(_ = entries.remove(name)),

@@ -38,20 +38,20 @@ impl VaultVerb {
             Self::Set { name } => {
                 check_name(&name)?;
                 let value = read_value(&format!("Value of {name}:"))?;
-                unlock_or_create(&workspace)?.safe.update(|entries| entries.set(&name, value.expose()))?;
+                unlock_or_create(&workspace)?.vault.update(|entries| entries.set(&name, value.expose()))?;
                 Ok(Reply::new(format!("Stored {name}."), json!({"name": name})))
             }
             Self::List => {
                 let list =
                     |entries: &approval_vault::Entries| entries.iter().map(|(name, _)| name.to_owned()).collect();
                 let names: Vec<String> =
-                    if workspace.paths.vault.exists() { unlock(&workspace)?.safe.read(list)? } else { Vec::new() };
+                    if workspace.paths.vault.exists() { unlock(&workspace)?.vault.read(list)? } else { Vec::new() };
                 let text = if names.is_empty() { "Nothing is stored.".into() } else { names.join("\n") };
                 Ok(Reply::new(text, json!({"names": names})))
             }
             Self::Remove { name } => {
                 check_name(&name)?;
-                if !unlock(&workspace)?.safe.update(|entries| Ok(entries.remove(&name)))? {
+                if !unlock(&workspace)?.vault.update(|entries| Ok(entries.remove(&name)))? {
                     return Err(Refusal::new(
                         Code::CredentialUnavailable,
                         format!("{name} is not stored; see `approval vault list`"),
@@ -60,8 +60,8 @@ impl VaultVerb {
                 Ok(Reply::new(format!("Removed {name}."), json!({"name": name})))
             }
             Self::Rekey => {
-                let safe = unlock(&workspace)?.safe;
-                safe.rekey(&if prompt::on_terminal() { prompt::new_passphrase()? } else { read_value("")? })?;
+                let vault = unlock(&workspace)?.vault;
+                vault.rekey(&if prompt::on_terminal() { prompt::new_passphrase()? } else { read_value("")? })?;
                 Ok(Reply::new("The passphrase is changed. Restart `approval serve` if it is running.", json!({})))
             }
         }

@@ -203,7 +203,7 @@ impl Checkpoint {
                 if !workspace.paths.vault.exists() {
                     return Err(none());
                 }
-                owner.unlocked.map_or_else(|| unlock(&workspace), Ok)?.safe.key(CHECKPOINT_KEY)?.ok_or_else(none)?
+                owner.unlocked.map_or_else(|| unlock(&workspace), Ok)?.vault.key(CHECKPOINT_KEY)?.ok_or_else(none)?
             }
         };
         let record = owner.gate.checkpoint(&owner.gesture, &key)?;

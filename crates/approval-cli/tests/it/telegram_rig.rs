@@ -53,7 +53,10 @@ impl Rig {
         let workspace = Workspace::open(Paths::find(&scratch.dir, &Overrides::default()), host).unwrap();
         let unlocked = workspace.unlock(&Secret::new(PASSPHRASE)).unwrap();
         let settings = [(telegram::API_BASE, &*telegram.url), (telegram::TOKEN, TOKEN), (telegram::CHAT_ID, chat)];
-        unlocked.safe.update(|entries| settings.iter().try_for_each(|(name, value)| entries.set(name, value))).unwrap();
+        unlocked
+            .vault
+            .update(|entries| settings.iter().try_for_each(|(name, value)| entries.set(name, value)))
+            .unwrap();
         Self { scratch, telegram, workspace, unlocked, second, log: Log::default() }
     }
 

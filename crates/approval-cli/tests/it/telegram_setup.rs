@@ -25,7 +25,7 @@ fn written_by(account: u64, text: &str) -> Value {
 #[test]
 fn set_up_finds_the_sender_of_its_code_and_its_advice_lets_them_approve() {
     let rig = Rig::with(POLICY, "0", Duration::from_millis(20));
-    rig.unlocked.safe.update(|entries| Ok(entries.remove("telegram.token"))).unwrap();
+    rig.unlocked.vault.update(|entries| Ok(entries.remove("telegram.token"))).unwrap();
     rig.telegram.update("message", written_by(666, "/start"));
     let mut terminal = Terminal::open(rig.scratch.command(&SETUP));
     terminal.answers_unseen("token:", "1:x/../y").sees("digits, a colon");

@@ -137,7 +137,7 @@ fn no_buttons_are_posted_while_a_webhook_would_take_the_presses() {
 fn the_variables_are_those_that_the_attested_policy_names() {
     let naming = |token: &str| format!("{POLICY}channels: {{ telegram: {{ token_env: {token} }} }}");
     let mut rig = Rig::with(&naming("BOT"), "1001", Duration::from_millis(20));
-    let remove = |name| rig.unlocked.safe.update(|entries| Ok(entries.remove(name))).unwrap();
+    let remove = |name| rig.unlocked.vault.update(|entries| Ok(entries.remove(name))).unwrap();
     let log_at_end = |rig: &Rig| {
         let serving = rig.serve();
         eventually("it to return", || serving.has_ended().then(|| rig.log()))

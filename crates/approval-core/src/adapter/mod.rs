@@ -90,6 +90,13 @@ pub trait Adapter: Send + Sync {
         None
     }
 
+    /// What a person would search for at the far side to learn whether this action happened, such as a mail's
+    /// Message-ID. It is logged with the start, within a [`Receipt::provider_ref`]'s bounds, so it outlasts a crash.
+    /// With `None` they are given the [idempotency key](Approved::idempotency_key).
+    fn reference(&self, _key: &ActionKey, _payload: &Payload) -> Option<String> {
+        None
+    }
+
     /// Checks whatever can be known before the spend, without an effect. A refusal leaves the grant usable.
     async fn precheck(&self, _payload: &Value, _credentials: &Credentials) -> Result<(), Failure> {
         Ok(())
@@ -184,6 +191,9 @@ pub struct Failure {
     pub message: String,
     /// True if the effect may have happened.
     pub unknown: bool,
+    /// True if there was certainly no effect, and the same call may succeed later. `unknown` overrules it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub temporary: bool,
     /// The status of a command that ran and failed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub exit_code: Option<i32>,
@@ -192,7 +202,15 @@ pub struct Failure {
 impl Failure {
     /// There was certainly no effect.
     pub fn refused(code: impl Into<String>, message: impl Into<String>) -> Self {
-        Self { code: code.into(), message: message.into(), unknown: false, exit_code: None }
+        Self { code: code.into(), message: message.into(), unknown: false, temporary: false, exit_code: None }
+    }
+
+    /// There was certainly no effect, and the cause should pass: the far side is down, busy or asks for a later try.
+    ///
+    /// The `approval` command's executor then calls again, with the same [idempotency key](Approved::idempotency_key).
+    /// Such failures do not count towards the three in a row that send the next action to a human.
+    pub fn temporary(code: impl Into<String>, message: impl Into<String>) -> Self {
+        Self { temporary: true, ..Self::refused(code, message) }
     }
 
     /// The request may have left, so the effect may have happened. A human will have to find out.

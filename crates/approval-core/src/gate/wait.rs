@@ -17,14 +17,14 @@ const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(200);
 
 #[derive(Default)]
 pub(super) struct Waiters {
-    board: Mutex<Board>,
+    subscriptions: Mutex<Subscriptions>,
     follower: tokio::sync::Mutex<()>,
 }
 
 #[derive(Default)]
-struct Board {
-    bells: HashMap<ActionKey, watch::Sender<()>>,
-    /// The last record whose bell was rung.
+struct Subscriptions {
+    signals: HashMap<ActionKey, watch::Sender<()>>,
+    /// The last record whose signal was sent.
     followed: Option<u64>,
     /// The record after which following began.
     origin: u64,
@@ -52,7 +52,7 @@ impl Gate {
             if done(&action) || Instant::now() >= give_up {
                 return Ok(action);
             }
-            if !self.waiters.board().follows_from(head.map_or(0, |head| head.seq)) {
+            if !self.waiters.subscriptions().follows_from(head.map_or(0, |head| head.seq)) {
                 continue;
             }
             let lapses = action
@@ -60,7 +60,7 @@ impl Gate {
                 .filter(|_| action.state.is_live())
                 .map(|at| Instant::now() + at.since(now).min(LONGEST_WAIT));
             tokio::select! {
-                _ = listener.bell.changed() => {}
+                _ = listener.signal.changed() => {}
                 () = self.follow() => {}
                 () = tokio::time::sleep_until(lapses.map_or(give_up, |at| at.min(give_up))) => {}
             }
@@ -71,35 +71,35 @@ impl Gate {
     async fn follow(&self) {
         let _turn = self.waiters.follower.lock().await;
         loop {
-            let followed = self.waiters.board().followed.unwrap_or_default();
+            let followed = self.waiters.subscriptions().followed.unwrap_or_default();
             self.store.changed(followed).await;
             let records = self.off_thread(move |gate| gate.records(followed, PAGE)).await;
             let Ok(records) = records else {
-                self.waiters.board().ring_all();
+                self.waiters.subscriptions().wake_all();
                 tokio::time::sleep(PAUSE_AFTER_ERROR).await;
                 continue;
             };
-            let mut board = self.waiters.board();
+            let mut subscriptions = self.waiters.subscriptions();
             for record in records {
-                match record.action_key().and_then(|key| board.bells.get(key)) {
-                    Some(bell) => bell.send_replace(()),
-                    None if record.kind() == EventKind::PolicyUpdated => board.ring_all(),
+                match record.action_key().and_then(|key| subscriptions.signals.get(key)) {
+                    Some(signal) => signal.send_replace(()),
+                    None if record.kind() == EventKind::PolicyUpdated => subscriptions.wake_all(),
                     None => {}
                 }
-                board.followed = Some(record.seq());
+                subscriptions.followed = Some(record.seq());
             }
         }
     }
 }
 
 impl Waiters {
-    fn board(&self) -> MutexGuard<'_, Board> {
-        self.board.lock().unwrap_or_else(PoisonError::into_inner)
+    fn subscriptions(&self) -> MutexGuard<'_, Subscriptions> {
+        self.subscriptions.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-impl Board {
-    /// False if following began at a later record, so that a bell for `seen`'s successor may never ring. How far it
+impl Subscriptions {
+    /// False if following began at a later record, so that a signal for `seen`'s successor may never be sent. How far it
     /// has come since does not matter: a waiter listens before it looks.
     fn follows_from(&mut self, seen: u64) -> bool {
         if self.followed.is_none() {
@@ -108,34 +108,34 @@ impl Board {
         self.origin <= seen
     }
 
-    fn ring_all(&self) {
-        self.bells.values().for_each(|bell| bell.send_replace(()));
+    fn wake_all(&self) {
+        self.signals.values().for_each(|signal| signal.send_replace(()));
     }
 }
 
 struct Listener {
     waiters: Arc<Waiters>,
     key: ActionKey,
-    bell: watch::Receiver<()>,
+    signal: watch::Receiver<()>,
 }
 
 impl Listener {
     fn new(waiters: Arc<Waiters>, key: ActionKey) -> Self {
-        let bell = waiters.board().bells.entry(key.clone()).or_default().subscribe();
-        Self { waiters, key, bell }
+        let signal = waiters.subscriptions().signals.entry(key.clone()).or_default().subscribe();
+        Self { waiters, key, signal }
     }
 }
 
 impl Drop for Listener {
     fn drop(&mut self) {
-        let mut board = self.waiters.board();
+        let mut subscriptions = self.waiters.subscriptions();
         // Swapped for a dead receiver under the lock, so that two leaving at once do not each count the other.
-        self.bell = watch::channel(()).1;
-        if board.bells.get(&self.key).is_some_and(|bell| bell.receiver_count() == 0) {
-            board.bells.remove(&self.key);
+        self.signal = watch::channel(()).1;
+        if subscriptions.signals.get(&self.key).is_some_and(|signal| signal.receiver_count() == 0) {
+            subscriptions.signals.remove(&self.key);
         }
-        if board.bells.is_empty() {
-            board.followed = None;
+        if subscriptions.signals.is_empty() {
+            subscriptions.followed = None;
         }
     }
 }

@@ -30,6 +30,20 @@ pub trait Store: fmt::Debug + Send + Sync {
 
     /// Resolves once the log may hold more than `seen` records, or may have been damaged. It can resolve early.
     fn changed(&self, seen: u64) -> Pin<Box<dyn Future<Output = ()> + Send + '_>>;
+
+    /// An id for which [`is_present`](Self::is_present) is true, in every process that shares the log, from now until
+    /// this store is dropped or its process ends. Every call returns the same id, and no other store ever has it.
+    ///
+    /// A start names it, so that a running execution can be told from an abandoned one. With `None`, the default,
+    /// every execution without an outcome is taken for abandoned.
+    fn presence(&self) -> Result<Option<String>, StoreError> {
+        Ok(None)
+    }
+
+    /// Whether the store whose [`presence`](Self::presence) is `id` still exists. Any other text is absent.
+    fn is_present(&self, _id: &str) -> Result<bool, StoreError> {
+        Ok(false)
+    }
 }
 
 /// One consistent view of a verified log.

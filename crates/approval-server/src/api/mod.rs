@@ -6,7 +6,7 @@ mod calls;
 use std::sync::Arc;
 
 use approval_core::{ActionKey, Actor, Code, Refusal, Secret, exposure::Exposures, json, visible};
-use approval_workspace::{Desk, Registry, Unlocked};
+use approval_workspace::{LocalGateway, Registry, Unlocked};
 use axum::{
     Router,
     extract::{Request, State},
@@ -89,9 +89,10 @@ impl Api {
         if C::BODY.is_some() {
             self.identify(&key).await?;
         }
-        let desk = Desk::new(agent, self.unlocked.gate.clone(), self.adapters.clone(), self.exposures.clone());
+        let gateway =
+            LocalGateway::new(agent, self.unlocked.gate.clone(), self.adapters.clone(), self.exposures.clone());
         let mut hold = Hold { room, has_begun: false };
-        let answer = call.answer(self, &desk, &mut hold).await?;
+        let answer = call.answer(self, &gateway, &mut hold).await?;
         if hold.has_begun {
             self.identify(&key).await?;
         }
@@ -99,8 +100,8 @@ impl Api {
     }
 
     async fn identify(&self, key: &Secret) -> Result<Actor, Refusal> {
-        let (safe, key) = (self.unlocked.safe.clone(), key.clone());
-        match self.unlocked.gate.off_thread(move |_| agents::identify(&safe, &key)).await {
+        let (vault, key) = (self.unlocked.vault.clone(), key.clone());
+        match self.unlocked.gate.off_thread(move |_| agents::identify(&vault, &key)).await {
             Err(refusal) if refusal.code != Code::AgentKeyInvalid => {
                 tracing::error!(code = %refusal.code, "no agent can be let in: {}", visible(&refusal.message));
                 Err(Refusal::new(Code::VaultRefused, "the server cannot read its vault; its operator's log says why"))
@@ -133,8 +134,8 @@ async fn handle<C: Answer>(State(api): State<Arc<Api>>, request: Request) -> Res
 
 /// Anybody may ask, so the answer names no file.
 async fn health(State(api): State<Arc<Api>>) -> Response {
-    let safe = api.unlocked.safe.clone();
-    match api.unlocked.gate.off_thread(move |gate| gate.records(0, 0).and_then(|_| safe.read(|_| ()))).await {
+    let vault = api.unlocked.vault.clone();
+    match api.unlocked.gate.off_thread(move |gate| gate.records(0, 0).and_then(|_| vault.read(|_| ()))).await {
         Ok(()) => respond(StatusCode::OK, &Done { ok: true }),
         Err(Refusal { code, .. }) => {
             Rejection(StatusCode::SERVICE_UNAVAILABLE, Refusal::new(code, code.meaning())).into_response()

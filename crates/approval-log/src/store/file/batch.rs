@@ -7,7 +7,7 @@ use std::{
     sync::{Arc, MutexGuard, OnceLock, PoisonError, atomic::Ordering},
 };
 
-use super::{FileStore, knowledge::Knowledge, session::Session, view::View};
+use super::{FileStore, cache::LogCache, session::Session, view::View};
 use crate::{Commit, Ledger, StoreError};
 
 // Limits on one hold of the lock, so that other processes get their turn.
@@ -16,7 +16,7 @@ const MAX_BYTES: u64 = 4 << 20;
 
 #[derive(Default)]
 pub(super) struct State {
-    pub known: Knowledge,
+    pub known: LogCache,
     batch: Option<Batch>,
 }
 
@@ -72,7 +72,7 @@ impl FileStore {
     }
 
     /// Returns whether the batch is durable.
-    fn finish(&self, batch: &Batch, known: &mut Knowledge) -> bool {
+    fn finish(&self, batch: &Batch, known: &mut LogCache) -> bool {
         let finished = batch.session.finish(&self.settings, known);
         let announced = finished.map(|mark| self.changes.saw(mark.stamp, Some(mark.end.records())));
         batch.outcome.get_or_init(|| announced).is_ok()

@@ -1,11 +1,11 @@
 //! The store in the convention's files: a log of lines and a folder of payloads.
 
 mod batch;
+mod cache;
 mod changes;
 mod disk;
 #[cfg(test)]
 mod faults;
-mod knowledge;
 mod payloads;
 mod session;
 mod shared_witness;
@@ -25,7 +25,7 @@ pub use disk::create_folder;
 pub use shared_witness::SharedWitness;
 pub use upkeep::Repair;
 
-use self::{knowledge::Knowledge, payloads::Payloads, session::Session, stamp::Stamp, view::View, witness::Witness};
+use self::{cache::LogCache, payloads::Payloads, session::Session, stamp::Stamp, view::View, witness::Witness};
 use crate::{Clock, Commit, Digest, Index, Ledger, Store, StoreError, SystemClock};
 
 /// A log file and a folder of payloads, which any number of threads and processes may share.
@@ -123,7 +123,7 @@ impl FileStore {
     }
 
     /// Takes the lock on a log that may be shown, and tells waiters what was found.
-    fn begin(&self, known: &mut Knowledge) -> Result<Session, StoreError> {
+    fn begin(&self, known: &mut LogCache) -> Result<Session, StoreError> {
         let session = Session::open(&self.settings, known);
         let admitted = session.and_then(|mut session| self.admit(&mut session, known).map(|()| session));
         match &admitted {
@@ -133,7 +133,7 @@ impl FileStore {
         admitted
     }
 
-    fn admit(&self, session: &mut Session, known: &mut Knowledge) -> Result<(), StoreError> {
+    fn admit(&self, session: &mut Session, known: &mut LogCache) -> Result<(), StoreError> {
         if self.settings.tolerant {
             return Ok(());
         }

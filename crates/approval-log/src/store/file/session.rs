@@ -3,8 +3,9 @@
 use std::{fs::File, io::ErrorKind, os::unix::fs::FileExt};
 
 use super::{
-    Settings, disk,
-    knowledge::{Knowledge, Mark, Opened},
+    Settings,
+    cache::{LogCache, Mark, Opened},
+    disk,
     stamp::Stamp,
     witness::Note,
 };
@@ -61,14 +62,14 @@ pub(super) struct Session {
 
 impl Session {
     /// Takes the lock and verifies the chain, but does not ask whether the log is finished or complete.
-    pub fn open(settings: &Settings, known: &mut Knowledge) -> Result<Self, StoreError> {
+    pub fn open(settings: &Settings, known: &mut LogCache) -> Result<Self, StoreError> {
         let lock = Locked::take(settings)?;
         let mark = known.refresh(&lock.opened(settings))?;
         Ok(Self::new(lock, mark))
     }
 
     /// The same, taking nothing from the catalog or the index.
-    pub fn open_afresh(settings: &Settings, known: &mut Knowledge) -> Result<Self, StoreError> {
+    pub fn open_afresh(settings: &Settings, known: &mut LogCache) -> Result<Self, StoreError> {
         let lock = Locked::take(settings)?;
         lock.file.as_ref().map_or(Ok(()), disk::settle).map_err(StoreError::writing(&settings.log))?;
         let mark = known.rebuild(&lock.opened(settings))?;
@@ -81,7 +82,7 @@ impl Session {
     }
 
     /// Refuses a log that lacks a record which the witness or this store has seen.
-    pub fn check_not_rolled_back(&mut self, settings: &Settings, known: &mut Knowledge) -> Result<(), StoreError> {
+    pub fn check_not_rolled_back(&mut self, settings: &Settings, known: &mut LogCache) -> Result<(), StoreError> {
         self.note = settings.witness(self.mark.first).map_or(Ok(None), |witness| witness.read())?;
         for seen in [self.note.map(|note| note.head), known.seen].into_iter().flatten() {
             let is_last = [self.mark.end.head, self.mark.whole_tail].contains(&Some(seen));
@@ -107,7 +108,7 @@ impl Session {
     pub fn ask<T>(
         &self,
         settings: &Settings,
-        known: &mut Knowledge,
+        known: &mut LogCache,
         question: impl Fn(&Self, &mut Catalog) -> Result<T, Stale>,
     ) -> Result<T, StoreError> {
         if known.mark.is_some()
@@ -119,7 +120,7 @@ impl Session {
         Ok(question(self, &mut known.catalog)?)
     }
 
-    fn rebuild(&self, settings: &Settings, known: &mut Knowledge) -> Result<(), StoreError> {
+    fn rebuild(&self, settings: &Settings, known: &mut LogCache) -> Result<(), StoreError> {
         let mark = known.rebuild(&self.lock.opened(settings))?;
         if mark.end != self.mark.end {
             return Err(StoreError::Disturbed);
@@ -140,7 +141,7 @@ impl Session {
     }
 
     /// Stores a commit's payloads, and shows its records to the writers that follow in this session.
-    pub fn stage(&mut self, settings: &Settings, known: &mut Knowledge, commit: &Commit) -> Result<(), StoreError> {
+    pub fn stage(&mut self, settings: &Settings, known: &mut LogCache, commit: &Commit) -> Result<(), StoreError> {
         commit.check(self.head())?;
         if known.mark.is_none() {
             self.rebuild(settings, known)?;
@@ -154,7 +155,7 @@ impl Session {
     }
 
     /// Makes the staged records durable, or leaves the log as it was.
-    pub fn finish(&self, settings: &Settings, known: &mut Knowledge) -> Result<Mark, StoreError> {
+    pub fn finish(&self, settings: &Settings, known: &mut LogCache) -> Result<Mark, StoreError> {
         let Some(last) = self.staged.last() else { return Ok(self.mark) };
         let is_filed = known.mark.take().is_some();
         let failed = || StoreError::writing(&settings.log);
@@ -211,7 +212,7 @@ impl Session {
 }
 
 /// Files records whose lines will start at `offset`.
-fn file(known: &mut Knowledge, mut offset: u64, records: &[Record]) -> Result<(), Stale> {
+fn file(known: &mut LogCache, mut offset: u64, records: &[Record]) -> Result<(), Stale> {
     let filed = records.iter().try_for_each(|record| {
         let len = record.line().len() as u64;
         known.catalog.locate(Place { offset, len, hash: record.head().hash })?;

@@ -1,6 +1,6 @@
 use std::{cell::RefCell, collections::HashMap};
 
-use super::{Settings, knowledge::Knowledge, session::Session};
+use super::{Settings, cache::LogCache, session::Session};
 use crate::{
     ActionKey, Digest, EventKind, Head, Ledger, Record, StoreError, Timestamp, Topic, Usage,
     catalog::{Catalog, Stale},
@@ -10,14 +10,14 @@ use crate::{
 pub(super) struct View<'a> {
     settings: &'a Settings,
     session: &'a Session,
-    known: RefCell<&'a mut Knowledge>,
+    known: RefCell<&'a mut LogCache>,
     now: Timestamp,
     /// Each action of a task finds the same registration, which grows with the task.
     registrations: RefCell<HashMap<u64, Record>>,
 }
 
 impl<'a> View<'a> {
-    pub fn new(settings: &'a Settings, session: &'a Session, known: &'a mut Knowledge) -> Self {
+    pub fn new(settings: &'a Settings, session: &'a Session, known: &'a mut LogCache) -> Self {
         Self {
             settings,
             session,

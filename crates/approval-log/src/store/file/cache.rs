@@ -27,7 +27,7 @@ pub(super) struct Mark {
 }
 
 #[derive(Default)]
-pub(super) struct Knowledge {
+pub(super) struct LogCache {
     pub catalog: Catalog,
     /// Absent when the catalog describes nothing.
     pub mark: Option<Mark>,
@@ -44,7 +44,7 @@ pub(super) struct Opened<'a> {
     pub stamp: Stamp,
 }
 
-impl Knowledge {
+impl LogCache {
     /// Makes the catalog describe the log, as cheaply as can be trusted.
     pub fn refresh(&mut self, log: &Opened<'_>) -> Result<Mark, StoreError> {
         let is_current = |mark: &Mark| mark.stamp == log.stamp;

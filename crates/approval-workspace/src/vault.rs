@@ -27,7 +27,7 @@ const ACCEPT: &str = "put the current vault back, or accept this one with `appro
 pub struct Unlocked {
     /// It signs, if the workspace is protected.
     pub gate: Gate,
-    pub safe: Arc<Safe>,
+    pub vault: Arc<PinnedVault>,
     pub owner_key: Option<OwnerKey>,
 }
 
@@ -45,9 +45,9 @@ impl Workspace {
                 .map_or_else(|| self.public_key(), |key| Ok(Some(key)))?
                 .map(|public_key| Pin { public_key, vault_generation: 0 }),
         };
-        let safe = self.safe(vault, expected);
-        safe.check(&mut safe.state())?;
-        self.unlocked(safe, owner_key)
+        let pinned_vault = self.pinned(vault, expected);
+        pinned_vault.check(&mut pinned_vault.state())?;
+        self.unlocked(pinned_vault, owner_key)
     }
 
     /// Writes an empty vault. A protected workspace gets a new one only by being protected again.
@@ -59,7 +59,7 @@ impl Workspace {
             )));
         }
         let vault = Vault::create(&self.paths.vault, passphrase.expose()).map_err(vault_refusal)?;
-        self.unlocked(self.safe(vault, None), None)
+        self.unlocked(self.pinned(vault, None), None)
     }
 
     /// Gives the vault the keys that it lacks, and pins it as it is. The caller then attests the policy with the gate.
@@ -95,7 +95,7 @@ impl Workspace {
             .as_ref()
             .map(|key| Pin { public_key: key.public(), vault_generation: generation(vault.entries()) });
         pin.map(|pin| self.pin.write(pin)).transpose()?;
-        self.unlocked(self.safe(vault, pin), owner_key)
+        self.unlocked(self.pinned(vault, pin), owner_key)
     }
 
     /// Whether the vault has a signing key already. It also proves the passphrase.
@@ -107,22 +107,22 @@ impl Workspace {
         Vault::open(&self.paths.vault, passphrase.expose()).map_err(vault_refusal)
     }
 
-    fn safe(&self, vault: Vault, expected: Option<Pin>) -> Safe {
+    fn pinned(&self, vault: Vault, expected: Option<Pin>) -> PinnedVault {
         let (pin, path) = (self.pin.clone(), self.paths.vault.clone());
-        Safe { state: Mutex::new((vault, expected)), pin, path, decrypted: Mutex::default() }
+        PinnedVault { state: Mutex::new((vault, expected)), pin, path, decrypted: Mutex::default() }
     }
 
-    fn unlocked(&self, safe: Safe, owner_key: Option<OwnerKey>) -> Result<Unlocked, Refusal> {
+    fn unlocked(&self, pinned_vault: PinnedVault, owner_key: Option<OwnerKey>) -> Result<Unlocked, Refusal> {
         let gate = match &owner_key {
             Some(key) => self.uncached_gate()?.with_owner_key(key.clone()),
             None => self.gate.clone(),
         };
-        Ok(Unlocked { gate, safe: Arc::new(safe), owner_key })
+        Ok(Unlocked { gate, vault: Arc::new(pinned_vault), owner_key })
     }
 }
 
 /// The open vault. Every use reads the file again, so a change takes effect in a running server.
-pub struct Safe {
+pub struct PinnedVault {
     /// The vault, and the least that it must be.
     state: Mutex<(Vault, Option<Pin>)>,
     pin: PinFile,
@@ -131,7 +131,7 @@ pub struct Safe {
     decrypted: Mutex<Option<Vec<u8>>>,
 }
 
-impl Safe {
+impl PinnedVault {
     pub fn read<T>(&self, look: impl FnOnce(&Entries) -> T) -> Result<T, Refusal> {
         let mut state = self.state();
         self.catch_up(&mut state.1)?;
@@ -213,7 +213,7 @@ impl Safe {
     }
 }
 
-impl CredentialSource for Safe {
+impl CredentialSource for PinnedVault {
     fn credential(&self, name: &str) -> Result<Option<Secret>, CredentialError> {
         self.read(|entries| entries.get(name).map(Secret::new))
             .map_err(|refusal| CredentialError::Refused(refusal.message))

@@ -21,7 +21,7 @@ const HARNESS_ADAPTER: &str = "hook";
 type Place = (u64, State);
 
 #[derive(Clone)]
-pub struct Desk {
+pub struct LocalGateway {
     actor: Actor,
     gate: Gate,
     adapters: Arc<Registry>,
@@ -37,27 +37,27 @@ struct LazyVault {
     unlocked: OnceLock<Unlocked>,
 }
 
-impl Desk {
-    /// A desk that only files and waits. `gate` must scan `exposures`.
+impl LocalGateway {
+    /// A gateway that only files and waits. `gate` must scan `exposures`.
     pub fn new(actor: Actor, gate: Gate, adapters: Arc<Registry>, exposures: Arc<Exposures>) -> Self {
         Self { actor, gate, adapters, exposures, vault: None }
     }
 
-    /// The desk of an agent in `workspace`. With the passphrase it also executes.
+    /// The gateway of an agent in `workspace`. With the passphrase it also executes.
     pub fn local(actor: Actor, workspace: &Workspace, passphrase: Option<Secret>) -> Self {
         let lazy =
             |passphrase| Arc::new(LazyVault { workspace: workspace.clone(), passphrase, unlocked: OnceLock::new() });
-        let desk =
+        let gateway =
             Self::new(actor, workspace.gate.clone(), workspace.adapters.clone(), Arc::new(workspace.paths.exposures()));
-        Self { vault: passphrase.map(lazy), ..desk }
+        Self { vault: passphrase.map(lazy), ..gateway }
     }
 
     async fn blocking<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Self) -> Result<T, Refusal> + Send + 'static,
     ) -> Result<T, Refusal> {
-        let desk = self.clone();
-        self.gate.off_thread(move |_| work(&desk)).await
+        let gateway = self.clone();
+        self.gate.off_thread(move |_| work(&gateway)).await
     }
 
     /// Another agent's action is answered like one that does not exist.
@@ -86,7 +86,7 @@ impl Desk {
 
     async fn report(&self, key: &ActionKey) -> Result<Progress, Refusal> {
         let key = key.clone();
-        self.blocking(move |desk| desk.progress(desk.own(&key)?)).await
+        self.blocking(move |gateway| gateway.progress(gateway.own(&key)?)).await
     }
 
     fn agent_side(&self, name: &str) -> Result<Arc<dyn Adapter>, Refusal> {
@@ -99,7 +99,7 @@ impl Desk {
         self.adapters.agent_side(name).ok_or_else(held)
     }
 
-    /// Executes `key` with `adapter`, if this desk has the vault. `proposed` is what the agent asked about.
+    /// Executes `key` with `adapter`, if this gateway has the vault. `proposed` is what the agent asked about.
     ///
     /// `None` if it did not start and has moved since `seen`, as when another process got there first.
     async fn execute(
@@ -143,7 +143,7 @@ impl Unlocked {
     ) -> Result<Result<Executed, NotExecuted>, Refusal> {
         let (adapters, name) = (adapters.clone(), name.to_owned());
         let adapter = self.gate.off_thread(move |gate| adapters.held(gate, &name)).await?;
-        Ok(self.gate.execute(attempt, &*adapter, &*self.safe).await)
+        Ok(self.gate.execute(attempt, &*adapter, &*self.vault).await)
     }
 
     /// The adapter that `action` waits for, if it waits for whoever holds the credentials.
@@ -178,12 +178,12 @@ impl Offer {
 }
 
 #[async_trait]
-impl Gateway for Desk {
+impl Gateway for LocalGateway {
     async fn adapters(&self) -> Result<Vec<Offer>, Refusal> {
-        self.blocking(|desk| {
-            let unlocked = desk.vault.as_ref().map(|vault| vault.unlock()).transpose()?;
-            let credentials = unlocked.as_ref().map(|unlocked| &*unlocked.safe as &dyn CredentialSource);
-            desk.adapters.offers(&desk.gate, credentials)
+        self.blocking(|gateway| {
+            let unlocked = gateway.vault.as_ref().map(|vault| vault.unlock()).transpose()?;
+            let credentials = unlocked.as_ref().map(|unlocked| &*unlocked.vault as &dyn CredentialSource);
+            gateway.adapters.offers(&gateway.gate, credentials)
         })
         .await
     }
@@ -198,9 +198,9 @@ impl Gateway for Desk {
         proposal.hand_over = held && self.vault.is_none();
         proposal.harness = adapter == HARNESS_ADAPTER;
         let name = adapter.to_owned();
-        let file = move |desk: &Self| {
-            let adapter = desk.adapters.any(&desk.gate, &name)?;
-            desk.progress(desk.gate.propose(&desk.actor, &*adapter, &proposal)?)
+        let file = move |gateway: &Self| {
+            let adapter = gateway.adapters.any(&gateway.gate, &name)?;
+            gateway.progress(gateway.gate.propose(&gateway.actor, &*adapter, &proposal)?)
         };
         let filed = self.blocking(file).await?;
         if !held || filed.state != State::Registered {
@@ -237,28 +237,31 @@ impl Gateway for Desk {
 
     async fn withdraw(&self, key: &ActionKey, reason: WithdrawReason, note: &str) -> Result<Progress, Refusal> {
         let (key, note) = (key.clone(), note.to_owned());
-        self.blocking(move |desk| {
-            desk.progress(desk.gate.withdraw_with_note(&desk.actor, &desk.own(&key)?.key, reason, &note)?)
+        self.blocking(move |gateway| {
+            gateway.progress(gateway.gate.withdraw_with_note(&gateway.actor, &gateway.own(&key)?.key, reason, &note)?)
         })
         .await
     }
 
     async fn start(&self, adapter: &str, key: &ActionKey, payload: Payload) -> Result<Start, Refusal> {
         let (adapter, key) = (self.agent_side(adapter)?, key.clone());
-        self.blocking(move |desk| {
-            let mut attempt = Attempt::new(desk.actor.clone(), desk.own(&key)?.key).with_payload(payload);
+        self.blocking(move |gateway| {
+            let mut attempt = Attempt::new(gateway.actor.clone(), gateway.own(&key)?.key).with_payload(payload);
             attempt.harness = adapter.name() == HARNESS_ADAPTER;
-            desk.gate.start(attempt, &*adapter)
+            gateway.gate.start(attempt, &*adapter)
         })
         .await
     }
 
     async fn finish(&self, adapter: &str, key: &ActionKey, outcome: Outcome) -> Result<u64, Refusal> {
         let (adapter, key) = (self.agent_side(adapter)?, key.clone());
-        self.blocking(move |desk| desk.gate.finish(&desk.actor, &desk.own(&key)?.key, adapter.name(), &outcome)).await
+        self.blocking(move |gateway| {
+            gateway.gate.finish(&gateway.actor, &gateway.own(&key)?.key, adapter.name(), &outcome)
+        })
+        .await
     }
 
     async fn expose(&self, origin: Origin, text: String) -> Result<(), Refusal> {
-        self.blocking(move |desk| desk.exposures.add(&origin, &text, SystemClock.now())).await
+        self.blocking(move |gateway| gateway.exposures.add(&origin, &text, SystemClock.now())).await
     }
 }
