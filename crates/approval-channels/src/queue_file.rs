@@ -4,15 +4,49 @@ use std::{
     fs::File,
     io::Read,
     path::{Path, PathBuf},
+    time::Duration,
 };
 
-use approval_core::{Action, Code, Gate, Refusal, State};
-use approval_workspace::{Workspace, replace_file};
+use approval_core::{Action, Code, Gate, Refusal, State, async_trait, visible};
+use approval_server::{Channel, Flag};
+use approval_workspace::{Unlocked, Workspace, replace_file};
+use tokio::time::{Instant, sleep};
 
-use crate::words;
+use crate::{card::CLAIMS, words};
 
 const MAX_LISTED: usize = 100;
 const MAX_QUOTED: usize = 300;
+const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
+/// Listing the queue takes longer the longer it is, so it gets only this share of the time.
+const PAUSE_PER_WORK: u32 = 20;
+
+/// Keeps the file current.
+pub struct QueueFile;
+
+#[async_trait]
+impl Channel for QueueFile {
+    async fn run(self: Box<Self>, workspace: Workspace, _: Unlocked, closing: Flag) {
+        closing.or(follow(workspace)).await;
+    }
+}
+
+async fn follow(workspace: Workspace) {
+    let mut head = 0;
+    loop {
+        let (began, shown) = (Instant::now(), workspace.clone());
+        let catch_up = move |gate: &Gate| {
+            let head = gate.standing()?.head.map_or(0, |head| head.seq);
+            if let Err(refusal) = write(&shown, gate) {
+                tracing::warn!(code = %refusal.code, "cannot write QUEUE.md: {}", visible(&refusal.message));
+            }
+            Ok(head)
+        };
+        // The server reports a log that cannot be read.
+        head = workspace.gate.off_thread(catch_up).await.unwrap_or(head);
+        sleep(SHORTEST_PAUSE.max(began.elapsed() * PAUSE_PER_WORK)).await;
+        workspace.gate.store().changed(head).await;
+    }
+}
 
 /// Brings the file up to date, and leaves it alone if it is. It holds no payload, and no text that changes by the second.
 pub fn write(workspace: &Workspace, gate: &Gate) -> Result<PathBuf, Refusal> {
@@ -71,7 +105,7 @@ fn entry(action: &Action) -> String {
         ("Key", Some(code(action.key.as_str()))),
         ("Asked", action.request.as_ref().map(|request| request.ts().to_string())),
         ("Lapses", action.expires_at.map(|at| at.to_string())),
-        ("The agent claims (not checked)", action.summary.as_deref().map(code)),
+        (CLAIMS, action.summary.as_deref().map(code)),
     ];
     let rows = rows.into_iter().filter_map(|(label, value)| Some(format!("- {label}: {}\n", value?)));
     format!("\n## {}\n\n{}", action.key.short_id(), rows.collect::<String>())

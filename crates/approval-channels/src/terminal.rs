@@ -1,12 +1,12 @@
-//! A request as text. Whatever an agent wrote stands behind a gutter, so it cannot pass for the gate's own lines.
+//! A card as text. Whatever an agent wrote stands behind a gutter, so it cannot pass for the gate's own lines.
 
 use std::{fmt::Write, ops::Range};
 
-use approval_core::{Reading, RequestView, exposure, log::Record, visible, visible_lines};
+use approval_core::{Reading, exposure, log::Record, visible, visible_lines};
 use console::Style;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
-use crate::words;
+use crate::card::{CLAIMS, Card, NO_CONTENT};
 
 const GUTTER: &str = "│ ";
 const MAX_LABEL_WIDTH: usize = 14;
@@ -21,35 +21,27 @@ pub struct Screen {
 
 impl Screen {
     /// The content first and whole, then the agent's claims, then what the gate worked out.
-    pub fn request(self, view: &RequestView) -> String {
-        let (action, mut out) = (&view.action, String::new());
-        let title = view.reading.as_ref().map_or("Action", |reading| &reading.title);
-        let heading = format!("{} from {}", visible(title), visible(action.requester.as_str()));
+    pub fn card(self, card: &Card) -> String {
+        let (view, action, mut out) = (&card.view, &card.view.action, String::new());
+        let heading = format!("{} from {}", visible(card.title()), visible(action.requester.as_str()));
         let about = format!("{} · {} · {}", action.key.short_id(), action.class, action.state);
         let _ =
             writeln!(out, "{}  {}", self.paint(Style::new().bold(), &heading), self.paint(Style::new().dim(), &about));
         match &view.reading {
             Some(reading) => self.reading(&mut out, reading, &view.findings),
-            None => self.warning(&mut out, words::NO_CONTENT),
+            None => self.warning(&mut out, NO_CONTENT),
         }
-        for warning in words::warnings(&view.findings) {
-            self.warning(&mut out, &warning);
-        }
-        self.section(&mut out, "The agent claims (not checked)", &words::claims(view));
-        let note = action.note.clone().filter(|_| !words::note_is_a_claim(view)).map(|note| ("Note", note));
-        self.section(&mut out, "The gate", &words::facts(view).into_iter().chain(note).collect::<Vec<_>>());
+        card.warnings.iter().for_each(|warning| self.warning(&mut out, warning));
+        self.section(&mut out, CLAIMS, &card.claims);
+        let note = card.status.note.clone().map(|note| ("Note", note));
+        self.section(&mut out, "The gate", &card.facts.iter().cloned().chain(note).collect::<Vec<_>>());
+        card.why_not().inspect(|why| self.warning(&mut out, why));
         out
     }
 
     /// The names, hashes and history behind a request, and its payload exactly.
-    pub fn details(self, view: &RequestView) -> String {
-        let (action, mut out) = (&view.action, String::new());
-        let mut rows = vec![("Key", action.key.to_string()), ("Task", action.task.to_string())];
-        rows.extend(action.adapter.clone().map(|adapter| ("Adapter", adapter)));
-        rows.extend(action.payload_hash.map(|hash| ("Payload hash", hash.to_string())));
-        rows.extend(action.expires_at.map(|at| ("Lapses", at.to_string())));
-        rows.extend(action.provider_ref.clone().map(|id| ("Provider's id", id)));
-        rows.extend(action.replaced_by.as_ref().map(|key| ("Replaced by", key.to_string())));
+    pub fn details(self, card: &Card) -> String {
+        let (action, mut rows, mut out) = (&card.view.action, card.details(), String::new());
         let counts = |record: &Record| if action.inert.contains(&record.seq()) { "  (counts for nothing)" } else { "" };
         rows.extend(action.records.iter().map(|record| {
             (
@@ -58,7 +50,7 @@ impl Screen {
             )
         }));
         self.section(&mut out, "Details", &rows);
-        if let Some(payload) = &view.payload {
+        if let Some(payload) = &card.view.payload {
             out.push('\n');
             self.block(&mut out, "", &format!("{:#}", payload.value()), &[]);
         }

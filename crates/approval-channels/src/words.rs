@@ -1,55 +1,6 @@
-//! The sentences that every channel says about a request. They may hold an agent's text, which the channel escapes.
+//! Amounts and excerpts, as every channel spells them.
 
-use approval_core::{
-    ActorKind, BudgetVerdict, Money, RequestView, State,
-    exposure::{Finding, FindingKind},
-};
-
-pub const NO_CONTENT: &str = "The content is not stored, so there is nothing to read but its hash.";
-
-/// One warning for each origin and kind of finding.
-pub fn warnings(findings: &[Finding]) -> Vec<String> {
-    let mut warnings = Vec::new();
-    for Finding { origin, kind, text, .. } in findings {
-        let warning = match kind {
-            FindingKind::Address => format!("The address {text} comes from {origin}"),
-            FindingKind::Run => format!("The marked text comes from {origin}"),
-            _ => format!("Any of this may come from {origin}, which could not be checked"),
-        };
-        if !warnings.contains(&warning) {
-            warnings.push(warning);
-        }
-    }
-    warnings
-}
-
-/// What only the agent vouches for, as labelled lines.
-pub fn claims(view: &RequestView) -> Vec<(&'static str, String)> {
-    let action = &view.action;
-    let summary = action.summary.clone().map(|summary| ("Summary", summary));
-    let cost = (action.cost > Money::ZERO).then(|| ("Cost", dollars(action.cost)));
-    let undoable = (action.reversible == Some(true)).then(|| ("Undo", "it can be undone".into()));
-    let why = action.note.clone().filter(|_| note_is_a_claim(view)).map(|note| ("Withdrew", note));
-    [summary, cost, undoable, why].into_iter().flatten().collect()
-}
-
-/// Whether the action's note is from the agent that withdrew it, and not from a human or the gate.
-pub fn note_is_a_claim(view: &RequestView) -> bool {
-    view.action
-        .records
-        .iter()
-        .any(|record| record.seq() == view.action.seq && record.actor().kind() == ActorKind::Agent)
-        && view.action.state == State::Withdrawn
-}
-
-/// What the gate itself worked out, as labelled lines.
-pub fn facts(view: &RequestView) -> Vec<(&'static str, String)> {
-    let time = view.time_left_text().map(|left| ("Time left", left));
-    let budgets = view.budgets.iter().map(|verdict| ("Budget", budget(verdict)));
-    let asked = view.action.request.is_some().then(|| ("Asked because", view.reason.clone()));
-    let approvers = view.approvers.as_ref().map(|listed| ("Approvers", listed.join(", ")));
-    time.into_iter().chain(budgets).chain(asked).chain(approvers).collect()
-}
+use approval_core::{BudgetVerdict, Money};
 
 /// Such as `global.daily_usd: $3.50 of $10`, counting the action in question if there is one.
 pub fn budget(verdict: &BudgetVerdict) -> String {

@@ -6,7 +6,7 @@ use approval_core::{
     Actor,
     log::{InvalidValue, parse_duration},
 };
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, Command, CommandFactory, Parser, Subcommand};
 
 use crate::{context::Context, reply::Answer, verbs::*};
 
@@ -44,18 +44,20 @@ pub struct Global {
 }
 
 macro_rules! verbs {
-    ($($(#[$attribute:meta])* $name:ident($arguments:ty),)*) => {
+    ($($heading:literal: $($(#[$attribute:meta])* $name:ident($arguments:ty),)*)*) => {
+        const GROUPS: &[(&str, &[&str])] = &[$(($heading, &[$(stringify!($name)),*])),*];
+
         // Only the verb that runs has its arguments built. A doc comment on them would replace the verb's own.
         #[derive(Subcommand)]
         #[command(defer = true)]
         pub enum Verb {
-            $($(#[$attribute])* $name($arguments),)*
+            $($($(#[$attribute])* $name($arguments),)*)*
         }
 
         impl Verb {
             pub fn run(self, context: &Context) -> Answer {
                 match self {
-                    $(Self::$name(verb) => verb.run(context),)*
+                    $($(Self::$name(verb) => verb.run(context),)*)*
                 }
             }
         }
@@ -63,6 +65,7 @@ macro_rules! verbs {
 }
 
 verbs! {
+    "Setting up":
     /// See the whole story in a scratch folder
     Demo(demo::Demo),
     /// Start a workspace here
@@ -84,6 +87,7 @@ verbs! {
     /// Check the set-up
     Doctor(doctor::Doctor),
 
+    "For agents":
     /// Propose an action, wait for the decision and have it carried out
     Do(act::Do),
     /// Run a command through the gate
@@ -102,6 +106,7 @@ verbs! {
     #[command(subcommand)]
     Mcp(mcp::Mcp),
 
+    "For approvers":
     /// Read and decide pending requests, one by one
     Inbox(inbox::Inbox),
     /// List pending requests
@@ -120,7 +125,10 @@ verbs! {
     /// Review supervised actions afterwards
     #[command(subcommand)]
     Audit(audit::Audit),
+    /// Write the pending requests to .approval/QUEUE.md
+    Render(render::Render),
 
+    "With task files":
     /// Declare the actions of a task file
     Register(request::Register),
     /// Ask for a declared action
@@ -135,6 +143,7 @@ verbs! {
     #[command(subcommand)]
     Payload(payload::PayloadVerb),
 
+    "Upkeep":
     /// Attest, try out or compare the policy
     #[command(subcommand)]
     Policy(policy::PolicyVerb),
@@ -146,14 +155,26 @@ verbs! {
     Log(log::Log),
     /// Compare what a provider says it sent with the log
     Coverage(coverage::Coverage),
-    /// Write the pending requests to .approval/QUEUE.md
-    Render(render::Render),
     /// Rebuild the index from the log
     Reindex(log::Reindex),
     /// Print a completion script for a shell
     Completions(manual::Completions),
     /// Write the man pages
     Man(manual::Man),
+}
+
+/// The command with its verbs listed under headings. clap has one list, so each group is drawn as a command of its own.
+pub fn with_grouped_help() -> Command {
+    let command = Cli::command();
+    let group = |&(heading, names): &(&'static str, &[&str])| {
+        let verbs = names.iter().filter_map(|name| command.find_subcommand(name.to_lowercase()).cloned());
+        let group = Command::new("").subcommands(verbs).subcommand_help_heading(heading).help_template("{all-args}");
+        group.disable_help_flag(true).disable_help_subcommand(true).render_help().ansi().to_string()
+    };
+    let groups = GROUPS.iter().map(group).collect::<Vec<_>>().join("\n");
+    let template =
+        format!("{{about}}\n\n{{usage-heading}} approval [OPTIONS] <COMMAND>\n\n{groups}\n{{all-args}}{{after-help}}");
+    command.mut_subcommands(|verb| verb.hide(true)).help_template(template)
 }
 
 /// The convention's durations, and zero for not waiting at all.

@@ -2,7 +2,8 @@
 
 use std::{path::PathBuf, sync::Arc};
 
-use approval_core::{Actor, ActorKind, Code, Gate, OwnerGesture, Refusal, Secret};
+use approval_channels::card::{Card, Viewer};
+use approval_core::{ActionKey, Actor, ActorKind, Code, Gate, OwnerGesture, Refusal, Secret};
 use approval_server::Client;
 use approval_workspace::{Gateway, LocalGateway, Overrides, Paths, Unlocked, Workspace};
 
@@ -23,6 +24,12 @@ pub struct Owner {
     pub gate: Gate,
     /// The vault, if it had to be opened.
     pub unlocked: Option<Unlocked>,
+}
+
+impl Owner {
+    pub fn card(&self, workspace: &Workspace, key: &ActionKey) -> Result<Card, Refusal> {
+        Card::read(&self.gate, &workspace.adapters, key, Viewer::Terminal(self.gesture.human()))
+    }
 }
 
 /// Whether a local gateway may open the vault and execute, if the passphrase is in the environment.

@@ -11,7 +11,7 @@ mod verbs;
 use std::process::ExitCode;
 
 use approval_core::{Code, Refusal};
-use clap::Parser;
+use clap::{Parser, error::ErrorKind};
 
 use crate::{args::Cli, context::Context, reply::Reply};
 
@@ -22,6 +22,12 @@ fn main() -> ExitCode {
     }
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
+        // Parsed again, so that only a call for help pays for laying it out.
+        Err(help)
+            if matches!(help.kind(), ErrorKind::DisplayHelp | ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand) =>
+        {
+            return usage_error(&args::with_grouped_help().try_get_matches().err().unwrap_or(help));
+        }
         Err(error) => return usage_error(&error),
     };
     let json = cli.global.json;

@@ -16,5 +16,6 @@ mod server;
 mod wire;
 
 pub use client::Client;
+pub use listen::Port;
 pub use openapi::openapi;
-pub use server::{Server, Settings};
+pub use server::{Channel, Flag, Server};

@@ -1,7 +1,13 @@
 //! Accepting connections, with limits that `axum::serve` does not set.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    io,
+    net::{Ipv4Addr, Ipv6Addr, SocketAddr},
+    sync::Arc,
+    time::Duration,
+};
 
+use approval_core::{Code, Refusal};
 use axum::Router;
 use hyper::server::conn::http1;
 use hyper_util::{
@@ -10,7 +16,7 @@ use hyper_util::{
     service::TowerToHyperService,
 };
 use tokio::{
-    net::{TcpListener, TcpStream},
+    net::{TcpListener, TcpSocket, TcpStream},
     sync::{OwnedSemaphorePermit, Semaphore},
     time::{sleep, timeout},
 };
@@ -20,28 +26,60 @@ use crate::server::Flag;
 /// It is also how long an idle connection is kept.
 const HEADER_TIME: Duration = Duration::from_secs(10);
 const HEADER_BYTES: usize = 64 << 10;
-const PARTING_TIME: Duration = Duration::from_secs(5);
+const SHUTDOWN_TIME: Duration = Duration::from_secs(5);
+const BACKLOG: u32 = 1024;
 
-pub async fn serve(listener: TcpListener, router: Router, max_connections: usize, closing: Flag) {
-    let (room, connections) = (Arc::new(Semaphore::new(max_connections)), GracefulShutdown::new());
-    let mut http = http1::Builder::new();
-    http.timer(TokioTimer::new()).header_read_timeout(HEADER_TIME).max_buf_size(HEADER_BYTES);
-    while let Some(accepted) = closing.or(accept(&listener, &room)).await {
-        let Some((stream, place)) = accepted else { continue };
-        let connection = http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router.clone()));
-        let connection = connections.watch(connection);
-        tokio::spawn(async move { drop((connection.await, place)) });
-    }
-    drop(listener);
-    let _ = timeout(PARTING_TIME, connections.shutdown()).await;
+/// A bound port.
+pub struct Port {
+    /// It reaches the port from this machine.
+    pub url: String,
+    listener: TcpListener,
+    /// So that callers cannot use up the descriptors that the log needs.
+    max_connections: usize,
 }
 
-async fn accept(listener: &TcpListener, room: &Arc<Semaphore>) -> Option<(TcpStream, OwnedSemaphorePermit)> {
-    let place = room.clone().acquire_owned().await.ok()?;
+impl Port {
+    /// `flag` is the option with which an operator chooses another.
+    pub fn bind(address: SocketAddr, flag: &str, max_connections: usize) -> Result<Self, Refusal> {
+        let listen = || -> io::Result<_> {
+            let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+            socket.set_reuseaddr(true)?;
+            socket.bind(address)?;
+            Ok((socket.local_addr()?, socket.listen(BACKLOG)?))
+        };
+        let taken =
+            |error| format!("cannot listen on {address}: {error}; stop what holds it, or choose another with {flag}");
+        let (mut bound, listener) = listen().map_err(|error| Refusal::new(Code::Io, taken(error)))?;
+        if !bound.ip().is_loopback() {
+            tracing::warn!("{bound} is not loopback, and nothing on it is encrypted; put a TLS proxy in front of it");
+        }
+        if bound.ip().is_unspecified() {
+            bound.set_ip(if bound.is_ipv4() { Ipv4Addr::LOCALHOST.into() } else { Ipv6Addr::LOCALHOST.into() });
+        }
+        Ok(Self { url: format!("http://{bound}"), listener, max_connections })
+    }
+
+    pub async fn serve(self, router: Router, closing: &Flag) {
+        let (slots, connections) = (Arc::new(Semaphore::new(self.max_connections)), GracefulShutdown::new());
+        let mut http = http1::Builder::new();
+        http.timer(TokioTimer::new()).header_read_timeout(HEADER_TIME).max_buf_size(HEADER_BYTES);
+        while let Some(accepted) = closing.or(accept(&self.listener, &slots)).await {
+            let Some((stream, slot)) = accepted else { continue };
+            let connection = http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router.clone()));
+            let connection = connections.watch(connection);
+            tokio::spawn(async move { drop((connection.await, slot)) });
+        }
+        drop(self.listener);
+        let _ = timeout(SHUTDOWN_TIME, connections.shutdown()).await;
+    }
+}
+
+async fn accept(listener: &TcpListener, slots: &Arc<Semaphore>) -> Option<(TcpStream, OwnedSemaphorePermit)> {
+    let slot = slots.clone().acquire_owned().await.ok()?;
     match listener.accept().await {
         Ok((stream, _)) => {
             let _ = stream.set_nodelay(true);
-            Some((stream, place))
+            Some((stream, slot))
         }
         Err(error) => {
             tracing::warn!(%error, "cannot accept a connection");

@@ -19,27 +19,35 @@ type Shared = Arc<dyn Adapter>;
 pub struct Registry {
     root: PathBuf,
     /// They run where the credentials are.
-    built_in: [Shared; 2],
+    added: Vec<Shared>,
     /// They run in the agent's own process; these copies only validate and describe.
-    agent_side: [Shared; 3],
+    agent_side: Vec<Shared>,
     plugins: Mutex<Vec<(policy::PluginPin, Shared)>>,
 }
 
 impl Registry {
-    pub(crate) fn new(root: PathBuf) -> Self {
-        Self {
-            root,
-            built_in: [Arc::new(Email::default()), Arc::new(AgentMail::default())],
-            agent_side: [Arc::new(Subprocess::default()), Arc::new(ToolCall), Arc::new(HostCall)],
-            plugins: Mutex::default(),
-        }
+    /// The built-in adapters. Plug-ins run in `root`.
+    pub fn new(root: PathBuf) -> Result<Self, Refusal> {
+        let agent_side: Vec<Shared> = vec![Arc::new(Subprocess::default()), Arc::new(ToolCall), Arc::new(HostCall)];
+        let empty = Self { root, added: Vec::new(), agent_side, plugins: Mutex::default() };
+        empty.with(Arc::new(Email::default()))?.with(Arc::new(AgentMail::default()))
     }
 
-    /// An adapter that runs where the credentials are: built in, or pinned by the policy that `gate` holds attested.
+    /// Adds an adapter that runs where the credentials are, unless its name is taken or reserved.
+    pub fn with(mut self, adapter: Shared) -> Result<Self, Refusal> {
+        let name = adapter.name();
+        if self.agent_side(name).or_else(|| named(&self.added, name)).is_some() {
+            return Err(Refusal::new(Code::Usage, format!("the adapter name {name:?} is taken; choose another")));
+        }
+        self.added.push(adapter);
+        Ok(self)
+    }
+
+    /// An adapter that runs where the credentials are: added, or pinned by the policy that `gate` holds attested.
     ///
     /// It blocks while a plug-in is loaded.
     pub fn held(&self, gate: &Gate, name: &str) -> Result<Shared, Refusal> {
-        if let Some(adapter) = named(&self.built_in, name) {
+        if let Some(adapter) = named(&self.added, name) {
             return Ok(adapter);
         }
         let standing = gate.standing()?;
@@ -67,7 +75,7 @@ impl Registry {
     pub fn held_names(&self, gate: &Gate) -> Result<Vec<String>, Refusal> {
         let policy = gate.standing()?.last_attested;
         let pinned = policy.iter().flat_map(|policy| policy.plugins()).map(|pin| pin.name.clone());
-        Ok(self.built_in.iter().map(|adapter| adapter.name().to_owned()).chain(pinned).collect())
+        Ok(self.added.iter().map(|adapter| adapter.name().to_owned()).chain(pinned).collect())
     }
 
     /// A plug-in that does not load is not on offer; `doctor` says why.
@@ -88,7 +96,7 @@ impl Registry {
     pub fn view(&self, gate: &Gate, key: &ActionKey) -> Result<RequestView, Refusal> {
         let adapters = match gate.action(key)?.adapter {
             Some(name) => self.any(gate, &name).into_iter().collect(),
-            None => [&self.built_in[..], &self.agent_side[..]].concat(),
+            None => [&self.added[..], &self.agent_side[..]].concat(),
         };
         gate.view(key, &adapters.iter().map(Arc::as_ref).collect::<Vec<_>>())
     }

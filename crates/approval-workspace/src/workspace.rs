@@ -67,7 +67,7 @@ impl Workspace {
         let pinned = pin.read()?.map(|pin| pin.public_key);
         let gate = gate(&paths, &host, Arc::new(files(&paths, &host, Caches::Trusted)), pinned);
         Ok(Self {
-            adapters: Arc::new(Registry::new(paths.root.clone())),
+            adapters: Arc::new(Registry::new(paths.root.clone())?),
             gate,
             paths,
             host,

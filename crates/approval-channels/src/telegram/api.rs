@@ -32,25 +32,25 @@ impl Api {
     }
 
     /// Waits up to `seconds` for updates of one kind. `offset` confirms the last batch, and moves past this one.
-    pub async fn updates(&self, kind: &str, offset: &mut Option<i64>, seconds: u32) -> Result<Vec<Value>, Trouble> {
+    pub async fn updates(&self, kind: &str, offset: &mut Option<i64>, seconds: u32) -> Result<Vec<Value>, ApiError> {
         let mut query = json!({"timeout": seconds, "allowed_updates": [kind]});
         offset.inspect(|&offset| query["offset"] = offset.into());
         let Value::Array(mut updates) = self.call("getUpdates", query).await? else {
-            return Err(self.trouble(None, "the answer to getUpdates is not a list"));
+            return Err(self.redacted(None, "the answer to getUpdates is not a list"));
         };
         // Forgotten once confirmed, because ids start anew after a quiet week.
         *offset = updates.iter().filter_map(|update| update["update_id"].as_i64()?.checked_add(1)).max();
         Ok(updates.iter_mut().filter_map(|update| update.get_mut(kind).map(Value::take)).collect())
     }
 
-    pub async fn send_document(&self, chat: i64, name: String, text: String) -> Result<Value, Trouble> {
+    pub async fn send_document(&self, chat: i64, name: String, text: String) -> Result<Value, ApiError> {
         let file = Part::text(text).file_name(name).mime_str("text/plain; charset=utf-8");
         let form = Form::new().text("chat_id", chat.to_string()).text("disable_notification", "true");
-        let form = form.part("document", file.map_err(|error| self.silence(error))?);
+        let form = form.part("document", file.map_err(|error| self.no_answer(error))?);
         self.exchange(self.post("sendDocument").multipart(form).timeout(UPLOAD_TIMEOUT)).await
     }
 
-    pub async fn call(&self, method: &str, arguments: Value) -> Result<Value, Trouble> {
+    pub async fn call(&self, method: &str, arguments: Value) -> Result<Value, ApiError> {
         self.exchange(self.post(method).header(CONTENT_TYPE, "application/json").body(arguments.to_string())).await
     }
 
@@ -58,11 +58,11 @@ impl Api {
         self.client.post(format!("{}/bot{}/{method}", self.base.as_str().trim_end_matches('/'), self.token.expose()))
     }
 
-    async fn exchange(&self, request: RequestBuilder) -> Result<Value, Trouble> {
-        let (mut response, mut bytes) = (request.send().await.map_err(|error| self.silence(error))?, Vec::new());
-        while let Some(chunk) = response.chunk().await.map_err(|error| self.silence(error))? {
+    async fn exchange(&self, request: RequestBuilder) -> Result<Value, ApiError> {
+        let (mut response, mut bytes) = (request.send().await.map_err(|error| self.no_answer(error))?, Vec::new());
+        while let Some(chunk) = response.chunk().await.map_err(|error| self.no_answer(error))? {
             if bytes.len() + chunk.len() > MAX_RESPONSE_BYTES {
-                return Err(self.trouble(None, "the answer is over the limit of 8 MiB"));
+                return Err(self.redacted(None, "the answer is over the limit of 8 MiB"));
             }
             bytes.extend_from_slice(&chunk);
         }
@@ -77,21 +77,22 @@ impl Api {
             _ => String::new(),
         };
         let said = body["description"].as_str().unwrap_or("not an answer of the Bot API");
-        let Trouble { status, text, .. } = self.trouble(Some(status.as_u16()), &format!("{} {said}", status.as_u16()));
+        let ApiError { status, text, .. } =
+            self.redacted(Some(status.as_u16()), &format!("{} {said}", status.as_u16()));
         let retry_after = body["parameters"]["retry_after"].as_u64().map(|seconds| seconds.min(86_400) as u32);
-        Err(Trouble { status, retry_after, text: text + &advice })
+        Err(ApiError { status, retry_after, text: text + &advice })
     }
 
-    fn silence(&self, error: reqwest::Error) -> Trouble {
+    fn no_answer(&self, error: reqwest::Error) -> ApiError {
         let error = error.without_url();
         let root = std::iter::successors(Some(&error as &dyn Error), |&error| error.source()).last();
-        self.trouble(None, &format!("no answer ({})", root.unwrap_or(&error)))
+        self.redacted(None, &format!("no answer ({})", root.unwrap_or(&error)))
     }
 
     /// A proxy's error can quote the path. Only the part after the colon is secret, however the colon was spelt.
-    fn trouble(&self, status: Option<u16>, text: &str) -> Trouble {
+    fn redacted(&self, status: Option<u16>, text: &str) -> ApiError {
         let secret = self.token.expose().rsplit(':').next().unwrap_or_default();
-        Trouble { status, retry_after: None, text: clipped(&text.replace(secret, "[token]"), 200) }
+        ApiError { status, retry_after: None, text: clipped(&text.replace(secret, "[token]"), 200) }
     }
 }
 
@@ -104,13 +105,13 @@ fn checked_base(base: &str) -> Result<Url, Refusal> {
 
 /// Why something did not get done, in words that are safe to log.
 #[derive(Debug)]
-pub struct Trouble {
+pub struct ApiError {
     status: Option<u16>,
     pub retry_after: Option<u32>,
     text: String,
 }
 
-impl Trouble {
+impl ApiError {
     pub fn is_conflict(&self) -> bool {
         self.status == Some(409)
     }
@@ -121,13 +122,13 @@ impl Trouble {
     }
 }
 
-impl fmt::Display for Trouble {
+impl fmt::Display for ApiError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.text)
     }
 }
 
-impl From<Refusal> for Trouble {
+impl From<Refusal> for ApiError {
     fn from(refusal: Refusal) -> Self {
         Self { status: None, retry_after: None, text: clipped(&refusal.message, 500) }
     }

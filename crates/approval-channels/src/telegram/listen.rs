@@ -6,14 +6,14 @@
 use tokio::{sync::mpsc, time::Instant};
 
 use super::{
-    Bot, Patience,
-    api::{LONGEST_POLL, Trouble},
+    Backoff, Bot,
+    api::{ApiError, LONGEST_POLL},
     posted::Post,
     press,
 };
 
 /// How many seconds a newcomer must poll undisturbed.
-const PROBATION: u32 = 5;
+const TAKEOVER_SECONDS: u32 = 5;
 /// After this many polls in a row are cut short, the other side is not going to give way.
 const MAX_CONFLICTS: u32 = 3;
 
@@ -29,21 +29,21 @@ impl<'a> Listener<'a> {
         Self { bot, offset: None, pressed }
     }
 
-    pub async fn take_over(&mut self) -> Result<(), Trouble> {
-        let until = Instant::now() + self.bot.tempo.seconds(PROBATION);
+    pub async fn take_over(&mut self) -> Result<(), ApiError> {
+        let until = Instant::now() + self.bot.time.seconds(TAKEOVER_SECONDS);
         while Instant::now() < until {
-            self.poll(PROBATION).await?;
+            self.poll(TAKEOVER_SECONDS).await?;
         }
         Ok(())
     }
 
     /// Returns only to give way.
-    pub async fn hold(&mut self) -> Trouble {
+    pub async fn hold(&mut self) -> ApiError {
         let mut conflicts = 0;
         loop {
             let began = Instant::now();
             match self.poll(LONGEST_POLL).await {
-                Err(conflict) if began.elapsed() < self.bot.tempo.seconds(2 * PROBATION) => {
+                Err(conflict) if began.elapsed() < self.bot.time.seconds(2 * TAKEOVER_SECONDS) => {
                     conflicts += 1;
                     if conflicts == MAX_CONFLICTS {
                         return conflict;
@@ -54,13 +54,13 @@ impl<'a> Listener<'a> {
         }
     }
 
-    /// Handles one batch, which the next call confirms. It waits out any trouble but a conflict.
-    async fn poll(&mut self, seconds: u32) -> Result<(), Trouble> {
+    /// Handles one batch, which the next call confirms. It waits out any error but a conflict.
+    async fn poll(&mut self, seconds: u32) -> Result<(), ApiError> {
         // Short, since Telegram keeps a press for only 150 seconds.
-        let mut patience = Patience::new(self.bot.tempo, 30);
+        let mut backoff = Backoff::new(self.bot.time, 30);
         let presses = loop {
             match self.bot.api.updates("callback_query", &mut self.offset, seconds).await {
-                Err(trouble) if !trouble.is_conflict() => patience.wait(&trouble).await,
+                Err(error) if !error.is_conflict() => backoff.wait(&error).await,
                 answer => break answer?,
             }
         };

@@ -2,15 +2,15 @@
 //! link, mention or command of it.
 
 use approval_core::{
-    Action, Digest, RequestView, State,
+    Action, Code, RequestView, State,
     exposure::{self, Finding},
-    log::{Event, EventKind},
     visible, visible_lines,
 };
 
 use crate::{
+    card::{CLAIMS, Card, NO_CONTENT, Status, Tone},
     terminal::Screen,
-    words::{self, clipped},
+    words::clipped,
 };
 
 /// Of Telegram's 4096 UTF-16 units. The rest is for the facts or the outcome, so a rewrite keeps what was shown.
@@ -29,19 +29,20 @@ pub struct Content {
 }
 
 impl Content {
-    pub fn of(view: &RequestView) -> Self {
+    pub fn of(card: &Card) -> Self {
+        let view = &card.view;
         let Some(reading) = &view.reading else {
-            return Self { html: heading(view) + words::NO_CONTENT + "\n", is_whole: true };
+            return Self { html: heading(card) + NO_CONTENT + "\n", is_whole: true };
         };
         let fields = reading
             .fields
             .iter()
             .map(|field| format!("{}: {}", visible(&field.label), visible(&marked(&field.value, &view.findings))));
-        let top = heading(view) + &pre(&fields.collect::<Vec<_>>().join("\n"));
+        let top = heading(card) + &pre(&fields.collect::<Vec<_>>().join("\n"));
         let bodies: String = reading.bodies.iter().map(|body| pre(&marked(&body.text, &view.findings))).collect();
-        let warnings = section("⚠️ Untrusted content", words::warnings(&view.findings));
-        let claims = words::claims(view).into_iter().map(|(label, claim)| format!("{label}: {claim}"));
-        let after = warnings + &section("The agent claims (not checked)", claims.collect());
+        let warnings = section("⚠️ Untrusted content", &card.warnings);
+        let claims = card.claims.iter().map(|(label, claim)| format!("{label}: {claim}"));
+        let after = warnings + &section(CLAIMS, &claims.collect::<Vec<_>>());
 
         let whole = format!("{top}{bodies}{after}");
         if fits(&whole) {
@@ -52,7 +53,7 @@ impl Content {
         let warning = if view.findings.is_empty() { "" } else { "<b>⚠️ It holds untrusted content</b>\n" };
         let shorter =
             [format!("{top}{pointer}{after}"), format!("{top}{pointer}{warning}")].into_iter().find(|html| fits(html));
-        Self { html: shorter.unwrap_or_else(|| heading(view) + &pointer + warning), is_whole: false }
+        Self { html: shorter.unwrap_or_else(|| heading(card) + &pointer + warning), is_whole: false }
     }
 
     /// For a request that Telegram would not take.
@@ -61,16 +62,23 @@ impl Content {
         Self { html: html + "Telegram would not take its content.\n", is_whole: false }
     }
 
-    /// With the gate's facts, as many as there is room for, and then `advice`.
-    pub fn asking(self, view: &RequestView, advice: &str) -> String {
+    /// With the gate's facts, as many as there is room for, and then why it has no Approve button.
+    pub fn asking(self, card: &Card, was_shown: bool) -> String {
+        let grant = format!("Use <code>approval grant {}</code>.", card.view.action.key.short_id());
+        let needs_terminal = card.obstacle.as_ref().is_some_and(|it| it.code == Code::TokenDeliveryUnavailable);
+        let advice = match card.why_not() {
+            Some(why) => format!("{} {}", code(&why, 200), if needs_terminal { &grant } else { "" }),
+            None if was_shown => String::new(),
+            None => format!("It cannot be approved here unread. {grant}"),
+        };
         let mut html = self.html + "\n";
-        for (label, fact) in words::facts(view).into_iter().take(MAX_FACTS) {
-            let line = format!("{label}: {}\n", code(&fact, 200));
-            if units(&html) + units(&line) + units(advice) <= MAX_UNITS {
+        for (label, fact) in card.facts.iter().take(MAX_FACTS) {
+            let line = format!("{label}: {}\n", code(fact, 200));
+            if units(&html) + units(&line) + units(&advice) <= MAX_UNITS {
                 html += &line;
             }
         }
-        html + advice
+        html + &advice
     }
 
     pub fn ended(self, outcome: &str) -> String {
@@ -79,52 +87,39 @@ impl Content {
 }
 
 /// The whole request as a file's name and text, unless Telegram takes no file that large.
-pub fn document(view: &RequestView) -> Option<(String, String)> {
-    Some((file_name(view), Screen::default().request(view))).filter(|(_, text)| text.len() <= MAX_DOCUMENT_BYTES)
+pub fn document(card: &Card) -> Option<(String, String)> {
+    Some((file_name(&card.view), Screen::default().card(card))).filter(|(_, text)| text.len() <= MAX_DOCUMENT_BYTES)
 }
 
-/// Whether a grant would mint a token that only the approver sees. A chat is no place for one.
-pub fn needs_token_by_hand(action: &Action) -> bool {
-    let asked = action.request.as_ref().map(|request| request.event());
-    let is_unsealed = matches!(asked, Some(Event::Requested(asked)) if asked.execution.is_none() && asked.token_recipient_key.is_none());
-    is_unsealed && !action.is_self_delivered()
-}
-
-/// What became of the request whose record has the hash `request`, unless it still waits.
-pub fn outcome(action: &Action, request: Digest) -> Option<String> {
-    let Some(asked) = action.request.as_ref().filter(|latest| latest.head().hash == request) else {
-        return Some("↩️ <b>Replaced</b> by a newer request.".into());
-    };
-    let decisions = [EventKind::Granted, EventKind::Rejected, EventKind::Revoked];
-    let decision = action.records.iter().rfind(|record| {
-        record.seq() > asked.seq() && decisions.contains(&record.kind()) && !action.inert.contains(&record.seq())
-    });
-    let by = decision.map_or(String::new(), |record| {
+/// What became of a request that no longer waits.
+pub fn outcome(action: &Action, status: &Status) -> String {
+    let by = status.decision.as_ref().map_or(String::new(), |record| {
         format!(" by {} ({})", code(record.actor().id(), 30), code(record.channel().unwrap_or("cli"), 10))
     });
-    let line = match (action.state, &action.replaced_by) {
-        (State::Requested, _) => return None,
-        (_, Some(edit)) => {
+    let (label, icon) = (
+        status.label,
+        match status.tone {
+            Tone::Open | Tone::Good => "✅",
+            Tone::Bad => "❗",
+            Tone::Doubt => "❓",
+            Tone::Over => "❌",
+        },
+    );
+    let line = match (&status.edit, action.state) {
+        (Some(edit), _) => {
             format!(
                 "✏️ <b>Edited</b>{by}. This text will not run; <code>{}</code> was approved in its place.",
-                edit.short_id()
+                edit.key.short_id()
             )
         }
-        (State::Granted | State::Started | State::Delegated, _) => format!("✅ <b>Approved</b>{by}."),
-        (State::Executed, _) => format!("✅ <b>Done.</b> Approved{by}."),
-        (State::Failed, _) => format!("❗ <b>Failed.</b> Approved{by}."),
-        (State::Indeterminate, _) => {
-            format!("❓ <b>Outcome unknown</b>; see <code>approval status</code>. Approved{by}.")
-        }
-        (State::Rejected, _) => format!("❌ <b>Rejected</b>{by}."),
-        (State::Revoked, _) => format!("❌ <b>Revoked</b>{by}."),
-        (State::Expired, _) => "⌛ <b>Expired.</b> It did not run.".into(),
-        (State::Withdrawn, _) => "↩️ <b>Withdrawn.</b>".into(),
-        _ => NO_LONGER_OPEN.into(),
+        (_, State::Granted | State::Rejected | State::Revoked) => format!("{icon} <b>{label}</b>{by}."),
+        _ if action.has_started() => format!("{icon} <b>{label}.</b> Approved{by}."),
+        _ => format!("{icon} <b>{label}.</b> It did not run."),
     };
-    Some(line + &action.note.as_ref().map_or(String::new(), |note| format!("\nNote: {}", code(note, 130))))
+    line + &status.note.as_ref().map_or(String::new(), |note| format!("\nNote: {}", code(note, 130)))
 }
 
+pub const REPLACED: &str = "↩️ <b>Replaced</b> by a newer request.";
 pub const NO_LONGER_OPEN: &str = "<b>This request is no longer open.</b>";
 
 pub fn backlog(count: usize) -> String {
@@ -134,8 +129,8 @@ pub fn backlog(count: usize) -> String {
     }
 }
 
-fn heading(view: &RequestView) -> String {
-    let (action, title) = (&view.action, view.reading.as_ref().map_or("Action", |reading| &reading.title));
+fn heading(card: &Card) -> String {
+    let (action, title) = (&card.view.action, card.title());
     let (from, class) = (code(action.requester.as_str(), 100), code(action.class.as_str(), 100));
     format!("<b>{}</b> from {from}\n{class} · <code>{}</code>\n", escaped(&clipped(title, 60)), action.key.short_id())
 }
@@ -144,7 +139,7 @@ fn file_name(view: &RequestView) -> String {
     format!("request-{}.txt", view.action.key.short_id())
 }
 
-fn section(title: &str, lines: Vec<String>) -> String {
+fn section(title: &str, lines: &[String]) -> String {
     let lines: Vec<_> = lines.iter().map(|line| visible(line)).collect();
     if lines.is_empty() { String::new() } else { format!("<b>{title}</b>\n{}", pre(&lines.join("\n"))) }
 }

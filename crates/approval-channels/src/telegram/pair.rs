@@ -5,12 +5,12 @@ use std::time::{Duration, Instant};
 use approval_core::{Code, Refusal, Secret, Value, json};
 
 use super::{
-    api::{Api, LONGEST_POLL, Trouble},
+    api::{Api, ApiError, LONGEST_POLL},
     settings::checked_token,
 };
 use crate::words::clipped;
 
-const PATIENCE: Duration = Duration::from_secs(600);
+const LONGEST_WAIT: Duration = Duration::from_secs(600);
 
 pub struct Pairing {
     api: Api,
@@ -41,7 +41,7 @@ impl Pairing {
 
     pub async fn sender(&self) -> Result<Sender, Refusal> {
         let (began, mut offset) = (Instant::now(), None);
-        while began.elapsed() < PATIENCE {
+        while began.elapsed() < LONGEST_WAIT {
             let messages = self.api.updates("message", &mut offset, LONGEST_POLL).await.map_err(refusal)?;
             if let Some(message) = messages.iter().find(|message| self.is_answered_by(message)) {
                 return sender(message);
@@ -76,11 +76,11 @@ fn name(value: &Value) -> String {
     clipped(value.as_str().unwrap_or_default(), 64)
 }
 
-fn refusal(trouble: Trouble) -> Refusal {
-    let advice = if trouble.is_conflict() {
+fn refusal(error: ApiError) -> Refusal {
+    let advice = if error.is_conflict() {
         "; stop `approval serve`, or whatever else uses this bot, and start again"
     } else {
         ""
     };
-    Refusal::new(Code::Io, format!("Telegram: {trouble}{advice}"))
+    Refusal::new(Code::Io, format!("Telegram: {error}{advice}"))
 }

@@ -2,19 +2,21 @@
 
 use std::convert::Infallible;
 
-use approval_core::{Action, ActionKey, Code, Digest, Gate, Refusal, RequestView, State, Value, json};
+use approval_core::{Action, ActionKey, Code, Digest, Gate, Refusal, State, Value, json};
+use approval_workspace::Registry;
 use tokio::{
     sync::mpsc,
     time::{Instant, sleep, sleep_until},
 };
 
 use super::{
-    Bot, Patience,
-    api::Trouble,
+    Backoff, Bot,
+    api::ApiError,
     message::{self, Content},
-    posted::{Backlog, Board, Post},
-    seal::Verb,
+    posted::{Backlog, Post, Posted},
+    signer::Verb,
 };
+use crate::card::{Card, Choice, Status, Viewer};
 
 /// How many undecided requests are in the chat at once. The rest are counted in one message.
 const WINDOW: usize = 10;
@@ -25,7 +27,7 @@ const TICK: u32 = 10;
 
 pub struct Poster<'a> {
     bot: &'a Bot,
-    board: Board,
+    posted: Posted,
     next_call: Instant,
     next_count: Instant,
 }
@@ -33,27 +35,28 @@ pub struct Poster<'a> {
 impl<'a> Poster<'a> {
     pub async fn run(bot: &'a Bot, mut pressed: mpsc::UnboundedReceiver<Post>) -> Infallible {
         let mut poster =
-            Self { bot, board: Board::load(bot).await, next_call: Instant::now(), next_count: Instant::now() };
-        let (mut saved, mut patience) = (poster.board.clone(), Patience::new(bot.tempo, 300));
+            Self { bot, posted: Posted::load(bot).await, next_call: Instant::now(), next_count: Instant::now() };
+        let new_backoff = || Backoff::new(bot.time, 300);
+        let (mut saved, mut backoff) = (poster.posted.clone(), new_backoff());
         loop {
             sleep_until(poster.next_call).await;
             while let Ok(post) = pressed.try_recv() {
                 poster.follow(post);
             }
             let step = poster.step().await;
-            if poster.board != saved {
-                poster.board.save(bot).await;
-                saved.clone_from(&poster.board);
+            if poster.posted != saved {
+                poster.posted.save(bot).await;
+                saved.clone_from(&poster.posted);
             }
             match step {
-                Err(trouble) => patience.wait(&trouble).await,
-                Ok(Step::Taken) => patience.reset(),
+                Err(error) => backoff.wait(&error).await,
+                Ok(Step::Taken) => backoff = new_backoff(),
                 Ok(Step::NoneUpTo(seen)) => {
                     // However busy the log is, it is looked at no more often than the chat could be told.
-                    poster.next_call = Instant::now() + bot.tempo.seconds(1);
+                    poster.next_call = Instant::now() + bot.time.seconds(1);
                     tokio::select! {
                         () = bot.gate.store().changed(seen) => {}
-                        () = sleep(bot.tempo.seconds(TICK)) => {}
+                        () = sleep(bot.time.seconds(TICK)) => {}
                         Some(post) = pressed.recv() => poster.follow(post),
                     }
                 }
@@ -62,48 +65,50 @@ impl<'a> Poster<'a> {
     }
 
     /// Stale buttons go first, then new requests, then the count.
-    async fn step(&mut self) -> Result<Step, Trouble> {
-        let posts = self.board.posts.clone();
-        let (seen, news) = self.bot.gate.off_thread(move |gate| Ok((head(gate)?, first_news(gate, &posts)?))).await?;
-        if let Some((index, news)) = news {
-            return self.tell(index, news).await.map(|()| Step::Taken);
+    async fn step(&mut self) -> Result<Step, ApiError> {
+        let (posts, adapters) = (self.posted.posts.clone(), self.bot.workspace.adapters.clone());
+        let (seen, rewrite) =
+            self.bot.gate.off_thread(move |gate| Ok((head(gate)?, first_rewrite(gate, &adapters, &posts)?))).await?;
+        if let Some((index, rewrite)) = rewrite {
+            return self.tell(index, rewrite).await.map(|()| Step::Taken);
         }
-        let has_room = self.board.posts.iter().filter(|post| post.outcome.is_none()).count() < WINDOW;
+        let has_room = self.posted.posts.iter().filter(|post| post.outcome.is_none()).count() < WINDOW;
         if !has_room && Instant::now() < self.next_count {
             return Ok(Step::NoneUpTo(seen));
         }
         let mut waiting = self.bot.gate.off_thread(Gate::pending).await?;
-        waiting.retain(|action| !self.board.posts.iter().any(|post| Some(post.request) == request_hash(action)));
+        waiting.retain(|action| !self.posted.posts.iter().any(|post| Some(post.request) == request_hash(action)));
         if has_room && !waiting.is_empty() {
-            let view = self.view_of_first(waiting.into_iter().map(|action| action.key).collect()).await?;
-            return self.ask(view).await.map(|()| Step::Taken);
+            let card = self.card_of_first(waiting.into_iter().map(|action| action.key).collect()).await?;
+            return self.ask(card).await.map(|()| Step::Taken);
         }
-        if waiting.len() != self.board.backlog.map_or(0, |backlog| backlog.count) {
+        if waiting.len() != self.posted.backlog.map_or(0, |backlog| backlog.count) {
             self.count(waiting.len()).await?;
         }
-        self.next_count = Instant::now() + self.bot.tempo.seconds(TICK);
+        self.next_count = Instant::now() + self.bot.time.seconds(TICK);
         Ok(Step::NoneUpTo(seen))
     }
 
-    async fn ask(&mut self, view: RequestView) -> Result<(), Trouble> {
-        let Some(request) = request_hash(&view.action).filter(|_| view.action.state == State::Requested) else {
+    async fn ask(&mut self, card: Card) -> Result<(), ApiError> {
+        let Some(request) = request_hash(&card.view.action).filter(|_| card.view.action.state == State::Requested)
+        else {
             return Ok(());
         };
-        let is_filed = self.board.filed == Some(request);
+        let is_filed = self.posted.filed == Some(request);
         let draw = move |_: &Gate| {
-            let content = Content::of(&view);
-            let document = (!content.is_whole && !is_filed).then(|| message::document(&view));
-            Ok((view, content, document))
+            let content = Content::of(&card);
+            let document = (!content.is_whole && !is_filed).then(|| message::document(&card));
+            Ok((card, content, document))
         };
-        let (view, content, document) = self.bot.gate.off_thread(draw).await?;
+        let (card, content, document) = self.bot.gate.off_thread(draw).await?;
         let sent = match document {
-            None => unless_refused(self.send_request(&view, content, view.payload.is_some()).await)?,
+            None => unless_refused(self.send_request(&card, content, true).await)?,
             Some(None) => None,
             Some(Some((name, text))) => {
                 let sent = self.bot.api.send_document(self.bot.chat, name, text).await;
                 if unless_refused(self.paced(sent))?.is_some() {
                     // The buttons are the next step, if the request is still open then.
-                    self.board.filed = Some(request);
+                    self.posted.filed = Some(request);
                     return Ok(());
                 }
                 None
@@ -112,62 +117,58 @@ impl<'a> Poster<'a> {
         let message = match sent {
             Some(message) => message,
             // Said without its content, so that one request does not hold up the rest.
-            None => self.send_request(&view, Content::withheld(&view), false).await?,
+            None => self.send_request(&card, Content::withheld(&card.view), false).await?,
         };
-        self.board.filed = None;
+        self.posted.filed = None;
         self.follow(Post {
             message,
-            key: view.action.key,
+            key: card.view.action.key,
             request,
             outcome: None,
-            lacks_content: view.payload.is_none(),
+            has_obstacle: card.obstacle.is_some(),
         });
         Ok(())
     }
 
-    async fn send_request(&mut self, view: &RequestView, content: Content, was_shown: bool) -> Result<i64, Trouble> {
-        let grant = format!("<code>approval grant {}</code>", view.action.key.short_id());
-        let advice = if !was_shown {
-            format!("It cannot be approved here unread. Use {grant}.")
-        } else if message::needs_token_by_hand(&view.action) {
-            format!("Its token has to be handed over, so approve it with {grant}.")
-        } else {
-            String::new()
+    async fn send_request(&mut self, card: &Card, content: Content, was_shown: bool) -> Result<i64, ApiError> {
+        let button = |choice: &Choice| {
+            let (text, verb) = match choice {
+                Choice::Approve if was_shown => ("✅ Approve", Verb::Approve),
+                Choice::Reject => ("❌ Reject", Verb::Reject),
+                _ => return None,
+            };
+            let request = card.view.action.request.as_ref()?.head();
+            Some(json!({"text": text, "callback_data": self.bot.signer.button(verb, request)}))
         };
-        let button = |text, verb| {
-            let request = view.action.request.as_ref()?.head();
-            Some(json!({"text": text, "callback_data": self.bot.seal.button(verb, request)}))
-        };
-        let buttons =
-            [button("✅ Approve", Verb::Approve).filter(|_| advice.is_empty()), button("❌ Reject", Verb::Reject)];
-        self.write(None, content.asking(view, &advice), vec![buttons.into_iter().flatten().collect()]).await
+        let buttons = card.choices.iter().rev().filter_map(button).collect();
+        self.write(None, content.asking(card, was_shown), vec![buttons]).await
     }
 
-    async fn tell(&mut self, index: usize, news: News) -> Result<(), Trouble> {
-        let Post { message, key, .. } = self.board.posts[index].clone();
-        let view = self.view_of_first(vec![key]).await.ok();
-        let outcome = news.outcome.clone();
-        let draw = move |_: &Gate| Ok(view.map(|view| Content::of(&view).ended(&outcome)).unwrap_or(outcome));
+    async fn tell(&mut self, index: usize, rewrite: Rewrite) -> Result<(), ApiError> {
+        let Post { message, key, .. } = self.posted.posts[index].clone();
+        let card = self.card_of_first(vec![key]).await.ok();
+        let outcome = rewrite.outcome.clone();
+        let draw = move |_: &Gate| Ok(card.map(|card| Content::of(&card).ended(&outcome)).unwrap_or(outcome));
         let html = self.bot.gate.off_thread(draw).await?;
         // Refused if the message is deleted, or says this already.
         unless_refused(self.write(Some(message), html, Vec::new()).await)?;
-        match news.is_last {
-            true => drop(self.board.posts.remove(index)),
-            false => self.board.posts[index].outcome = Some(Digest::of(news.outcome)),
+        match rewrite.is_last {
+            true => drop(self.posted.posts.remove(index)),
+            false => self.posted.posts[index].outcome = Some(Digest::of(rewrite.outcome)),
         }
         Ok(())
     }
 
-    async fn count(&mut self, count: usize) -> Result<(), Trouble> {
-        let earlier = self.board.backlog.map(|backlog| backlog.message);
+    async fn count(&mut self, count: usize) -> Result<(), ApiError> {
+        let earlier = self.posted.backlog.map(|backlog| backlog.message);
         let written = self.write(earlier, message::backlog(count), Vec::new()).await;
         let message = if earlier.is_some() { unless_refused(written)? } else { Some(written?) };
-        self.board.backlog = message.filter(|_| count > 0).map(|message| Backlog { message, count });
+        self.posted.backlog = message.filter(|_| count > 0).map(|message| Backlog { message, count });
         Ok(())
     }
 
     fn follow(&mut self, post: Post) {
-        let posts = &mut self.board.posts;
+        let posts = &mut self.posted.posts;
         if posts.iter().all(|followed| followed.message != post.message) {
             posts.push(post);
         }
@@ -179,18 +180,18 @@ impl<'a> Poster<'a> {
     }
 
     /// The first that can be shown, so that one that cannot does not hold up the rest.
-    async fn view_of_first(&self, keys: Vec<ActionKey>) -> Result<RequestView, Refusal> {
+    async fn card_of_first(&self, keys: Vec<ActionKey>) -> Result<Card, Refusal> {
         let adapters = self.bot.workspace.adapters.clone();
         let find = move |gate: &Gate| {
-            let mut views = keys.iter().take(WINDOW).map(|key| adapters.view(gate, key));
-            let first = views.next().unwrap_or_else(|| Err(Refusal::new(Code::Internal, "no request to show")));
-            first.or_else(|refusal| views.find_map(Result::ok).ok_or(refusal))
+            let mut cards = keys.iter().take(WINDOW).map(|key| Card::read(gate, &adapters, key, Viewer::Chat));
+            let first = cards.next().unwrap_or_else(|| Err(Refusal::new(Code::Internal, "no request to show")));
+            first.or_else(|refusal| cards.find_map(Result::ok).ok_or(refusal))
         };
         self.bot.gate.off_thread(find).await
     }
 
     /// Sends a message or rewrites one, and returns its id. A preview would fetch an address that the agent chose.
-    async fn write(&mut self, message: Option<i64>, html: String, buttons: Vec<Vec<Value>>) -> Result<i64, Trouble> {
+    async fn write(&mut self, message: Option<i64>, html: String, buttons: Vec<Vec<Value>>) -> Result<i64, ApiError> {
         let mut arguments = json!({
             "chat_id": self.bot.chat, "text": html, "parse_mode": "HTML",
             "link_preview_options": {"is_disabled": true}, "reply_markup": {"inline_keyboard": buttons},
@@ -205,7 +206,7 @@ impl<'a> Poster<'a> {
 
     /// Telegram allows a message a second in a private chat, and 20 a minute in a group, whose id is negative.
     fn paced<T>(&mut self, answer: T) -> T {
-        self.next_call = Instant::now() + self.bot.tempo.seconds(if self.bot.chat < 0 { 3 } else { 1 });
+        self.next_call = Instant::now() + self.bot.time.seconds(if self.bot.chat < 0 { 3 } else { 1 });
         answer
     }
 }
@@ -217,41 +218,43 @@ enum Step {
 }
 
 /// What a message should say and does not.
-struct News {
+struct Rewrite {
     outcome: String,
     is_last: bool,
 }
 
-fn first_news(gate: &Gate, posts: &[Post]) -> Result<Option<(usize, News)>, Refusal> {
+fn first_rewrite(gate: &Gate, adapters: &Registry, posts: &[Post]) -> Result<Option<(usize, Rewrite)>, Refusal> {
     for (index, post) in posts.iter().enumerate() {
-        if let Some(news) = news(gate, post)? {
-            return Ok(Some((index, news)));
+        if let Some(rewrite) = rewrite(gate, adapters, post)? {
+            return Ok(Some((index, rewrite)));
         }
     }
     Ok(None)
 }
 
-fn news(gate: &Gate, post: &Post) -> Result<Option<News>, Refusal> {
-    let last = |outcome: &str| Ok(Some(News { outcome: outcome.into(), is_last: true }));
+fn rewrite(gate: &Gate, adapters: &Registry, post: &Post) -> Result<Option<Rewrite>, Refusal> {
+    let last = |outcome: &str| Ok(Some(Rewrite { outcome: outcome.into(), is_last: true }));
     let action = match gate.action(&post.key) {
         Err(gone) if gone.code == Code::ActionNotRegistered => return last(message::NO_LONGER_OPEN),
         action => action?,
     };
-    let Some(outcome) = message::outcome(&action, post.request) else {
-        let is_stored = |hash| gate.payload(hash).is_ok_and(|payload| payload.is_some());
-        let has_come = post.lacks_content && action.payload_hash.is_some_and(is_stored);
-        return if has_come { last("Its content has arrived, so it is posted again.") } else { Ok(None) };
-    };
-    let may_move = action.state.is_live() || action.state == State::Indeterminate;
-    let is_last = !may_move || request_hash(&action) != Some(post.request);
-    Ok((is_last || post.outcome != Some(Digest::of(&outcome))).then_some(News { outcome, is_last }))
+    if request_hash(&action) != Some(post.request) {
+        return last(message::REPLACED);
+    }
+    if action.state == State::Requested {
+        let has_cleared = post.has_obstacle && Card::read(gate, adapters, &post.key, Viewer::Chat)?.obstacle.is_none();
+        return if has_cleared { last("It can be approved now, so it is posted again.") } else { Ok(None) };
+    }
+    let outcome = message::outcome(&action, &Status::of(gate, &action, &[])?);
+    let is_last = !action.state.is_live() && action.state != State::Indeterminate;
+    Ok((is_last || post.outcome != Some(Digest::of(&outcome))).then_some(Rewrite { outcome, is_last }))
 }
 
 /// `None` if trying again would not help.
-fn unless_refused<T>(answer: Result<T, Trouble>) -> Result<Option<T>, Trouble> {
+fn unless_refused<T>(answer: Result<T, ApiError>) -> Result<Option<T>, ApiError> {
     match answer {
-        Err(trouble) if trouble.is_final() => {
-            tracing::info!("Telegram refused a call: {trouble}");
+        Err(error) if error.is_final() => {
+            tracing::info!("Telegram refused a call: {error}");
             Ok(None)
         }
         answer => answer.map(Some),

@@ -12,7 +12,7 @@ use crate::queue_file::read_up_to;
 const MAX_BYTES: usize = 1 << 20;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Board {
+pub struct Posted {
     /// The messages that may yet need rewriting, oldest first.
     pub posts: Vec<Post>,
     /// The request whose document has arrived and whose buttons have not.
@@ -28,8 +28,9 @@ pub struct Post {
     pub request: Digest,
     /// The hash of the outcome that it shows in place of its buttons.
     pub outcome: Option<Digest>,
-    /// Its payload was missing, so it is posted again if that comes back.
-    pub lacks_content: bool,
+    /// It could not be approved, so it is posted again once it can.
+    #[serde(rename = "lacks_content")]
+    pub has_obstacle: bool,
 }
 
 /// The message that counts the requests that are not shown yet.
@@ -39,13 +40,14 @@ pub struct Backlog {
     pub count: usize,
 }
 
-impl Board {
+impl Posted {
     pub async fn load(bot: &Bot) -> Self {
         let path = path(bot);
         let read = bot.gate.off_thread(move |_| Ok(read_up_to(&path, MAX_BYTES))).await;
         let Ok(Some(bytes)) = read else { return Self::default() };
-        let board = str::from_utf8(&bytes).ok().and_then(|closed| serde_json::from_str(bot.seal.open(closed)?).ok());
-        board.unwrap_or_else(|| {
+        let posted =
+            str::from_utf8(&bytes).ok().and_then(|signed| serde_json::from_str(bot.signer.verified(signed)?).ok());
+        posted.unwrap_or_else(|| {
             tracing::warn!(
                 "Telegram: {FILE} was changed, or is another bot's or chat's; posting what is pending again"
             );
@@ -54,8 +56,8 @@ impl Board {
     }
 
     pub async fn save(&self, bot: &Bot) {
-        let (path, closed) = (path(bot), bot.seal.close(&serde_json::json!(self).to_string()));
-        if let Err(refusal) = bot.gate.off_thread(move |_| replace_file(&path, closed.as_bytes())).await {
+        let (path, signed) = (path(bot), bot.signer.sign(&serde_json::json!(self).to_string()));
+        if let Err(refusal) = bot.gate.off_thread(move |_| replace_file(&path, signed.as_bytes())).await {
             tracing::warn!("Telegram: {}; a restart will repeat messages", visible(&refusal.message));
         }
     }

@@ -5,7 +5,7 @@ use approval_core::{Actor, Code, Decision, Gate, OwnerGesture, Refusal, Value, j
 use super::{
     Bot, CHANNEL,
     posted::Post,
-    seal::{Button, Seal, Verb},
+    signer::{Button, Signer, Verb},
 };
 use crate::words::clipped;
 
@@ -13,8 +13,8 @@ const MAX_ANSWER: usize = 200;
 
 /// Decides, and tells whoever pressed. Returns the message if its buttons are now stale.
 pub async fn handle(bot: &Bot, query: Value) -> Option<Post> {
-    let (id, seal, chat) = (query["id"].clone(), bot.seal.clone(), bot.chat);
-    let decided = bot.gate.off_thread(move |gate| Press::check(gate, &seal, chat, &query)?.decide(gate)).await;
+    let (id, signer, chat) = (query["id"].clone(), bot.signer.clone(), bot.chat);
+    let decided = bot.gate.off_thread(move |gate| Press::check(gate, &signer, chat, &query)?.decide(gate)).await;
     let (answer, post) = match decided {
         Ok((answer, post)) => (answer, Some(post)),
         Err(refusal) => {
@@ -25,8 +25,8 @@ pub async fn handle(bot: &Bot, query: Value) -> Option<Post> {
     let (show_alert, text) = (answer.is_err(), clipped(&answer.map_or_else(|why| why, String::from), MAX_ANSWER));
     let told =
         bot.api.call("answerCallbackQuery", json!({"callback_query_id": id, "text": text, "show_alert": show_alert}));
-    if let Err(trouble) = told.await {
-        tracing::debug!("Telegram: a press went unanswered: {trouble}");
+    if let Err(error) = told.await {
+        tracing::debug!("Telegram: a press went unanswered: {error}");
     }
     post
 }
@@ -39,19 +39,19 @@ struct Press {
 }
 
 impl Press {
-    fn check(gate: &Gate, seal: &Seal, chat: i64, query: &Value) -> Result<Self, Refusal> {
+    fn check(gate: &Gate, signer: &Signer, chat: i64, query: &Value) -> Result<Self, Refusal> {
         let human = approver(gate, query["from"]["id"].as_u64().unwrap_or(0))?;
         let not_ours =
             || Refusal::new(Code::NotRequested, "this button is not one of this gate's, so nothing was changed");
         let message = query["message"]["message_id"].as_i64().filter(|_| query["message"]["chat"]["id"] == chat);
         let (message, button) = message.zip(query["data"].as_str().and_then(Button::parse)).ok_or_else(not_ours)?;
         let request = gate.records(button.seq.saturating_sub(1), 1)?.pop();
-        let request: Record = request.filter(|request| seal.made(&button, request.head())).ok_or_else(not_ours)?;
+        let request: Record = request.filter(|request| signer.made(&button, request.head())).ok_or_else(not_ours)?;
         let key = request.action_key().ok_or_else(not_ours)?.clone();
         Ok(Self {
             gesture: OwnerGesture::assert_the_owner_is_present(human, CHANNEL)?,
             verb: button.verb,
-            post: Post { message, key, request: request.head().hash, outcome: None, lacks_content: false },
+            post: Post { message, key, request: request.head().hash, outcome: None, has_obstacle: false },
         })
     }
 

@@ -4,11 +4,10 @@ use approval_core::{Body, BodyFormat, Field, Reading, RequestView, exposure::Fin
 use maud::{Markup, html};
 
 use super::{
-    status::{self, Duty},
-    text,
+    status, text,
     visit::{Visit, id},
 };
-use crate::words;
+use crate::card::{Card, NO_CONTENT};
 
 /// What a list shows of one action. One with more is decided on its own page.
 const MAX_LISTED_BYTES: usize = 24 << 10;
@@ -17,13 +16,13 @@ const EXCERPT_FIELDS: usize = 8;
 
 impl Visit {
     /// `foot` is what can be done about it.
-    pub fn card(&self, view: &RequestView, duty: Duty, content: Markup, foot: Markup) -> Markup {
-        let (action, title) = (&view.action, view.reading.as_ref().map_or("Action", |reading| &reading.title));
+    pub fn card(&self, card: &Card, content: Markup, foot: Markup) -> Markup {
+        let action = &card.view.action;
         html! {
-            article.card data-id=(id(action)) data-duty=(duty) tabindex="-1" {
+            article.card data-id=(id(action)) data-duty=(status::duty_name(card.status.duty)) tabindex="-1" {
                 header {
                     h2 {
-                        (text::line(&text::clipped(title, 60)))
+                        (text::line(&text::clipped(card.title(), 60)))
                         span { " from " (text::line(action.requester.as_str())) }
                     }
                     a.id href=(self.action_url(action)) title="Details" { (action.key.short_id()) }
@@ -34,7 +33,8 @@ impl Visit {
         }
     }
 
-    pub fn whole(&self, view: &RequestView) -> Markup {
+    pub fn whole(&self, card: &Card) -> Markup {
+        let view = &card.view;
         let preview = format!("{}/preview", self.action_url(&view.action));
         html! {
             @if let Some(reading) = &view.reading {
@@ -51,10 +51,10 @@ impl Visit {
                     }
                 }
             } @else {
-                p.warning { (words::NO_CONTENT) }
+                p.warning { (NO_CONTENT) }
             }
-            (warnings(view))
-            (context(view))
+            (warnings(card))
+            (context(card))
         }
     }
 }
@@ -68,8 +68,8 @@ pub fn fits_a_list(view: &RequestView) -> bool {
 }
 
 /// The beginning of what does not fit a list.
-pub fn excerpt(view: &RequestView) -> Markup {
-    let mut short = Reading::new("");
+pub fn excerpt(card: &Card) -> Markup {
+    let (view, mut short) = (&card.view, Reading::new(""));
     for field in view.reading.iter().flat_map(|reading| &reading.fields).take(EXCERPT_FIELDS) {
         short = short.field(text::clipped(&field.label, 40), text::clipped(&field.value, EXCERPT_CHARS));
     }
@@ -80,7 +80,7 @@ pub fn excerpt(view: &RequestView) -> Markup {
                 (body(first.format, &text::clipped(&first.text, EXCERPT_CHARS), &view.findings))
             }
         }
-        (warnings(view))
+        (warnings(card))
     }
 }
 
@@ -101,23 +101,23 @@ fn body(format: BodyFormat, content: &str, findings: &[Finding]) -> Markup {
     html! { .body.code[format != BodyFormat::Text] { (text::marked(content, findings)) } }
 }
 
-pub fn warnings(view: &RequestView) -> Markup {
-    html! { @for warning in words::warnings(&view.findings) { p.warning { (text::line(&warning)) } } }
+pub fn warnings(card: &Card) -> Markup {
+    html! { @for warning in &card.warnings { p.warning { (text::line(warning)) } } }
 }
 
-fn context(view: &RequestView) -> Markup {
-    let (claims, left) = (words::claims(view), view.time_left.map(|left| left.as_secs()));
+fn context(Card { view, claims, facts, .. }: &Card) -> Markup {
+    let left = view.time_left.map(|left| left.as_secs());
     html! {
         @if !claims.is_empty() {
             section.claims {
                 h3 { "The agent claims " span { "(not checked)" } }
-                dl { @for (label, claim) in &claims { dt { (label) } dd { (text::marked(claim, &[])) } } }
+                dl { @for (label, claim) in claims { dt { (label) } dd { (text::marked(claim, &[])) } } }
             }
         }
         dl.facts {
-            @for (label, fact) in words::facts(view) {
+            @for (label, fact) in facts {
                 dt { (label) }
-                dd data-left=[left.filter(|_| label == "Time left")] { (text::line(&fact)) }
+                dd data-left=[left.filter(|_| *label == "Time left")] { (text::line(fact)) }
             }
             dt { "Class" }
             dd { (view.action.class) }
@@ -126,25 +126,13 @@ fn context(view: &RequestView) -> Markup {
 }
 
 /// The names, hashes and records behind an action.
-pub fn details(view: &RequestView) -> Markup {
-    let action = &view.action;
-    let rows = [
-        ("Key", Some(action.key.to_string())),
-        ("Task", Some(action.task.to_string())),
-        ("Adapter", action.adapter.clone()),
-        ("Payload hash", action.payload_hash.map(|hash| hash.to_string())),
-        ("Provider's id", action.provider_ref.clone()),
-    ];
+pub fn details(card: &Card) -> Markup {
     html! {
         section.details {
             h2 { "Details" }
-            dl {
-                @for (label, value) in rows {
-                    @if let Some(value) = value { dt { (label) } dd { code { (text::line(&value)) } } }
-                }
-            }
+            dl { @for (label, value) in card.details() { dt { (label) } dd { code { (text::line(&value)) } } } }
             h2 { "Timeline" }
-            (status::timeline(action))
+            (status::timeline(&card.view.action))
         }
     }
 }

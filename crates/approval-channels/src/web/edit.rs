@@ -6,21 +6,21 @@ use maud::{Markup, html};
 
 use super::{
     card, controls, mail_form, page,
-    status::Duty,
     visit::{Answer, Visit},
 };
+use crate::card::Card;
 
 /// A browser's text field is of no use beyond this. A mail's attachments do not count.
 const MAX_EDITED_BYTES: usize = 1 << 20;
 
-pub fn is_offered(view: &RequestView) -> bool {
+pub fn fits(view: &RequestView) -> bool {
     editable(view).is_ok()
 }
 
 pub fn form(visit: &Visit) -> Answer {
-    let view = visit.view(&visit.key()?)?;
-    let (payload, duty) = (editable(&view)?, Duty::of(&view.action, &[]));
-    if let Some(obstacle) = visit.obstacle(&view, duty)? {
+    let card = visit.named_card()?;
+    let (view, payload) = (&card.view, editable(&card.view)?);
+    if let Some(obstacle) = card.why_not() {
         return Ok(visit.answer(StatusCode::FORBIDDEN, page::problem(&obstacle)));
     }
     let request = view.action.request.as_ref().map(|request| request.head().hash.to_string()).unwrap_or_default();
@@ -30,16 +30,16 @@ pub fn form(visit: &Visit) -> Answer {
         "json" => format!("{:#}", payload.value()),
         _ => mail_form::shown(payload.value(), name),
     };
-    visit.page("Edit", editor(visit, &view, &shown, html! {})?)
+    visit.page("Edit", editor(visit, &card, &shown, html! {}))
 }
 
 pub fn approve(visit: &Visit) -> Answer {
-    let view = visit.view(&visit.key()?)?;
-    let Err(refusal) = grant(visit, &view) else {
+    let card = visit.named_card()?;
+    let Err(refusal) = grant(visit, &card.view) else {
         return Ok(visit.answer(StatusCode::OK, page::done("Approved as edited.")));
     };
     // The form comes back as it was typed, still bound to the request that was first shown.
-    let again = editor(visit, &view, &|name| visit.text(name).to_owned(), page::refusal_notice(&refusal))?;
+    let again = editor(visit, &card, &|name| visit.text(name).to_owned(), page::refusal_notice(&refusal));
     Ok(visit.framed(page::status_of(&refusal), "Edit", None, again))
 }
 
@@ -49,7 +49,8 @@ fn grant(visit: &Visit, view: &RequestView) -> Result<(), Refusal> {
         None if is_mail(view) => Payload::new(&mail_form::edited(original.value(), |name| visit.field(name)))?,
         json => Payload::parse(json.unwrap_or_default().as_bytes())?,
     };
-    let adapter = visit.inbox.0.adapters.held(visit.gate(), view.action.adapter.as_deref().unwrap_or_default())?;
+    let adapter =
+        visit.inbox.0.workspace.adapters.held(visit.gate(), view.action.adapter.as_deref().unwrap_or_default())?;
     visit.gate().grant_edited(&visit.gesture()?, &visit.approval()?, &*adapter, &edited).map(drop)
 }
 
@@ -75,13 +76,8 @@ fn is_mail(view: &RequestView) -> bool {
 }
 
 /// `value` gives each field's text.
-fn editor(
-    visit: &Visit,
-    view: &RequestView,
-    value: &dyn Fn(&str) -> String,
-    notice: Markup,
-) -> Result<Markup, Refusal> {
-    let (url, duty) = (visit.action_url(&view.action), Duty::of(&view.action, &[]));
+fn editor(visit: &Visit, card: &Card, value: &dyn Fn(&str) -> String, notice: Markup) -> Markup {
+    let (view, url) = (&card.view, visit.action_url(&card.view.action));
     let is_json = visit.field("json").is_some() || !(is_mail(view) || visit.field("body").is_some());
     let form = html! {
         form.editor method="post" action={ (url) "/edit" } {
@@ -90,7 +86,7 @@ fn editor(
             .content {
                 @if is_json { (text_area("json", "Payload", true, value)) } @else { (mail_fields(view, value)) }
             }
-            (card::warnings(view))
+            (card::warnings(card))
             @if view.payload.as_ref().is_some_and(|payload| hides_characters(payload.value())) {
                 p.warning {
                     "It holds invisible characters, which stay unless you remove them. " a href=(url) { "See where" }
@@ -102,16 +98,16 @@ fn editor(
                 .buttons {
                     a.button href=(visit.url("")) { "Cancel" }
                     (controls::button("approve", "Approve as edited", true))
-                    (visit.status(&view.action, duty)?)
+                    (visit.status(&view.action, &card.status))
                 }
                 (notice)
             }
         }
     };
-    Ok(html! {
-        (visit.card(view, duty, form, html! {}))
+    html! {
+        (visit.card(card, form, html! {}))
         p.rest { a.button.back href=(visit.url("")) { "Back to the inbox" } }
-    })
+    }
 }
 
 fn mail_fields(view: &RequestView, value: &dyn Fn(&str) -> String) -> Markup {

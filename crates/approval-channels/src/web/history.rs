@@ -1,15 +1,18 @@
-//! What has happened: the gate's footing, what needs settling, and the actions that moved last.
+//! What has happened: the gate's state, what needs settling, and the actions that moved last.
 
-use approval_core::{Action, BudgetVerdict, Code, Reading, Refusal, Standing, State};
+use approval_core::{Action, Code, Reading, Refusal};
+use approval_workspace::Health;
 use maud::{Markup, html};
 
 use super::{
     queue::PAGE_PAYLOAD_BYTES,
-    status::{self, Duty},
-    text,
+    status, text,
     visit::{Answer, Visit, id},
 };
-use crate::words;
+use crate::{
+    card::{Duty, Status},
+    words,
+};
 
 const PAGE_ACTIONS: usize = 25;
 /// How far back one page looks, however few actions it finds.
@@ -19,15 +22,14 @@ const HEADLINE_CHARS: usize = 120;
 const MAX_HEADLINED_BYTES: usize = 256 << 10;
 
 pub fn page(visit: &Visit) -> Answer {
-    let (standing, before) = (visit.gate().standing()?, visit.optional::<u64>("before")?);
-    let head = standing.head.map_or(0, |head| head.seq);
+    let (health, before) = (visit.inbox.0.workspace.health()?, visit.optional::<u64>("before")?);
+    let head = health.standing.head.map_or(0, |head| head.seq);
     let (recent, older) = moved_last(visit, before.map_or(head, |before| before.saturating_sub(1).min(head)))?;
-    let mut unsettled = visit.gate().open_actions()?;
-    unsettled.retain(|action| before.is_none() && matches!(action.state, State::Started | State::Indeterminate));
+    let unsettled: Vec<_> = health.needs.iter().filter_map(|need| need.action.clone()).collect();
     let main = html! {
         .history data-head=[before.is_none().then_some(head)] {
-            @if before.is_none() { (footing(&standing, &visit.gate().budgets()?)) }
-            @if !unsettled.is_empty() {
+            @if before.is_none() { (overview(&health)) }
+            @if before.is_none() && !unsettled.is_empty() {
                 h2 { "Without an outcome" @if unsettled.len() > PAGE_ACTIONS { ": the oldest of " (unsettled.len()) } }
                 (rows(visit, &unsettled[..unsettled.len().min(PAGE_ACTIONS)])?)
             }
@@ -58,10 +60,9 @@ fn moved_last(visit: &Visit, last: u64) -> Result<(Vec<Action>, u64), Refusal> {
     Ok((actions, oldest))
 }
 
-fn footing(standing: &Standing, budgets: &[BudgetVerdict]) -> Markup {
-    let signed = standing.attestation_seq.unwrap_or_default();
+fn overview(Health { standing, budgets, needs, .. }: &Health) -> Markup {
     html! {
-        dl.footing {
+        dl.overview {
             dt { "Chain" }
             dd {
                 @if let Some(head) = standing.head {
@@ -69,14 +70,10 @@ fn footing(standing: &Standing, budgets: &[BudgetVerdict]) -> Markup {
                 } @else { "Empty" }
             }
             @if standing.public_key.is_some() { dt { "Mode" } dd { "Protected: only signed decisions count" } }
-            dt { "Policy" }
-            dd {
-                @if let Some(refusal) = &standing.unattested { mark { (text::line(&refusal.message)) } }
-                @else { "In force" }
-            }
-            @if let Some(seq) = standing.inert_attestations.iter().rfind(|&&seq| seq > signed) {
+            @if standing.unattested.is_none() { dt { "Policy" } dd { "In force" } }
+            @for need in needs.iter().filter(|need| need.wrong && need.action.is_none()).take(PAGE_ACTIONS) {
                 dt { "Warning" }
-                dd { mark { "Record " (seq) " attests a policy without a valid signature; find out who wrote it" } }
+                dd { mark { (text::line(&need.message)) } " " code { (text::line(&need.command)) } }
             }
             @for budget in budgets {
                 dt { "Budget" }
@@ -96,12 +93,12 @@ fn rows(visit: &Visit, actions: &[Action]) -> Result<Markup, Refusal> {
         read += size.unwrap_or_default();
         let view = size.filter(|&size| size <= MAX_HEADLINED_BYTES).map(|_| visit.view(&action.key)).transpose()?;
         let headline = view.and_then(|view| headline(&view.reading?)).unwrap_or_else(|| action.class.to_string());
-        let duty = Duty::of(action, &samples);
+        let status = Status::of(visit.gate(), action, &samples)?;
         rows.push(html! {
             details.row data-id=(id(action)) {
                 summary {
                     span.what { (text::line(&headline)) }
-                    (visit.status(action, duty)?)
+                    (visit.status(action, &status))
                     span.when {
                         (text::line(action.requester.as_str()))
                         @if let Some(last) = action.records.last() { " · " (text::time(last.ts())) }
@@ -109,7 +106,7 @@ fn rows(visit: &Visit, actions: &[Action]) -> Result<Markup, Refusal> {
                 }
                 (status::timeline(action))
                 a.open href=(visit.action_url(action)) {
-                    @if matches!(duty, Duty::Resolve | Duty::Reconcile) { "Settle it" } @else { "Read it" }
+                    @if matches!(status.duty, Duty::Resolve | Duty::Reconcile) { "Settle it" } @else { "Read it" }
                 }
             }
         });

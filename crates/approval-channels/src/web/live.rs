@@ -12,9 +12,10 @@ use maud::html;
 use super::{
     page,
     queue::{PAGE_CARDS, Queue},
-    status::{self, Duty},
+    status,
     visit::{Answer, Visit},
 };
+use crate::card::Status;
 
 /// Requests lapse without a record, and proxies cut a silent stream.
 const LONGEST_SILENCE: Duration = Duration::from_secs(20);
@@ -25,12 +26,7 @@ const MAX_WATCHED: usize = 200;
 /// Each event is the number of the log's last record.
 pub fn events(visit: &Visit) -> Answer {
     let stream = futures_util::stream::unfold((visit.clone(), None), |(visit, seen)| async move {
-        let mut closed = visit.inbox.0.closed.subscribe();
-        let head = tokio::select! {
-            biased;
-            _ = closed.wait_for(|closed| *closed) => None,
-            head = next_head(&visit, seen) => head,
-        }?;
+        let head = visit.inbox.0.closing.or(next_head(&visit, seen)).await??;
         Some((Ok::<_, Infallible>(Event::default().data(head.to_string())), (visit, Some(head))))
     });
     Ok(([("x-accel-buffering", "no")], Sse::new(stream)).into_response())
@@ -59,7 +55,7 @@ pub fn changes(visit: &Visit) -> Answer {
             Err(refusal) if refusal.code == Code::ActionNotRegistered => continue,
             action => action?,
         };
-        parts.extend([visit.status(&action, Duty::of(&action, &samples))?, status::timeline(&action)]);
+        parts.extend([visit.status(&action, &Status::of(visit.gate(), &action, &samples)?), status::timeline(&action)]);
     }
     if let Some(queue) = [Queue::Pending, Queue::Sampled].into_iter().find(|it| it.name() == visit.text("queue")) {
         let (cards, rest) = queue.cards(visit, &samples, PAGE_CARDS.min(visit.required("space")?))?;

@@ -16,7 +16,7 @@ use super::{
 
 pub const COOKIE: &str = "approval";
 
-pub async fn closed() -> Response {
+pub async fn logged_out() -> Response {
     let words = html! {
         h1 { "You are not logged in" }
         p.notice data-closed {
@@ -26,12 +26,12 @@ pub async fn closed() -> Response {
     page::plain(StatusCode::UNAUTHORIZED, "Log in", words)
 }
 
-pub async fn nowhere() -> Response {
+pub async fn not_found() -> Response {
     page::plain(StatusCode::NOT_FOUND, "Not found", html! { h1 { "There is no such page" } a href="/" { "Inbox" } })
 }
 
 /// Only the button spends the link, so a chat's preview of it does not.
-pub async fn greet(State(inbox): State<Inbox>, Path(ticket): Path<String>) -> Response {
+pub async fn confirm(State(inbox): State<Inbox>, Path(ticket): Path<String>) -> Response {
     let gate = inbox.0.unlocked.gate.clone();
     match gate.off_thread(move |_| inbox.0.logins.invited(&inbox.0.site, &ticket)).await {
         Ok(Some(ticket)) => {
@@ -49,11 +49,11 @@ pub async fn greet(State(inbox): State<Inbox>, Path(ticket): Path<String>) -> Re
     }
 }
 
-pub async fn enter(State(inbox): State<Inbox>, Path(ticket): Path<String>) -> Response {
-    let host = inbox.clone();
-    match inbox.0.unlocked.gate.off_thread(move |_| host.0.logins.enter(&host.0.site, &ticket)).await {
+pub async fn log_in(State(inbox): State<Inbox>, Path(ticket): Path<String>) -> Response {
+    let shared = inbox.clone();
+    match inbox.0.unlocked.gate.off_thread(move |_| shared.0.logins.log_in(&shared.0.site, &ticket)).await {
         Ok(Some((session, value))) => {
-            let home = format!("/s/{}/", session.room);
+            let home = format!("/s/{}/", session.secret_path);
             (set_cookie(&inbox.0.site, &home, &value, SESSION_LIFE.as_secs()), Redirect::to(&home)).into_response()
         }
         Ok(None) => dead_link(),
@@ -61,7 +61,7 @@ pub async fn enter(State(inbox): State<Inbox>, Path(ticket): Path<String>) -> Re
     }
 }
 
-pub fn leave(visit: &Visit) -> Answer {
+pub fn log_out(visit: &Visit) -> Answer {
     visit.inbox.0.logins.spend(&visit.session.ticket)?;
     Ok((set_cookie(&visit.inbox.0.site, &visit.url(""), "", 0), Redirect::to("/")).into_response())
 }

@@ -36,7 +36,7 @@ pub struct Session {
     pub ticket: Ticket,
     /// The secret part of its pages' paths. A browser sends a cookie to every port of a host, but only under the
     /// cookie's path, so another server there neither receives the cookie nor could use it.
-    pub room: String,
+    pub secret_path: String,
     /// What its forms carry.
     pub form_token: String,
 }
@@ -82,18 +82,23 @@ impl Logins {
     }
 
     /// Spends a link for a session and the value of its cookie.
-    pub(super) fn enter(&self, site: &Site, text: &str) -> Result<Option<(Session, String)>, Refusal> {
+    pub(super) fn log_in(&self, site: &Site, text: &str) -> Result<Option<(Session, String)>, Refusal> {
         let Some(link) = self.invited(site, text)? else { return Ok(None) };
         let (key, ticket) = (self.key(site)?, Ticket::new(link.human.clone(), SESSION_LIFE)?);
         let cookie = key.write("session", &ticket);
         Ok(self.spend(&link)?.then(|| (key.session(ticket), cookie)))
     }
 
-    /// The session of `room`. Another server on the host can add cookies, so any of them may be the right one.
-    pub(super) fn session(&self, site: &Site, room: &str, cookies: &[String]) -> Result<Option<Session>, Refusal> {
+    /// The session of `secret_path`. Another server on the host can add cookies, so any of them may be the right one.
+    pub(super) fn session(
+        &self,
+        site: &Site,
+        secret_path: &str,
+        cookies: &[String],
+    ) -> Result<Option<Session>, Refusal> {
         let key = self.key(site)?;
         let tickets = cookies.iter().filter_map(|cookie| key.read("session", cookie, SystemClock.now()));
-        let found = tickets.map(|ticket| key.session(ticket)).find(|session| same(&session.room, room));
+        let found = tickets.map(|ticket| key.session(ticket)).find(|session| same(&session.secret_path, secret_path));
         Ok(self.unspent(found.map(|session| session.ticket))?.map(|ticket| key.session(ticket)))
     }
 
@@ -171,7 +176,7 @@ impl Key {
     }
 
     fn session(&self, ticket: Ticket) -> Session {
-        Session { room: self.tag("room", &ticket.id), form_token: self.tag("form", &ticket.id), ticket }
+        Session { secret_path: self.tag("room", &ticket.id), form_token: self.tag("form", &ticket.id), ticket }
     }
 
     /// 128 bits, which keeps a link short.

@@ -18,74 +18,90 @@ mod status;
 mod text;
 mod visit;
 
-use std::sync::Arc;
+use std::{net::IpAddr, sync::Arc};
 
-use approval_core::{Actor, Refusal};
-use approval_workspace::{Registry, Unlocked, Workspace};
+use approval_core::{Actor, Gate, Refusal, async_trait};
+use approval_server::{Channel, Flag, Port};
+use approval_workspace::{Unlocked, Workspace};
 use axum::{
     Router, middleware,
     routing::{get, post},
 };
 pub use logins::{LINK_LIFE, Logins};
 use site::Site;
-use tokio::sync::watch;
 use visit::private;
 
-#[derive(Debug, Clone, Default)]
+const DEFAULT_PORT: u16 = 4680;
+
 pub struct Settings {
-    /// Where browsers reach the inbox, such as `http://127.0.0.1:4680`. It answers under no other name.
-    pub public_url: String,
+    pub ip: IpAddr,
+    /// The default is the policy's, or else a fixed one.
+    pub port: Option<u16>,
+    /// Where browsers reach the inbox behind a reverse proxy. It answers under no other name.
+    pub public_url: Option<String>,
+    pub max_connections: usize,
 }
 
-/// Cloning it is cheap.
+/// The inbox, once it holds its port.
+pub struct Web {
+    /// A link that logs the operator in, once.
+    pub login_link: String,
+    port: Port,
+    site: Site,
+}
+
+impl Web {
+    pub async fn bind(unlocked: &Unlocked, operator: &Actor, settings: Settings) -> Result<Self, Refusal> {
+        let policy = unlocked.gate.off_thread(Gate::standing).await?.last_attested;
+        let number = settings.port.or_else(|| policy?.web_port()).unwrap_or(DEFAULT_PORT);
+        let port = Port::bind((settings.ip, number).into(), "--web-port", settings.max_connections)?;
+        let (site, logins) =
+            (Site::parse(settings.public_url.as_ref().unwrap_or(&port.url))?, Logins::new(unlocked.clone()));
+        // In the vault, `approval login` finds the address and no agent can change it.
+        logins.announce(&site)?;
+        Ok(Self { login_link: logins.link(&site.origin, operator)?, port, site })
+    }
+}
+
+#[async_trait]
+impl Channel for Web {
+    async fn run(self: Box<Self>, workspace: Workspace, unlocked: Unlocked, closing: Flag) {
+        let logins = Logins::new(unlocked.clone());
+        let inbox = Inbox(Arc::new(Shared { site: self.site, unlocked, workspace, logins, closing: closing.clone() }));
+        self.port.serve(inbox.router(), &closing).await;
+    }
+}
+
+/// What every request shares. Cloning it is cheap.
 #[derive(Clone)]
 pub struct Inbox(Arc<Shared>);
 
 struct Shared {
     site: Site,
     unlocked: Unlocked,
-    adapters: Arc<Registry>,
+    workspace: Workspace,
     logins: Logins,
-    closed: watch::Sender<bool>,
+    /// It ends the event streams, which a graceful shutdown would wait for.
+    closing: Flag,
 }
 
 impl Inbox {
-    pub fn new(workspace: Workspace, unlocked: Unlocked, settings: Settings) -> Result<Self, Refusal> {
-        let (site, logins) = (Site::parse(&settings.public_url)?, Logins::new(unlocked.clone()));
-        Ok(Self(Arc::new(Shared { site, unlocked, adapters: workspace.adapters, logins, closed: Default::default() })))
-    }
-
-    pub fn router(&self) -> Router {
+    fn router(&self) -> Router {
         Router::new()
-            .route("/", get(login::closed))
-            .route("/login/{ticket}", get(login::greet).post(login::enter))
+            .route("/", get(login::logged_out))
+            .route("/login/{ticket}", get(login::confirm).post(login::log_in))
             .route("/assets/{name}", get(page::asset))
-            .route("/s/{room}/", get(private(queue::pending)))
-            .route("/s/{room}/review", get(private(queue::sampled)))
-            .route("/s/{room}/history", get(private(history::page)))
-            .route("/s/{room}/action/{id}", get(private(queue::one)).post(private(decide::decide)))
-            .route("/s/{room}/action/{id}/edit", get(private(edit::form)).post(private(edit::approve)))
-            .route("/s/{room}/action/{id}/preview", get(private(preview::document)))
-            .route("/s/{room}/live", get(private(live::changes)))
-            .route("/s/{room}/events", get(private(live::events)))
-            .route("/s/{room}/logout", post(private(login::leave)))
-            .fallback(login::nowhere)
+            .route("/s/{secret_path}/", get(private(queue::pending)))
+            .route("/s/{secret_path}/review", get(private(queue::sampled)))
+            .route("/s/{secret_path}/history", get(private(history::page)))
+            .route("/s/{secret_path}/action/{id}", get(private(queue::one)).post(private(decide::decide)))
+            .route("/s/{secret_path}/action/{id}/edit", get(private(edit::form)).post(private(edit::approve)))
+            .route("/s/{secret_path}/action/{id}/preview", get(private(preview::document)))
+            .route("/s/{secret_path}/live", get(private(live::changes)))
+            .route("/s/{secret_path}/events", get(private(live::events)))
+            .route("/s/{secret_path}/logout", post(private(login::log_out)))
+            .fallback(login::not_found)
             .layer(middleware::from_fn_with_state(self.clone(), guard::guard))
             .with_state(self.clone())
-    }
-
-    /// A link that logs `human` in once. It blocks while the vault is read.
-    pub fn login_link(&self, human: &Actor) -> Result<String, Refusal> {
-        self.0.logins.link(&self.0.site.origin, human)
-    }
-
-    /// Notes the inbox's address in the vault, where `approval login` finds it and no agent can change it.
-    pub fn announce(&self) -> Result<(), Refusal> {
-        self.0.logins.announce(&self.0.site)
-    }
-
-    /// Ends every event stream, now and from now on. Call it as a graceful shutdown begins.
-    pub fn close(&self) {
-        self.0.closed.send_replace(true);
     }
 }

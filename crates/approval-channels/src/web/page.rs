@@ -130,7 +130,7 @@ pub async fn asset(Path(name): Path<String>) -> Response {
         "inbox.css" => ("text/css; charset=utf-8", include_str!("assets/inbox.css")),
         "inbox.js" => ("text/javascript; charset=utf-8", include_str!("assets/inbox.js")),
         "icon.svg" => ("image/svg+xml", include_str!("assets/icon.svg")),
-        _ => return login::nowhere().await,
+        _ => return login::not_found().await,
     };
     ([(header::CONTENT_TYPE, kind)], text).into_response()
 }

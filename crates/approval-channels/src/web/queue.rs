@@ -4,11 +4,10 @@ use approval_core::{ActionKey, Refusal, Sample, Sampling};
 use maud::{Markup, html};
 
 use super::{
-    card,
-    status::Duty,
-    text,
+    card, text,
     visit::{Answer, Visit},
 };
+use crate::card::{Card, Status, Viewer};
 
 pub const PAGE_CARDS: usize = 20;
 /// One answer stops reading payloads once it has read this much.
@@ -36,10 +35,9 @@ pub fn sampled(visit: &Visit) -> Answer {
 }
 
 pub fn one(visit: &Visit) -> Answer {
-    let view = visit.view(&visit.key()?)?;
-    let duty = Duty::of(&view.action, &visit.gate().samples()?);
-    let card = visit.card(&view, duty, visit.whole(&view), visit.controls(&view, duty, true)?);
-    visit.page(&view.action.key.short_id(), html! { (card) (card::details(&view)) })
+    let card = visit.named_card()?;
+    let drawn = visit.card(&card, visit.whole(&card), visit.controls(&card, true));
+    visit.page(&card.view.action.key.short_id(), html! { (drawn) (card::details(&card)) })
 }
 
 impl Queue {
@@ -66,11 +64,12 @@ impl Queue {
         entries.retain(|(place, _)| *place > after);
         let (mut cards, mut read) = (Vec::new(), 0);
         for (place, key) in entries.iter().take(space) {
-            let view = visit.view(key)?;
-            let (duty, is_whole) = (Duty::of(&view.action, samples), card::fits_a_list(&view));
-            let content = if is_whole { visit.whole(&view) } else { card::excerpt(&view) };
-            cards.push(visit.card(&view, duty, content, visit.controls(&view, duty, is_whole)?));
-            (after, read) = (*place, read + view.payload.map_or(0, |payload| payload.canonical().len()));
+            let (gate, view) = (visit.gate(), visit.view(key)?);
+            let card = Card::new(gate, Status::of(gate, &view.action, samples)?, view, Viewer::Web(visit.human()))?;
+            let is_whole = card::fits_a_list(&card.view);
+            let content = if is_whole { visit.whole(&card) } else { card::excerpt(&card) };
+            cards.push(visit.card(&card, content, visit.controls(&card, is_whole)));
+            (after, read) = (*place, read + card.view.payload.map_or(0, |payload| payload.canonical().len()));
             if read > PAGE_PAYLOAD_BYTES {
                 break;
             }

@@ -1,9 +1,7 @@
 //! Where an action stands, and how it got there. The script swaps these parts as the log moves.
 
-use std::fmt;
-
 use approval_core::{
-    Action, Refusal, Sample, State,
+    Action,
     log::{Event, Record},
 };
 use maud::{Markup, html};
@@ -12,86 +10,31 @@ use super::{
     text,
     visit::{Visit, id},
 };
+use crate::card::{Duty, Status, Tone};
 
 const MAX_NOTE_CHARS: usize = 2000;
 /// An agent can make an action's timeline as long as it likes.
 const MAX_STEPS: usize = 50;
 
-/// What a human can do about an action now. A card whose duty has changed has stale buttons.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Duty {
-    /// The request in the record with this number.
-    Decide(u64),
-    Revoke,
-    Resolve,
-    Reconcile,
-    Review,
-    Nothing,
-}
-
-impl Duty {
-    pub fn of(action: &Action, samples: &[Sample]) -> Self {
-        match action.state {
-            State::Requested => Self::Decide(action.request.as_ref().map_or(0, Record::seq)),
-            State::Granted => Self::Revoke,
-            State::Indeterminate => Self::Reconcile,
-            _ if samples.iter().any(|sample| sample.action.key == action.key) => Self::Review,
-            // After a review, since a sample is drawn as its action starts and is most likely still running.
-            State::Started => Self::Resolve,
-            _ => Self::Nothing,
-        }
-    }
-}
-
-impl fmt::Display for Duty {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Decide(request) => write!(f, "decide-{request}"),
-            Self::Revoke => f.write_str("revoke"),
-            Self::Resolve => f.write_str("resolve"),
-            Self::Reconcile => f.write_str("reconcile"),
-            Self::Review => f.write_str("review"),
-            Self::Nothing => f.write_str("nothing"),
-        }
-    }
-}
-
 impl Visit {
-    /// One line, linked to the page that says more. For an action that was edited it tells of the edit.
-    pub fn status(&self, action: &Action, duty: Duty) -> Result<Markup, Refusal> {
-        let edit = action.replaced_by.as_ref().map(|key| self.gate().action(key)).transpose()?;
-        let current = edit.as_ref().unwrap_or(action);
-        let (tone, words) = outcome(current.state);
-        let counts = |record: &&Record| !current.inert.contains(&record.seq());
-        let is_reviewed =
-            current.records.iter().filter(counts).any(|record| matches!(record.event(), Event::Reviewed(_)));
-        Ok(html! {
-            a class={ "status " (tone) } href=(self.action_url(current)) data-slot={ "status-" (id(action)) }
-                data-duty=(duty) data-final[tone != "open" && duty == Duty::Nothing] {
-                @if edit.is_some() { "Edited · " }
-                (words)
-                @if is_reviewed && duty != Duty::Review { " · reviewed" }
+    /// One line, linked to the page that says more.
+    pub fn status(&self, action: &Action, status: &Status) -> Markup {
+        let tone = format!("{:?}", status.tone).to_lowercase();
+        html! {
+            a class={ "status " (tone) } href=(self.action_url(status.edit.as_ref().unwrap_or(action)))
+                data-slot={ "status-" (id(action)) } data-duty=(duty_name(status.duty))
+                data-final[status.tone != Tone::Open && status.duty == Duty::Nothing] {
+                @if status.edit.is_some() { "Edited · " }
+                (status.label)
+                @if status.is_reviewed { " · reviewed" }
             }
-        })
+        }
     }
 }
 
-fn outcome(state: State) -> (&'static str, &'static str) {
-    match state {
-        State::Requested => ("open", "Waiting"),
-        State::Queued => ("open", "Allowed"),
-        State::Granted => ("open", "Approved"),
-        State::Started => ("open", "Started"),
-        State::Executed => ("good", "Done"),
-        State::Delegated => ("good", "Handed over"),
-        State::Failed => ("bad", "Failed"),
-        State::Indeterminate => ("doubt", "Outcome unknown"),
-        State::Rejected => ("over", "Rejected"),
-        State::Revoked => ("over", "Taken back"),
-        State::Withdrawn => ("over", "Withdrawn"),
-        State::Expired => ("over", "Expired"),
-        _ => ("open", "Declared"),
-    }
+/// The script closes a card when this changes, since its buttons are then stale.
+pub fn duty_name(duty: Duty) -> String {
+    format!("{duty:?}").to_lowercase()
 }
 
 pub fn timeline(action: &Action) -> Markup {

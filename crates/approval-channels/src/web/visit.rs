@@ -14,6 +14,7 @@ use super::{
     logins::{Session, same},
     page,
 };
+use crate::card::{Card, Viewer};
 
 /// Room for the largest edit, with every line end spelt as a browser spells it.
 const MAX_FORM_BYTES: usize = 8 << 20;
@@ -43,9 +44,10 @@ pub fn private(
 
 async fn admit(inbox: Inbox, path: Pairs, request: Request, handler: fn(&Visit) -> Answer) -> Answer {
     let (gate, (parts, body)) = (inbox.0.unlocked.gate.clone(), request.into_parts());
-    let (host, room, cookies) = (inbox.clone(), path.get("room").cloned().unwrap_or_default(), cookies(&parts.headers));
-    let session = gate.off_thread(move |_| host.0.logins.session(&host.0.site, &room, &cookies)).await?;
-    let Some(session) = session else { return Ok(login::closed().await) };
+    let (shared, secret_path, cookies) =
+        (inbox.clone(), path.get("secret_path").cloned().unwrap_or_default(), cookies(&parts.headers));
+    let session = gate.off_thread(move |_| shared.0.logins.session(&shared.0.site, &secret_path, &cookies)).await?;
+    let Some(session) = session else { return Ok(login::logged_out().await) };
     let mut visit = Visit { inbox, session, headers: parts.headers, fields: Pairs::new() };
     if parts.method == Method::POST {
         let Ok(form) = axum::body::to_bytes(body, MAX_FORM_BYTES).await else {
@@ -87,7 +89,7 @@ impl Visit {
 
     pub fn is_still_logged_in(&self) -> Result<bool, Refusal> {
         let Inbox(inbox) = &self.inbox;
-        Ok(inbox.logins.session(&inbox.site, &self.session.room, &cookies(&self.headers))?.is_some())
+        Ok(inbox.logins.session(&inbox.site, &self.session.secret_path, &cookies(&self.headers))?.is_some())
     }
 
     pub fn field(&self, name: &str) -> Option<&str> {
@@ -118,12 +120,17 @@ impl Visit {
         record.and_then(|record| record.action_key().cloned()).ok_or_else(unknown)
     }
 
+    /// The card of the action that the path names.
+    pub fn named_card(&self) -> Result<Card, Refusal> {
+        Card::read(self.gate(), &self.inbox.0.workspace.adapters, &self.key()?, Viewer::Web(self.human()))
+    }
+
     pub fn view(&self, key: &ActionKey) -> Result<RequestView, Refusal> {
-        self.inbox.0.adapters.view(self.gate(), key)
+        self.inbox.0.workspace.adapters.view(self.gate(), key)
     }
 
     pub fn url(&self, page: &str) -> String {
-        format!("/s/{}/{page}", self.session.room)
+        format!("/s/{}/{page}", self.session.secret_path)
     }
 
     pub fn action_url(&self, action: &Action) -> String {

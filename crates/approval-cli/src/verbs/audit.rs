@@ -3,12 +3,11 @@
 use approval_channels::words::clipped;
 use approval_core::{Code, Refusal, ReviewVerdict, Sample, Sampling, Value, json, visible};
 use clap::{ArgGroup, Args, Subcommand};
-use console::Term;
 
 use crate::{
     context::Context,
     prompt,
-    reply::{Answer, Reply, say, screen},
+    reply::{Answer, Reply},
 };
 
 #[derive(Subcommand)]
@@ -81,8 +80,7 @@ impl Review {
         let key = owner.gate.resolve_key(&self.key)?;
         let (verdict, word) = if self.ok { (ReviewVerdict::Ok, "ok") } else { (ReviewVerdict::Denied, "denied") };
         if prompt::on_terminal() && owner.gate.samples()?.iter().any(|sample| sample.action.key == key) {
-            say(&screen(&Term::stderr()).request(&workspace.adapters.view(&owner.gate, &key)?));
-            prompt::confirm(&format!("Record it as {word}?"))?;
+            super::decide::confirm(&owner.card(&workspace, &key)?, &format!("Record it as {word}?"))?;
         }
         let record = owner.gate.review(&owner.gesture, &key, verdict, self.note.as_deref())?;
         let caveat = if self.deny {

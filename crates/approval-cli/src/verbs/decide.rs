@@ -1,5 +1,6 @@
 //! `approval grant`, `reject` and `revoke`.
 
+use approval_channels::card::Card;
 use approval_core::{Action, Decision, Digest, Gate, Refusal, State, json};
 use clap::Args;
 use console::Term;
@@ -46,12 +47,11 @@ impl Grant {
         let mut decision = self.target.decision(&owner.gate)?;
         decision.payload_hash = self.payload_hash;
         if self.payload_hash.is_none() && prompt::on_terminal() {
-            let view = workspace.adapters.view(&owner.gate, &decision.key)?;
-            if view.action.state == State::Requested {
-                say(&screen(&Term::stderr()).request(&view));
-                prompt::confirm("Grant it?")?;
+            let card = owner.card(&workspace, &decision.key)?;
+            if card.view.action.state == State::Requested {
+                confirm(&card, "Grant it?")?;
             }
-            decision = self.target.noted(Decision::on_shown(&view));
+            decision = self.target.noted(Decision::on_shown(&card.view));
         }
         let grant = owner.gate.grant(&owner.gesture, &decision)?;
         let Some(token) = &grant.token else {
@@ -86,6 +86,12 @@ impl Revoke {
         let owner = context.owner(&context.workspace()?)?;
         Ok(decided("revoke", &owner.gate.revoke(&owner.gesture, &self.target.decision(&owner.gate)?)?, ""))
     }
+}
+
+/// Shows the card, and asks unless a yes could not work.
+pub fn confirm(card: &Card, question: &str) -> Result<(), Refusal> {
+    say(&screen(&Term::stderr()).card(card));
+    card.obstacle.clone().map_or_else(|| prompt::confirm(question), Err)
 }
 
 fn decided(decision: &str, action: &Action, more: &str) -> Reply {

@@ -1,6 +1,7 @@
 //! `approval demo`: the real gate, vault and email adapter, against a mailbox on loopback.
 
 use approval_adapters::{Email, email::Mailbox};
+use approval_channels::card::{Card, Viewer};
 use approval_core::{
     ActionKey, Actor, Attempt, Code, Decision, OwnerGesture, OwnerKey, Payload, Proposal, Refusal, Secret, Value, json,
     log::{Status, VerifyOptions},
@@ -102,15 +103,15 @@ impl Stage {
 
     fn ask(&self, key: &ActionKey, yes: bool) -> Result<bool, Refusal> {
         let gate = &self.owner.gate;
-        let view = self.workspace.adapters.view(gate, key)?;
+        let card = Card::read(gate, &self.workspace.adapters, key, Viewer::Terminal(self.human.human()))?;
         self.tell(&format!(
             "\n2. The policy says that mail needs a human. This is what you see:\n\n{}",
-            screen(&Term::stdout()).request(&view)
+            screen(&Term::stdout()).card(&card)
         ))?;
         let approved = yes || prompt::yes("Approve it?")?;
         match approved {
-            true => drop(gate.grant(&self.human, &Decision::on_shown(&view))?),
-            false => drop(gate.reject(&self.human, &Decision::on_shown(&view))?),
+            true => drop(gate.grant(&self.human, &Decision::on_shown(&card.view))?),
+            false => drop(gate.reject(&self.human, &Decision::on_shown(&card.view))?),
         }
         self.tell(if approved { "   Approved: these exact bytes, once." } else { "   Rejected." }).map(|()| approved)
     }

@@ -3,11 +3,11 @@
 use std::os::unix::fs::PermissionsExt;
 
 use approval_core::{Code, Refusal, json, probe, visible};
-use approval_workspace::{Offer, Unlocked, Workspace};
+use approval_workspace::{Health, Offer, Unlocked, Workspace};
 use clap::Args;
 use serde::Serialize;
 
-use super::{status, verify::Verify};
+use super::verify::{self, Verify};
 use crate::{
     context::{Context, unlock},
     process::block_on,
@@ -75,11 +75,14 @@ impl Doctor {
             checks.add("store", Mark::Pass, format!("{database} answers"));
         }
         let verified = Verify::default().verify(context);
-        checks.add_result("log", verified.and_then(|verified| verified.problem().map_or(Ok(verified.text()), Err)));
+        checks.add_result(
+            "log",
+            verified.and_then(|verified| verified.problem().map_or(Ok(verify::text(&verified)), Err)),
+        );
         check_files(&workspace, &mut checks);
         // What is left reads the log, and would only fail for the same reason.
         if workspace.gate.standing().is_ok() {
-            check_gate(&workspace, &mut checks)?;
+            check_gate(workspace.health()?, &mut checks);
             let unlocked = self.check_vault(&workspace, &mut checks)?;
             self.check_adapters(&workspace, unlocked.as_ref(), &mut checks)?;
         }
@@ -130,12 +133,8 @@ impl Doctor {
     }
 }
 
-fn check_gate(workspace: &Workspace, checks: &mut Checks) -> Result<(), Refusal> {
-    let standing = workspace.gate.standing()?;
-    let mut wrong = status::needs(workspace, &standing, &workspace.gate.open_actions()?)?
-        .into_iter()
-        .filter(|need| need.wrong)
-        .peekable();
+fn check_gate(Health { needs, standing, .. }: Health, checks: &mut Checks) {
+    let mut wrong = needs.into_iter().filter(|need| need.wrong).peekable();
     if wrong.peek().is_none() {
         checks.add("gate", Mark::Pass, "the policy is in force, and no execution is left open");
     }
@@ -146,7 +145,6 @@ fn check_gate(workspace: &Workspace, checks: &mut Checks) -> Result<(), Refusal>
             checks.add("mode", Mark::Warn, "cooperative: an agent can approve itself until you run `approval protect`")
         }
     }
-    Ok(())
 }
 
 fn check_files(workspace: &Workspace, checks: &mut Checks) {

@@ -2,7 +2,8 @@
 
 use std::collections::HashSet;
 
-use approval_core::{Action, Attempt, Code, Decision, Payload, Refusal, RequestView, State, visible};
+use approval_channels::card::{Card, Choice};
+use approval_core::{Action, Attempt, Code, Decision, Payload, Refusal, State, visible};
 use approval_workspace::{Unlocked, Workspace, io_refusal};
 use clap::Args;
 use console::Term;
@@ -83,36 +84,36 @@ impl Inbox {
 
 impl Session {
     fn review(&mut self, action: &Action, waiting: usize) -> Result<Next, Refusal> {
-        let view = self.workspace.adapters.view(&self.owner.gate, &action.key)?;
-        let (screen, decision) = (screen(&Term::stderr()), Decision::on_shown(&view));
-        say(&format!("\n── {waiting} waiting ──\n{}", screen.request(&view)));
+        let card = self.owner.card(&self.workspace, &action.key)?;
+        let (screen, decision) = (screen(&Term::stderr()), Decision::on_shown(&card.view));
+        say(&format!("\n── {waiting} waiting ──\n{}", screen.card(&card)));
         if std::mem::replace(&mut self.answered, true) {
             prompt::discard_typed_ahead();
         }
         let Owner { gate, gesture, .. } = &self.owner;
-        let edit = if view.is_editable() { "[e]dit, " } else { "" };
+        let keys = [(Choice::Approve, "[a]pprove, "), (Choice::Reject, "[r]eject, "), (Choice::Edit, "[e]dit, ")];
+        let offered: String = keys.into_iter().filter_map(|(choice, key)| card.offers(choice).then_some(key)).collect();
         loop {
-            match prompt::line(&format!("[a]pprove, [r]eject, {edit}[d]etails, [s]kip, [q]uit?"))?
-                .to_lowercase()
-                .as_str()
-            {
-                "a" | "approve" | "y" | "yes" => match gate.grant(gesture, &decision)?.token {
-                    Some(token) => say(&format!("Approved. Give its requester this token:\n{}", token.expose())),
-                    None => say("Approved."),
-                },
+            match prompt::line(&format!("{offered}[d]etails, [s]kip, [q]uit?"))?.to_lowercase().as_str() {
+                "a" | "approve" | "y" | "yes" if card.offers(Choice::Approve) => {
+                    match gate.grant(gesture, &decision)?.token {
+                        Some(token) => say(&format!("Approved. Give its requester this token:\n{}", token.expose())),
+                        None => say("Approved."),
+                    }
+                }
                 "r" | "reject" | "n" | "no" => {
                     gate.reject(gesture, &decision.with_note(prompt::line("A note for the agent (optional):")?))?;
                     say("Rejected.");
                 }
-                "e" | "edit" if view.is_editable() => match self.edit(&view, &decision)? {
+                "e" | "edit" if card.offers(Choice::Edit) => match self.edit(&card, &decision)? {
                     true => say("Approved as edited."),
                     false => {
-                        say(&format!("\nThe edit is dropped. The original still waits:\n{}", screen.request(&view)));
+                        say(&format!("\nThe edit is dropped. The original still waits:\n{}", screen.card(&card)));
                         continue;
                     }
                 },
                 "d" | "details" => {
-                    say(&screen.details(&view));
+                    say(&screen.details(&card));
                     continue;
                 }
                 "s" | "skip" => {}
@@ -124,9 +125,9 @@ impl Session {
     }
 
     /// False if the human drops the edit.
-    fn edit(&self, view: &RequestView, decision: &Decision) -> Result<bool, Refusal> {
+    fn edit(&self, card: &Card, decision: &Decision) -> Result<bool, Refusal> {
         let Owner { gate, gesture, .. } = &self.owner;
-        let (Some(original), Some(name)) = (&view.payload, &view.action.adapter) else { return Ok(false) };
+        let (Some(original), Some(name)) = (&card.view.payload, &card.view.action.adapter) else { return Ok(false) };
         let adapter = self.workspace.adapters.held(gate, name)?;
         let folder = tempfile::tempdir().map_err(io_refusal("write in", &std::env::temp_dir()))?;
         let file = folder.path().join("payload.json");
@@ -143,11 +144,11 @@ impl Session {
                 Err(_) => return Ok(false),
             };
             // Shown from the bytes that were read, since the file may have changed after the editor saved it.
-            let mut preview = view.clone();
-            preview.reading = Some(
+            let mut preview = card.clone();
+            preview.view.reading = Some(
                 adapter.describe(edited.value()).unwrap_or_else(|| approval_core::Reading::of_json(edited.value())),
             );
-            say(&format!("\n── as edited ──\n{}", screen(&Term::stderr()).request(&preview)));
+            say(&format!("\n── as edited ──\n{}", screen(&Term::stderr()).card(&preview)));
             return match prompt::yes("Approve this in its place?")? {
                 true => gate.grant_edited(gesture, decision, &*adapter, &edited).map(|_| true),
                 false => Ok(false),

@@ -5,8 +5,13 @@ use std::{
     net::{IpAddr, Ipv4Addr},
 };
 
+use approval_channels::{
+    queue_file::QueueFile,
+    telegram::Telegram,
+    web::{self, Web},
+};
 use approval_core::{Code, Refusal, json};
-use approval_server::{Server, Settings};
+use approval_server::Server;
 use clap::Args;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
@@ -54,25 +59,22 @@ impl Serve {
         let workspace = context.workspace()?;
         let (operator, unlocked) = (context.gesture(&workspace)?, unlock_protected(&workspace)?);
         start_logging(if self.verbose { Level::DEBUG } else { Level::INFO });
-        let settings = Settings {
-            agent_address: (self.agent_bind, self.agent_port).into(),
-            web_ip: self.web_bind,
-            web_port: self.web_port,
-            web_url: self.web_url,
-            max_connections: room_for_connections() / 2,
-        };
+        let (agent_address, max_connections) = ((self.agent_bind, self.agent_port).into(), connection_limit() / 2);
+        let settings =
+            web::Settings { ip: self.web_bind, port: self.web_port, public_url: self.web_url, max_connections };
         let mut runtime = tokio::runtime::Builder::new_multi_thread();
         runtime.enable_all().max_blocking_threads(BLOCKING_THREADS).build().map_err(cannot_start)?.block_on(async {
-            let server = Server::bind(workspace, unlocked, operator.human(), settings).await?;
+            let server = Server::bind(workspace, unlocked, agent_address, max_connections).await?;
+            let web = Web::bind(&server.unlocked, operator.human(), settings).await?;
             let stop = stop_signal().map_err(cannot_start)?;
-            announce(&server, context.global.json)?;
-            server.run(stop).await;
+            announce(&server.agent_port.url, &web.login_link, context.global.json)?;
+            server.run(vec![Box::new(web), Box::new(Telegram), Box::new(QueueFile)], stop).await;
             Ok(Reply::printed())
         })
     }
 }
 
-fn announce(Server { agent_url, web_url, .. }: &Server, json: bool) -> Result<(), Refusal> {
+fn announce(agent_url: &str, web_url: &str, json: bool) -> Result<(), Refusal> {
     out(&match json {
         true => json_text(&json!({"agent_url": agent_url, "web_url": web_url}).to_string()),
         false => format!(
@@ -90,7 +92,7 @@ fn start_logging(level: Level) {
         .try_init();
 }
 
-fn room_for_connections() -> usize {
+fn connection_limit() -> usize {
     let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
     let wanted = DESCRIPTORS_WANTED.min(maximum.unwrap_or(u64::MAX));
     let raised = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum });

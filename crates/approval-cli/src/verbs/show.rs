@@ -1,6 +1,6 @@
 //! `approval queue` and `approval show`.
 
-use approval_channels::words;
+use approval_channels::card::{Card, Viewer};
 use approval_core::{Action, Timestamp, Value, json, visible};
 use clap::Args;
 use console::Term;
@@ -60,16 +60,18 @@ pub struct Show {
 impl Show {
     pub fn run(self, context: &Context) -> Answer {
         let workspace = context.workspace()?;
-        let view = workspace.adapters.view(&workspace.gate, &workspace.gate.resolve_key(&self.key)?)?;
+        let card =
+            Card::read(&workspace.gate, &workspace.adapters, &workspace.gate.resolve_key(&self.key)?, Viewer::Reader)?;
+        let view = &card.view;
         if context.global.json {
             return Ok(Reply::new("", summary(&view.action, workspace.gate.standing()?.now)).with(json!({
                 "payload": view.payload.as_ref().map(|payload| payload.value()), "reading": view.reading,
-                "findings": view.findings, "warnings": words::warnings(&view.findings), "reason": view.reason,
+                "findings": view.findings, "warnings": card.warnings, "reason": view.reason,
                 "budgets": view.budgets, "note": view.action.note, "records": view.action.records,
             })));
         }
         let screen = screen(&Term::stdout());
-        let details = if self.details || view.payload.is_none() { screen.details(&view) } else { String::new() };
-        out((screen.request(&view) + &details).trim_end()).map(|()| Reply::printed())
+        let details = if self.details || view.payload.is_none() { screen.details(&card) } else { String::new() };
+        out((screen.card(&card) + &details).trim_end()).map(|()| Reply::printed())
     }
 }

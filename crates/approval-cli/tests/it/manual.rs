@@ -26,10 +26,15 @@ fn every_verb_is_in_the_manual_and_has_a_man_page() {
     let (scratch, manual) = (Scratch::empty(), page("docs/cli.md").replace("`approval ", "`").replace("\\|", "`"));
     scratch.ok(&["man", "pages"]);
     let help = scratch.ok(&["--help"]).stdout;
-    let listed = help.split_once("Commands:\n").unwrap().1.lines().take_while(|line| !line.is_empty());
-    for verb in
-        listed.filter_map(|line| line.strip_prefix("  ")?.split(' ').next()).filter(|verb| !["", "help"].contains(verb))
-    {
+    let listed = help.split_once("\nSetting up:\n").unwrap().1.split_once("\nOptions:").unwrap().0;
+    let verbs: Vec<_> = listed
+        .lines()
+        .filter_map(|line| line.strip_prefix("  ")?.split(' ').next())
+        .filter(|verb| !verb.is_empty())
+        .collect();
+    assert!(verbs.len() >= 38 && listed.contains("\nFor approvers:\n  inbox "), "{help}");
+    assert_eq!(scratch.ok(&["help"]).stdout, help);
+    for verb in verbs {
         assert!(manual.contains(&format!("`{verb}")), "docs/cli.md lacks {verb}");
         assert!(scratch.dir.join(format!("pages/approval-{verb}.1")).is_file(), "{verb}");
     }

@@ -8,7 +8,7 @@ use std::{
 };
 
 use approval_adapters::Email;
-use approval_channels::telegram::{self, Tempo};
+use approval_channels::telegram::{self, TimeScale};
 use approval_core::{Action, ActionKey, OwnerGesture, Payload, Proposal, Secret, State, Value};
 use approval_workspace::{Host, Overrides, Paths, Unlocked, Workspace};
 use tokio::sync::oneshot;
@@ -62,7 +62,7 @@ impl Rig {
 
     /// Runs the channel as a server would, until the result is dropped.
     pub fn serve(&self) -> Serving {
-        let channel = telegram::run_at(Tempo(self.second), self.workspace.clone(), self.unlocked.clone());
+        let channel = telegram::run_at(TimeScale(self.second), self.workspace.clone(), self.unlocked.clone());
         let ((stop, stopped), log) = (oneshot::channel::<()>(), self.log.clone());
         let thread = std::thread::spawn(move || {
             let _logging = tracing::subscriber::set_default(log);

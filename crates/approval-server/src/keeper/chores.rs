@@ -2,15 +2,12 @@
 
 use std::time::Duration;
 
-use approval_channels::queue_file;
 use approval_core::{Gate, Refusal, visible};
 use approval_workspace::Workspace;
-use tokio::time::{Instant, sleep};
+use tokio::time::sleep;
 
 const PRUNE_EVERY: Duration = Duration::from_secs(3600);
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
-/// Listing the queue takes longer the longer it is, so it gets only this share of the time.
-const PAUSE_PER_WORK: u32 = 20;
 
 pub async fn run(workspace: Workspace) {
     tokio::join!(follow(&workspace), prune(&workspace.gate));
@@ -19,20 +16,17 @@ pub async fn run(workspace: Workspace) {
 async fn follow(workspace: &Workspace) {
     let (mut sampled, mut head) = (0, 0);
     loop {
-        let began = Instant::now();
-        let shown = workspace.clone();
         let catch_up = move |gate: &Gate| {
             let head = gate.standing()?.head.map_or(0, |head| head.seq);
             let sampled = gate.sample(sampled.min(head)).unwrap_or_else(|refusal| {
                 complain("draw samples", &refusal);
                 sampled
             });
-            let _ = queue_file::write(&shown, gate).inspect_err(|refusal| complain("write QUEUE.md", refusal));
             Ok((sampled, head))
         };
         // The keeper reports a log that cannot be read.
         (sampled, head) = workspace.gate.off_thread(catch_up).await.unwrap_or((sampled, head));
-        sleep(SHORTEST_PAUSE.max(began.elapsed() * PAUSE_PER_WORK)).await;
+        sleep(SHORTEST_PAUSE).await;
         workspace.gate.store().changed(head).await;
     }
 }

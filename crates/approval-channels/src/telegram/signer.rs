@@ -9,9 +9,9 @@ const TAG_BYTES: usize = 16;
 
 /// Derived and not stored, so that replicas agree on it without writing to their vaults.
 #[derive(Clone)]
-pub struct Seal(Hmac<Sha256>);
+pub struct Signer(Hmac<Sha256>);
 
-impl Seal {
+impl Signer {
     pub fn new(owner_key: Option<&OwnerKey>, token: &Secret, chat: i64) -> Result<Self, Refusal> {
         let key = owner_key.map_or_else(|| token.clone(), OwnerKey::to_secret);
         let mac = Hmac::<Sha256>::new_from_slice(key.expose().as_bytes());
@@ -29,12 +29,12 @@ impl Seal {
         self.proves(&button.tag, &button_text(button.verb, request))
     }
 
-    pub fn close(&self, state: &str) -> String {
+    pub fn sign(&self, state: &str) -> String {
         format!("{}\n{state}", self.tag(&format!("state\n{state}")))
     }
 
-    pub fn open<'a>(&self, closed: &'a str) -> Option<&'a str> {
-        let (tag, state) = closed.split_once('\n')?;
+    pub fn verified<'a>(&self, signed: &'a str) -> Option<&'a str> {
+        let (tag, state) = signed.split_once('\n')?;
         self.proves(tag, &format!("state\n{state}")).then_some(state)
     }
 
@@ -89,15 +89,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_the_same_key_bot_and_chat_open_a_seal() {
+    fn only_the_same_key_bot_and_chat_verify_a_signature() {
         let (key, other_key) = (OwnerKey::generate().unwrap(), OwnerKey::generate().unwrap());
-        let seal = |key, token, chat| Seal::new(key, &Secret::new(token), chat).unwrap();
-        let closed = seal(Some(&key), "1:a", 5).close("text");
-        assert_eq!(seal(Some(&key), "1:rotated", 5).open(&closed), Some("text"));
+        let signer = |key, token, chat| Signer::new(key, &Secret::new(token), chat).unwrap();
+        let signed = signer(Some(&key), "1:a", 5).sign("text");
+        assert_eq!(signer(Some(&key), "1:rotated", 5).verified(&signed), Some("text"));
         for (key, token, chat) in
             [(None, "1:a", 5), (Some(&other_key), "1:a", 5), (Some(&key), "2:a", 5), (Some(&key), "1:a", 6)]
         {
-            assert_eq!(seal(key, token, chat).open(&closed), None);
+            assert_eq!(signer(key, token, chat).verified(&signed), None);
         }
     }
 }

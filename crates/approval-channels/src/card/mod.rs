@@ -1,0 +1,140 @@
+//! What an approver sees and may do now. It is worked out here, and the channels only draw it.
+//!
+//! Any of its text may be an agent's, which the channel escapes.
+
+mod content;
+mod status;
+#[cfg(test)]
+mod tests;
+
+use approval_core::{Action, ActionKey, Actor, Code, Gate, Refusal, RequestView, log::Event};
+use approval_workspace::Registry;
+pub use content::{CLAIMS, NO_CONTENT};
+pub use status::{Duty, Status, Tone};
+
+/// Labelled lines.
+pub type Rows = Vec<(&'static str, String)>;
+
+#[derive(Clone)]
+pub struct Card {
+    pub view: RequestView,
+    pub status: Status,
+    /// One for each origin and kind of untrusted text in the content.
+    pub warnings: Vec<String>,
+    /// What only the agent vouches for.
+    pub claims: Rows,
+    /// What the gate itself worked out.
+    pub facts: Rows,
+    /// What the viewer may do, from no to yes.
+    pub choices: Vec<Choice>,
+    /// Why the viewer cannot say yes.
+    pub obstacle: Option<Refusal>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Choice {
+    Reject,
+    Edit,
+    Approve,
+    Revoke,
+    DidNotHappen,
+    Happened,
+    ShouldNotHaveRun,
+    Fine,
+}
+
+/// Who is shown a card, and where.
+#[derive(Clone, Copy)]
+pub enum Viewer<'a> {
+    /// Somebody who only reads, and is offered nothing.
+    Reader,
+    Terminal(&'a Actor),
+    Web(&'a Actor),
+    /// Whoever is in the Telegram chat.
+    Chat,
+}
+
+impl Card {
+    pub fn read(gate: &Gate, adapters: &Registry, key: &ActionKey, viewer: Viewer) -> Result<Self, Refusal> {
+        let view = adapters.view(gate, key)?;
+        let samples = if view.action.has_started() { gate.samples()? } else { Vec::new() };
+        Self::new(gate, Status::of(gate, &view.action, &samples)?, view, viewer)
+    }
+
+    pub fn new(gate: &Gate, status: Status, view: RequestView, viewer: Viewer) -> Result<Self, Refusal> {
+        let obstacle = viewer.obstacle(gate, &view, status.duty)?;
+        let mut choices = status.duty.choices().to_vec();
+        choices.retain(|&choice| match (viewer, choice) {
+            (Viewer::Reader, _) => false,
+            (_, Choice::Edit) if !view.is_editable() => false,
+            _ => obstacle.is_none() || !choice.needs_reading(),
+        });
+        let (claims, facts) = (content::claims(&view.action), content::facts(&view));
+        Ok(Self { warnings: content::warnings(&view.findings), claims, facts, choices, obstacle, status, view })
+    }
+
+    pub fn title(&self) -> &str {
+        self.view.reading.as_ref().map_or("Action", |reading| &reading.title)
+    }
+
+    pub fn offers(&self, choice: Choice) -> bool {
+        self.choices.contains(&choice)
+    }
+
+    /// The sentence that stands in place of Approve.
+    pub fn why_not(&self) -> Option<String> {
+        let verb = if self.status.duty == Duty::Review { "review" } else { "approve" };
+        self.obstacle.as_ref().map(|obstacle| format!("You cannot {verb} this: {}.", obstacle.message))
+    }
+
+    /// The names and hashes behind the action.
+    pub fn details(&self) -> Rows {
+        let action = &self.view.action;
+        content::present([
+            ("Key", Some(action.key.to_string())),
+            ("Task", Some(action.task.to_string())),
+            ("Adapter", action.adapter.clone()),
+            ("Payload hash", action.payload_hash.map(|hash| hash.to_string())),
+            ("Lapses", action.expires_at.map(|at| at.to_string())),
+            ("Provider's id", action.provider_ref.clone()),
+            ("Replaced by", action.replaced_by.as_ref().map(ActionKey::to_string)),
+        ])
+    }
+}
+
+impl Choice {
+    /// Whether it vouches for the content, and so is for somebody who is shown all of it and is its approver.
+    pub fn needs_reading(self) -> bool {
+        matches!(self, Self::Approve | Self::Edit | Self::Fine | Self::ShouldNotHaveRun)
+    }
+}
+
+impl Viewer<'_> {
+    fn obstacle(self, gate: &Gate, view: &RequestView, duty: Duty) -> Result<Option<Refusal>, Refusal> {
+        let human = match (self, duty) {
+            (Self::Terminal(human) | Self::Web(human), Duty::Decide(_) | Duty::Review) => Some(human),
+            (Self::Chat, Duty::Decide(_)) => None,
+            _ => return Ok(None),
+        };
+        let (action, because) = (&view.action, |code, reason: &str| Some(Refusal::new(code, reason)));
+        let others = view.approvers.as_ref().filter(|ids| human.is_some_and(|it| !ids.iter().any(|id| id == it.id())));
+        let may_go_by_hash = duty == Duty::Review || (matches!(self, Self::Terminal(_)) && action.adapter.is_none());
+        Ok(if let Some(others) = others {
+            because(Code::ActorNotApprover, &format!("the policy leaves {} to {}", action.class, others.join(" or ")))
+        } else if view.payload.is_none() && !may_go_by_hash {
+            because(Code::PayloadUnavailable, "there is nothing to read")
+        } else if let Some(over) = view.budgets.iter().find(|budget| !budget.pass) {
+            because(Code::BudgetExceeded, &format!("it is over the budget {}", over.limit))
+        } else if matches!(self, Self::Chat) && needs_token_by_hand(action) {
+            because(Code::TokenDeliveryUnavailable, "its token has to be handed over")
+        } else {
+            gate.standing()?.unattested
+        })
+    }
+}
+
+/// Whether a grant would mint a token that only the approver sees. A chat is no place for one.
+fn needs_token_by_hand(action: &Action) -> bool {
+    let Some(Event::Requested(asked)) = action.request.as_ref().map(|request| request.event()) else { return false };
+    asked.execution.is_none() && asked.token_recipient_key.is_none() && !action.is_self_delivered()
+}

@@ -1,0 +1,112 @@
+//! Where an action stands. It reads no payload, so a list can afford one for every row.
+
+use approval_core::{
+    Action, Gate, Refusal, Sample, State,
+    log::{EventKind, Record},
+};
+
+use super::{Choice, content};
+
+#[derive(Clone)]
+pub struct Status {
+    pub duty: Duty,
+    /// What a human approved in its place. The label and the tone are then the edit's.
+    pub edit: Option<Action>,
+    pub label: &'static str,
+    pub tone: Tone,
+    /// The human's last word on its latest request.
+    pub decision: Option<Record>,
+    /// A human's or the gate's, and never the agent's.
+    pub note: Option<String>,
+    pub is_reviewed: bool,
+}
+
+/// What a human can do about an action now.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Duty {
+    /// The request in the record with this number.
+    Decide(u64),
+    Revoke,
+    Resolve,
+    Reconcile,
+    Review,
+    Nothing,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Tone {
+    Open,
+    Good,
+    Bad,
+    Doubt,
+    Over,
+}
+
+impl Status {
+    /// `samples` are those that wait for review.
+    pub fn of(gate: &Gate, action: &Action, samples: &[Sample]) -> Result<Self, Refusal> {
+        let asked = action.request.as_ref().map_or(0, Record::seq);
+        let duty = match action.state {
+            State::Requested => Duty::Decide(asked),
+            State::Granted => Duty::Revoke,
+            State::Indeterminate => Duty::Reconcile,
+            _ if samples.iter().any(|sample| sample.action.key == action.key) => Duty::Review,
+            // After a review, since a sample is drawn as its action starts and is most likely still running.
+            State::Started => Duty::Resolve,
+            _ => Duty::Nothing,
+        };
+        let edit = action.replaced_by.as_ref().map(|key| gate.action(key)).transpose()?;
+        let current = edit.as_ref().unwrap_or(action);
+        let (tone, label) = label(current.state);
+        let is_reviewed = duty != Duty::Review && latest(current, &[EventKind::Reviewed]).is_some();
+        let decision = latest(action, &[EventKind::Granted, EventKind::Rejected, EventKind::Revoked]);
+        let decision = decision.filter(|record| record.seq() > asked).cloned();
+        let note = action.note.clone().filter(|_| !content::note_is_a_claim(action));
+        Ok(Self { duty, edit, label, tone, decision, note, is_reviewed })
+    }
+}
+
+impl Duty {
+    pub(super) fn choices(self) -> &'static [Choice] {
+        match self {
+            Self::Decide(_) => &[Choice::Reject, Choice::Edit, Choice::Approve],
+            Self::Revoke => &[Choice::Revoke],
+            Self::Resolve | Self::Reconcile => &[Choice::DidNotHappen, Choice::Happened],
+            Self::Review => &[Choice::ShouldNotHaveRun, Choice::Fine],
+            Self::Nothing => &[],
+        }
+    }
+
+    /// Why a human is needed, unless that is plain.
+    pub fn explanation(self) -> Option<&'static str> {
+        match self {
+            Self::Revoke => Some("It is approved, and has not started yet."),
+            Self::Resolve => Some("It started and has no outcome. If it is no longer running, find out what happened."),
+            Self::Reconcile => Some("Nobody knows whether this happened. Find out, and say so here."),
+            Self::Review => Some("This ran without asking, and was drawn for review."),
+            Self::Decide(_) | Self::Nothing => None,
+        }
+    }
+}
+
+fn latest<'a>(action: &'a Action, kinds: &[EventKind]) -> Option<&'a Record> {
+    action.records.iter().rfind(|record| kinds.contains(&record.kind()) && !action.inert.contains(&record.seq()))
+}
+
+fn label(state: State) -> (Tone, &'static str) {
+    match state {
+        State::Requested => (Tone::Open, "Waiting"),
+        State::Queued => (Tone::Open, "Allowed"),
+        State::Granted => (Tone::Open, "Approved"),
+        State::Started => (Tone::Open, "Started"),
+        State::Executed => (Tone::Good, "Done"),
+        State::Delegated => (Tone::Good, "Handed over"),
+        State::Failed => (Tone::Bad, "Failed"),
+        State::Indeterminate => (Tone::Doubt, "Outcome unknown"),
+        State::Rejected => (Tone::Over, "Rejected"),
+        State::Revoked => (Tone::Over, "Taken back"),
+        State::Withdrawn => (Tone::Over, "Withdrawn"),
+        State::Expired => (Tone::Over, "Expired"),
+        _ => (Tone::Open, "Declared"),
+    }
+}

@@ -1,0 +1,154 @@
+//! What is wrong with a workspace or waits for a human, and the command that sees to it.
+
+use approval_core::{Action, BudgetVerdict, Code, Refusal, Sampling, Standing, State, shell_word};
+use serde::Serialize;
+
+use crate::{Unlocked, Workspace};
+
+pub struct Health {
+    pub standing: Standing,
+    pub budgets: Vec<BudgetVerdict>,
+    /// How many requests wait for a decision.
+    pub pending: usize,
+    pub needs: Vec<Need>,
+    /// Settings that have no effect.
+    pub notes: Vec<String>,
+}
+
+impl Health {
+    /// Requests may wait all the same.
+    pub fn is_healthy(&self) -> bool {
+        !self.needs.iter().any(|need| need.wrong)
+    }
+}
+
+impl Workspace {
+    /// A refusal means that the gate is stopped, and [`Need::stopped`] says what to do about it.
+    pub fn health(&self) -> Result<Health, Refusal> {
+        let (standing, open) = (self.gate.standing()?, self.gate.open_actions()?);
+        let (needs, notes) = (needs(self, &standing, &open)?, notes(self, &standing)?);
+        let pending = count(&open, |action| action.state == State::Requested);
+        Ok(Health { standing, budgets: self.gate.budgets()?, pending, needs, notes })
+    }
+}
+
+/// Something that a human should do.
+#[derive(Debug, Serialize)]
+pub struct Need {
+    pub code: String,
+    pub message: String,
+    pub command: String,
+    /// False for the ordinary work of deciding and reviewing.
+    pub wrong: bool,
+    /// The action on whose card it is seen to.
+    #[serde(skip)]
+    pub action: Option<Action>,
+}
+
+impl Need {
+    pub fn stopped(stopped: &Refusal) -> Self {
+        let command = match stopped.code {
+            Code::LogTornTail => "approval log repair",
+            Code::LogRolledBack => "approval log repair --accept-head",
+            Code::StoreUnreachable => "see to the database or to APPROVAL_STORE, then: approval status",
+            _ => "approval log verify",
+        };
+        Self::wrong(stopped.code, &stopped.message, command)
+    }
+
+    fn wrong(code: Code, message: impl Into<String>, command: impl Into<String>) -> Self {
+        Self { code: code.to_string(), message: message.into(), command: command.into(), wrong: true, action: None }
+    }
+
+    fn chore(code: &str, count: usize, what: &str, command: &str) -> Option<Self> {
+        let (code, message) = (code.into(), format!("{what}: {count}"));
+        (count > 0).then(|| Self { code, message, command: command.into(), wrong: false, action: None })
+    }
+}
+
+fn needs(workspace: &Workspace, standing: &Standing, open: &[Action]) -> Result<Vec<Need>, Refusal> {
+    let mut needs = Vec::new();
+    // Attesting the policy instead would begin a second log, in which every spent key is free again.
+    let files_hold_records = || workspace.paths.log.metadata().is_ok_and(|file| file.len() > 0);
+    if workspace.database.is_some() && standing.head.is_none() && files_hold_records() {
+        let message = "the database is empty, and this workspace's records are still in its files";
+        return Ok(vec![Need::wrong(Code::PolicyNotAttested, message, "approval log import")]);
+    }
+    match (&standing.policy, &standing.unattested) {
+        (Err(missing), _) if standing.head.is_none() && !workspace.paths.policy.exists() => {
+            needs.push(Need::wrong(missing.code, &missing.message, "approval init"))
+        }
+        (Err(invalid), _) => {
+            needs.push(Need::wrong(invalid.code, &invalid.message, "correct it, then: approval policy attest"))
+        }
+        (_, Some(unattested)) => {
+            needs.push(Need::wrong(unattested.code, &unattested.message, "approval policy attest"))
+        }
+        _ => {}
+    }
+    let forged = |seq: &u64, command: String| {
+        Need::wrong(
+            Code::SignatureInvalid,
+            format!("record {seq} lacks a valid signature and counts for nothing; find out who wrote it"),
+            command,
+        )
+    };
+    // One that a later attestation has overtaken is history, which `log verify` tells.
+    let latest_signed = standing.attestation_seq.unwrap_or_default();
+    needs.extend(
+        standing
+            .inert_attestations
+            .iter()
+            .filter(|&&seq| seq > latest_signed)
+            .map(|seq| forged(seq, "approval log verify".into())),
+    );
+    for action in open {
+        let (key, word) = (&action.key, shell_word(action.key.as_str()));
+        needs.extend(action.inert.iter().map(|seq| forged(seq, format!("approval show {word} --details"))));
+        let need = match action.state {
+            State::Started => Need::wrong(
+                Code::Pending,
+                format!("{key} started and has no outcome; if it is not still running, find out what happened"),
+                format!("approval execution resolve {word} --outcome completed|failed --note TEXT"),
+            ),
+            State::Indeterminate => Need::wrong(
+                Code::ExecutionIndeterminate,
+                format!("{key} may or may not have happened; find out which"),
+                format!("approval execution reconcile {word} --resolution executed|not-executed --note TEXT"),
+            ),
+            _ => continue,
+        };
+        needs.push(Need { action: Some(action.clone()), ..need });
+    }
+    let ready = count(open, |action| Unlocked::awaited_adapter(action).is_some());
+    needs.extend(Need::chore(
+        "undecided",
+        count(open, |action| action.state == State::Requested),
+        "requests to decide",
+        "approval inbox",
+    ));
+    needs.extend(Need::chore("ready", ready, "allowed actions that wait for the vault", "approval inbox"));
+    needs.extend(Need::chore(
+        "unreviewed",
+        workspace.gate.samples()?.len(),
+        "supervised actions to review",
+        "approval audit list",
+    ));
+    Ok(needs)
+}
+
+fn notes(workspace: &Workspace, standing: &Standing) -> Result<Vec<String>, Refusal> {
+    let mut notes = Vec::new();
+    let sampling = workspace.gate.sampling()?;
+    if !matches!(sampling, Sampling::On | Sampling::NothingSupervised | Sampling::NoPolicy) {
+        notes.push(format!("sampling for review is off: {sampling}"));
+    }
+    if let Some(policy) = standing.policy.as_ref().ok().filter(|policy| !policy.unsupported().is_empty()) {
+        notes.push(format!("these policy keys are not enforced here: {}", policy.unsupported().join(", ")));
+    }
+    Ok(notes)
+}
+
+fn count(actions: &[Action], which: impl Fn(&Action) -> bool) -> usize {
+    actions.iter().filter(|action| which(action)).count()
+}

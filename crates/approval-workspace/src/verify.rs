@@ -1,0 +1,126 @@
+//! Verifying a whole log: its chain, its signatures and its checkpoints.
+
+use std::{fs::File, io::Read, sync::Arc};
+
+use approval_core::{
+    Code, Digest, Refusal,
+    inspect::{self, CheckpointVerdict, Checkpoints, Signatures},
+    log::{self, Clock, EventKind, Record, Status, StoreError, SystemClock, Verdict, VerifyOptions},
+    policy::{self, Policy},
+};
+
+use crate::{Paths, Workspace};
+
+pub struct LogToVerify {
+    pub paths: Paths,
+    /// `None` for a file from anywhere, which no witness or pinned key here speaks for.
+    pub workspace: Option<Workspace>,
+    /// Told the bytes done and the bytes in all.
+    pub progress: fn(u64, u64),
+}
+
+pub struct Verified {
+    pub chain: Verdict,
+    pub signatures: Signatures,
+    pub checkpoints: Option<CheckpointVerdict>,
+}
+
+impl LogToVerify {
+    pub fn verify(&self, with_checkpoints: bool) -> Result<Verified, Refusal> {
+        let pinned = self.workspace.as_ref().and_then(Workspace::pinned_key);
+        let policy = self.policy(with_checkpoints && pinned.is_some());
+        let mut checkpoints = policy.as_deref().filter(|_| with_checkpoints).map(Checkpoints::new);
+        let mut signatures = Signatures::new(pinned);
+        // Reading every grant in full is the slow part, so it waits for a sign that the log is protected.
+        let kinds = if pinned.is_some() { inspect::KINDS } else { &[EventKind::PolicyUpdated, EventKind::Checkpoint] };
+        let chain = self.walk(policy.as_deref(), kinds, |record| {
+            signatures.see(record);
+            checkpoints.iter_mut().for_each(|checkpoints| checkpoints.see(record));
+        })?;
+        if pinned.is_none() && signatures.protected_since().is_some() {
+            signatures = Signatures::new(None);
+            self.walk(None, inspect::KINDS, |record| signatures.see(record))?;
+        }
+        let finished = checkpoints.map(|checkpoints| checkpoints.finish(SystemClock.now(), self.hash_finder()));
+        let checkpoints = finished.or(with_checkpoints.then_some(CheckpointVerdict::Skip));
+        Ok(Verified { chain, signatures, checkpoints })
+    }
+
+    /// The file will do for the clock's tolerance, and where anybody could attest it anyway.
+    fn policy(&self, attested: bool) -> Option<Arc<Policy>> {
+        match self.workspace.as_ref().filter(|_| attested) {
+            Some(workspace) => workspace.tolerant().ok()?.verified_policy().ok()?,
+            None => {
+                let mut bytes = Vec::new();
+                File::open(&self.paths.policy).ok()?.take(policy::MAX_BYTES as u64 + 1).read_to_end(&mut bytes).ok()?;
+                Policy::parse(&bytes).ok().map(Arc::new)
+            }
+        }
+    }
+
+    fn walk(
+        &self,
+        policy: Option<&Policy>,
+        kinds: &[EventKind],
+        visit: impl FnMut(&Record),
+    ) -> Result<Verdict, Refusal> {
+        let path = &self.paths.log;
+        let size = path.metadata().ok().filter(|_| self.in_database().is_none()).map_or(0, |file| file.len());
+        let mut options = VerifyOptions::new().visit(kinds, visit).progress(|done| (self.progress)(done, size));
+        if let Some(policy) = policy {
+            options = options.tolerance(policy.skew_tolerance());
+        }
+        let verdict = match &self.workspace {
+            Some(workspace) => workspace.verify(options),
+            None => File::open(path)
+                .and_then(|file| log::verify(file, options))
+                .map_err(|source| StoreError::Unreadable { path: path.clone(), source }),
+        };
+        (self.progress)(size, size);
+        Ok(verdict?)
+    }
+
+    fn in_database(&self) -> Option<&Workspace> {
+        self.workspace.as_ref().filter(|workspace| workspace.database.is_some())
+    }
+
+    fn hash_finder(&self) -> impl FnMut(u64) -> Option<Digest> + use<> {
+        let store: Arc<dyn log::Store> = match self.in_database() {
+            Some(workspace) => workspace.tolerant().as_ref().unwrap_or(workspace).gate.store().clone(),
+            None => Arc::new(log::FileStore::new(&self.paths.log, self.paths.data.join("payloads")).tolerant()),
+        };
+        move |seq| {
+            let mut found = None;
+            store.read(&mut |ledger| found = ledger.range(seq.saturating_sub(1), 1).ok()).ok()?;
+            Some(found?.first()?.head().hash)
+        }
+    }
+}
+
+impl Verified {
+    /// The worst thing found.
+    pub fn problem(&self) -> Option<Refusal> {
+        let Verdict { status, reason, line, detail, first_bad_seq, .. } = &self.chain;
+        let checkpoint = match &self.checkpoints {
+            Some(CheckpointVerdict::Fail { refusal, .. }) => Some(refusal.clone()),
+            _ => None,
+        };
+        match (status, reason.unwrap_or_default()) {
+            (Status::Corrupt, "head-mismatch") => {
+                Some(StoreError::RolledBack { witnessed: first_bad_seq.unwrap_or_default() }.into())
+            }
+            (Status::Corrupt, reason) => {
+                let (line, detail) = (line.unwrap_or_default(), detail.as_deref().unwrap_or_default());
+                Some(Refusal::new(
+                    Code::LogCorrupt,
+                    format!("line {line} of the log is corrupt ({reason}: {detail}); restore the log from a copy"),
+                ))
+            }
+            _ => self
+                .signatures
+                .refusal()
+                .or(checkpoint)
+                .or((*status == Status::TornTail).then(|| StoreError::TornTail.into())),
+        }
+    }
+}

@@ -1,0 +1,42 @@
+use std::fs;
+
+use approval_core::{Code, inspect::CheckpointVerdict};
+use approval_workspace::{LogToVerify, Verified};
+
+use crate::scratch::Scratch;
+
+fn verify(scratch: &Scratch, as_its_workspace: bool) -> Verified {
+    let (paths, workspace) = (scratch.workspace.paths.clone(), as_its_workspace.then(|| scratch.reopened()));
+    LogToVerify { paths, workspace, progress: |_, _| {} }.verify(true).unwrap()
+}
+
+fn problem(scratch: &Scratch, as_its_workspace: bool) -> Option<Code> {
+    verify(scratch, as_its_workspace).problem().map(|problem| problem.code)
+}
+
+#[test]
+fn a_clean_log_says_that_no_checkpoint_was_checked() {
+    let verified = verify(&Scratch::attested(), true);
+    assert!(verified.problem().is_none() && matches!(verified.checkpoints, Some(CheckpointVerdict::Skip)));
+}
+
+#[test]
+fn a_changed_record_is_worse_than_a_torn_tail() {
+    let scratch = Scratch::attested();
+    scratch.granted("k");
+    scratch.tear_the_log();
+    assert_eq!(problem(&scratch, true), Some(Code::LogTornTail));
+    let log = &scratch.workspace.paths.log;
+    fs::write(log, fs::read_to_string(log).unwrap().replace("human:alice", "human:alina")).unwrap();
+    assert_eq!(problem(&scratch, true), Some(Code::LogCorrupt));
+}
+
+#[test]
+fn only_its_own_workspace_knows_that_a_log_was_cut_short() {
+    let scratch = Scratch::attested();
+    let log = &scratch.workspace.paths.log;
+    let earlier = fs::read(log).unwrap();
+    scratch.granted("k");
+    fs::write(log, earlier).unwrap();
+    assert_eq!((problem(&scratch, true), problem(&scratch, false)), (Some(Code::LogRolledBack), None));
+}
