@@ -71,7 +71,7 @@ fn render(gate: &Gate) -> Result<String, Refusal> {
         String::from("# Pending requests\n\nMade from the log by `approval render`. Editing it decides nothing.\n\n");
     text += match pending.is_empty() {
         true => "Nothing is pending.\n",
-        false => "Decide with `approval inbox`, or read one whole with `approval show ID`.\n",
+        false => "Decide with `approval inbox`, or read one whole with `approval show KEY`.\n",
     };
     text.extend(pending.iter().map(entry));
     if unread > 0 {
@@ -99,16 +99,17 @@ fn oldest_pending(gate: &Gate) -> Result<(Vec<Action>, usize), Refusal> {
 }
 
 fn entry(action: &Action) -> String {
+    let name = words::name(&action.key);
     let rows = [
         ("Class", Some(code(action.class.as_str()))),
         ("From", Some(code(action.requester.as_str()))),
-        ("Key", Some(code(action.key.as_str()))),
+        ("Key", (name != action.key.as_str()).then(|| code(action.key.as_str()))),
         ("Asked", action.request.as_ref().map(|request| request.ts().to_string())),
         ("Lapses", action.expires_at.map(|at| at.to_string())),
         (CLAIMS, action.summary.as_deref().map(code)),
     ];
     let rows = rows.into_iter().filter_map(|(label, value)| Some(format!("- {label}: {}\n", value?)));
-    format!("\n## {}\n\n{}", action.key.short_id(), rows.collect::<String>())
+    format!("\n## {}\n\n{}", code(&name), rows.collect::<String>())
 }
 
 /// A code span on one line, fenced by more backticks than any run inside it.

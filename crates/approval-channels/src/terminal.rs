@@ -24,7 +24,7 @@ impl Screen {
     pub fn card(self, card: &Card) -> String {
         let (view, action, mut out) = (&card.view, &card.view.action, String::new());
         let heading = format!("{} from {}", visible(card.title()), visible(action.requester.as_str()));
-        let about = format!("{} · {} · {}", action.key.short_id(), action.class, action.state);
+        let about = format!("{} · {} · {}", card.name(), action.class, action.state);
         let _ =
             writeln!(out, "{}  {}", self.paint(Style::new().bold(), &heading), self.paint(Style::new().dim(), &about));
         match &view.reading {

@@ -1,6 +1,16 @@
-//! Amounts and excerpts, as every channel spells them.
+//! Names, amounts and excerpts, as every channel spells them.
 
-use approval_core::{BudgetVerdict, Money};
+use approval_core::{ActionKey, BudgetVerdict, Money, shell_word};
+
+const MAX_NAME_BYTES: usize = 80;
+
+/// An action's key, if it is one plain word. An agent chooses it, so any other could pass for the gate's own words or
+/// not be typed back, and its short id stands in.
+pub fn name(key: &ActionKey) -> String {
+    let text = key.as_str();
+    let is_plain = text.len() <= MAX_NAME_BYTES && !text.starts_with('-') && shell_word(text) == text;
+    if is_plain { text.into() } else { key.short_id() }
+}
 
 /// Such as `global.daily_usd: $3.50 of $10`, counting the action in question if there is one.
 pub fn budget(verdict: &BudgetVerdict) -> String {

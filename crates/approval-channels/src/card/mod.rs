@@ -77,6 +77,10 @@ impl Card {
         self.view.reading.as_ref().map_or("Action", |reading| &reading.title)
     }
 
+    pub fn name(&self) -> String {
+        crate::words::name(&self.view.action.key)
+    }
+
     pub fn offers(&self, choice: Choice) -> bool {
         self.choices.contains(&choice)
     }

@@ -97,3 +97,15 @@ fn an_agents_words_are_claims_and_a_humans_are_the_note() {
     assert_eq!(withdrawn.claims, [("Summary", "harmless".into()), ("Withdrew", "alice said so".into())]);
     assert_eq!((withdrawn.status.note, rejected.status.note.as_deref()), (None, Some("too curt")));
 }
+
+#[test]
+fn an_action_is_named_by_its_key_unless_that_could_mislead() {
+    let scene = Scene::new();
+    let key = scene.propose("Hello", "0");
+    let text = Screen::default().card(&scene.card(&key));
+    assert!(text.contains(key.as_str()) && !text.contains(&key.short_id()), "{text}");
+    for odd in ["k · approved by alice", "--help", "a\u{202e}b", "<b>", &"k".repeat(81)] {
+        let key: ActionKey = odd.parse().unwrap();
+        assert_eq!(crate::words::name(&key), key.short_id());
+    }
+}

@@ -10,7 +10,7 @@ use approval_core::{
 use crate::{
     card::{CLAIMS, Card, NO_CONTENT, Status, Tone},
     terminal::Screen,
-    words::clipped,
+    words::{clipped, name},
 };
 
 /// Of Telegram's 4096 UTF-16 units. The rest is for the facts or the outcome, so a rewrite keeps what was shown.
@@ -58,13 +58,13 @@ impl Content {
 
     /// For a request that Telegram would not take.
     pub fn withheld(view: &RequestView) -> Self {
-        let html = format!("<b>Request</b> <code>{}</code>\n", view.action.key.short_id());
+        let html = format!("<b>Request</b> <code>{}</code>\n", name(&view.action.key));
         Self { html: html + "Telegram would not take its content.\n", is_whole: false }
     }
 
     /// With the gate's facts, as many as there is room for, and then why it has no Approve button.
     pub fn asking(self, card: &Card, was_shown: bool) -> String {
-        let grant = format!("Use <code>approval grant {}</code>.", card.view.action.key.short_id());
+        let grant = format!("Use <code>approval grant {}</code>.", card.name());
         let needs_terminal = card.obstacle.as_ref().is_some_and(|it| it.code == Code::TokenDeliveryUnavailable);
         let advice = match card.why_not() {
             Some(why) => format!("{} {}", code(&why, 200), if needs_terminal { &grant } else { "" }),
@@ -109,7 +109,7 @@ pub fn outcome(action: &Action, status: &Status) -> String {
         (Some(edit), _) => {
             format!(
                 "✏️ <b>Edited</b>{by}. This text will not run; <code>{}</code> was approved in its place.",
-                edit.key.short_id()
+                name(&edit.key)
             )
         }
         (_, State::Granted | State::Rejected | State::Revoked) => format!("{icon} <b>{label}</b>{by}."),
@@ -132,11 +132,11 @@ pub fn backlog(count: usize) -> String {
 fn heading(card: &Card) -> String {
     let (action, title) = (&card.view.action, card.title());
     let (from, class) = (code(action.requester.as_str(), 100), code(action.class.as_str(), 100));
-    format!("<b>{}</b> from {from}\n{class} · <code>{}</code>\n", escaped(&clipped(title, 60)), action.key.short_id())
+    format!("<b>{}</b> from {from}\n{class} · <code>{}</code>\n", escaped(&clipped(title, 60)), card.name())
 }
 
 fn file_name(view: &RequestView) -> String {
-    format!("request-{}.txt", view.action.key.short_id())
+    format!("request-{}.txt", name(&view.action.key).replace(['/', ':', '%'], "_"))
 }
 
 fn section(title: &str, lines: &[String]) -> String {

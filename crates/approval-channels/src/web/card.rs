@@ -25,7 +25,7 @@ impl Visit {
                         (text::line(&text::clipped(card.title(), 60)))
                         span { " from " (text::line(action.requester.as_str())) }
                     }
-                    a.id href=(self.action_url(action)) title="Details" { (action.key.short_id()) }
+                    a.id href=(self.action_url(action)) title="Details" { (card.name()) }
                 }
                 (content)
                 (foot)

@@ -37,7 +37,7 @@ pub fn sampled(visit: &Visit) -> Answer {
 pub fn one(visit: &Visit) -> Answer {
     let card = visit.named_card()?;
     let drawn = visit.card(&card, visit.whole(&card), visit.controls(&card, true));
-    visit.page(&card.view.action.key.short_id(), html! { (drawn) (card::details(&card)) })
+    visit.page(&card.name(), html! { (drawn) (card::details(&card)) })
 }
 
 impl Queue {

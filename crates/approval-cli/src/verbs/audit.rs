@@ -1,7 +1,6 @@
 //! `approval audit`: a human's look at supervised actions, afterwards.
 
-use approval_channels::words::clipped;
-use approval_core::{Code, Refusal, ReviewVerdict, Sample, Sampling, Value, json, visible};
+use approval_core::{Code, Refusal, ReviewVerdict, Sample, Sampling, Value, json};
 use clap::{ArgGroup, Args, Subcommand};
 
 use crate::{
@@ -48,21 +47,14 @@ fn list(context: &Context) -> Answer {
     // An agent's process lacks the secret, so without a server nobody has drawn its starts yet.
     gate.sample(0)?;
     let (samples, sampling) = (gate.samples()?, gate.sampling()?);
-    let mut text: String = samples.iter().map(line).collect();
+    let mut text: String = samples.iter().map(|sample| super::show::line(&sample.action)).collect();
     text += match samples.is_empty() {
         true => "Nothing waits for review.",
-        false => "Read one with `approval show ID`, then run `approval audit review ID --ok` or `--deny`.",
+        false => "Read one with `approval show KEY`, then run `approval audit review KEY --ok` or `--deny`.",
     };
     let off = (sampling != Sampling::On).then(|| sampling.to_string());
     text.extend(off.iter().map(|why| format!("\nSampling is off here: {why}.")));
     Ok(Reply::new(text, json!({"samples": samples.iter().map(summary).collect::<Vec<_>>(), "sampling_off": off})))
-}
-
-fn line(Sample { action, .. }: &Sample) -> String {
-    let claim =
-        action.summary.as_ref().map_or(String::new(), |summary| format!("  claims: {:?}", clipped(summary, 200)));
-    let (id, key) = (action.key.short_id(), visible(action.key.as_str()));
-    format!("{id}  {}  {}  {}  {key}{claim}\n", action.class, action.requester, action.state)
 }
 
 fn summary(Sample { record, action, .. }: &Sample) -> Value {

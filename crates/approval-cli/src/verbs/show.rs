@@ -1,7 +1,10 @@
 //! `approval queue` and `approval show`.
 
-use approval_channels::card::{Card, Viewer};
-use approval_core::{Action, Timestamp, Value, json, visible};
+use approval_channels::{
+    card::{Card, Viewer},
+    words::{clipped, name},
+};
+use approval_core::{Action, Timestamp, Value, json};
 use clap::Args;
 use console::Term;
 
@@ -17,25 +20,21 @@ impl Queue {
     pub fn run(self, context: &Context) -> Answer {
         let gate = context.workspace()?.gate;
         let (pending, now) = (gate.pending()?, gate.standing()?.now);
-        let mut text = String::new();
-        for action in &pending {
-            let claim =
-                action.summary.as_ref().map_or(String::new(), |summary| format!("  claims: {:?}", visible(summary)));
-            text += &format!(
-                "{}  {}  {}  {}{claim}\n",
-                action.key.short_id(),
-                action.class,
-                action.requester,
-                visible(action.key.as_str())
-            );
-        }
+        let mut text: String = pending.iter().map(line).collect();
         text += if pending.is_empty() {
             "Nothing is pending."
         } else {
-            "Decide with `approval inbox`, or read one with `approval show ID`."
+            "Decide with `approval inbox`, or read one with `approval show KEY`."
         };
         Ok(Reply::new(text, json!({"pending": pending.iter().map(|action| summary(action, now)).collect::<Vec<_>>()})))
     }
+}
+
+/// One action in a list.
+pub fn line(action: &Action) -> String {
+    let claim = action.summary.as_ref().map(|summary| format!("  claims: {:?}", clipped(summary, 200)));
+    let Action { key, class, requester, state, .. } = action;
+    format!("{}  {class}  {requester}  {state}{}\n", name(key), claim.unwrap_or_default())
 }
 
 fn summary(action: &Action, now: Timestamp) -> Value {

@@ -49,7 +49,7 @@ fn following_the_advice_of_status_turns_sampling_on_and_clears_the_review() {
     scratch = sampling(scratch);
     assert!(!scratch.ok(&["status"]).text().contains("sampling"));
     let [sample] = &samples(&scratch)[..] else { panic!("not one sample") };
-    let id = sample["id"].as_str().unwrap();
+    let id = sample["action_key"].as_str().unwrap();
     scratch.ok(&["status"]).says("to review: 1").says("approval audit list");
     scratch.ok(&["audit", "list"]).says(id).says("approval audit review ID --ok");
     scratch.ok(&["show", id]).says("unseen");

@@ -251,11 +251,8 @@ fn it_keeps_the_queue_file_current() {
     let scratch = Scratch::protected(POLICY);
     let served = scratch.serve();
     let asked = scratch.enrol("bot", &served).mail(mail());
-    let lists_it = || {
-        fs::read_to_string(scratch.dir.join(".approval/QUEUE.md"))
-            .unwrap_or_default()
-            .contains(asked["id"].as_str().unwrap())
-    };
+    let lists_it =
+        || fs::read_to_string(scratch.dir.join(".approval/QUEUE.md")).unwrap_or_default().contains(key(&asked));
     eventually("the request to be listed", || lists_it().then_some(()));
     scratch.ok(&["reject", key(&asked)]);
     eventually("the request to go", || (!lists_it()).then_some(()));

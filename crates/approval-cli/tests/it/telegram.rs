@@ -120,7 +120,7 @@ fn a_decision_made_elsewhere_rewrites_the_message() {
     let grant = rig.unlocked.gate.grant_edited(&alice_on_the_web(), &Decision::on(edited), &Email::default(), &better);
     let outcomes = [
         "Rejected by alice (cli).\nNote: Not <b>today</b>".to_owned(),
-        format!("Edited by alice (web). This text will not run; {}", grant.unwrap().action.key.short_id()),
+        format!("Edited by alice (web). This text will not run; {}", grant.unwrap().action.key),
     ];
     for (asked, outcome) in asked.iter().zip(outcomes) {
         let rewritten = rig.telegram.sees(&outcome);
@@ -169,7 +169,7 @@ fn content_of_every_length_arrives_whole_before_its_buttons() {
         let body = format!("begin {n} {}end {n}", unit.repeat(count));
         let key = rig.ask(&body);
         let asked = eventually("buttons", || {
-            rig.telegram.saying(&key.short_id()).into_iter().find(|asked| !asked.buttons.is_empty())
+            rig.telegram.saying(key.as_str()).into_iter().find(|asked| !asked.buttons.is_empty())
         });
         let content = rig.telegram.sees(&format!("begin {n}"));
         assert!(content.text.replace("│ ", "").contains(&body) && content.id <= asked.id, "case {n}");
@@ -192,9 +192,9 @@ fn approve_waits_for_the_document_and_is_withheld_if_that_is_refused() {
         vec![("sendDocument", error(413, "Request Entity Too Large")), ("sendDocument", error(502, "Bad Gateway"))];
     let (refused, delayed) = (rig.ask(&"refused ".repeat(900)), rig.ask(&"delayed ".repeat(900)));
     let _serving = rig.serve();
-    rig.telegram.sees(&format!("request-{}.txt", delayed.short_id()));
+    rig.telegram.sees(&format!("request-{delayed}.txt"));
     let [withheld, document, asked] = &rig.telegram.chat().messages.clone()[..] else { panic!("not three messages") };
-    assert!(withheld.text.contains(&format!("approval grant {}", refused.short_id())), "{withheld:?}");
+    assert!(withheld.text.contains(&format!("approval grant {refused}")), "{withheld:?}");
     assert!(withheld.button("Approve").is_none() && withheld.button("Reject").is_some());
     assert!(document.text.contains("delayed") && asked.button("Approve").is_some());
 }
