@@ -21,6 +21,7 @@ mod lines;
 mod link;
 mod listener;
 mod mirror;
+mod presence;
 mod reactor;
 mod rows;
 mod schema;
@@ -44,14 +45,15 @@ use std::{
 
 use approval_log::{Clock, Commit, Ledger, Store, StoreError};
 
-use crate::{failure::Failure, reactor::Reactor, session::Session, url::Target, view::View};
+use crate::{failure::Failure, presence::Presence, reactor::Reactor, session::Session, url::Target, view::View};
 
 const PATIENCE: Duration = Duration::from_secs(30);
 
 /// A log and its payloads in the schema `approval` of a PostgreSQL database.
 ///
 /// Its calls block, and may be made from any thread, inside a Tokio runtime or outside. It uses one connection, and a
-/// second one once something waits for a change. Its `Display` text names the database, without the password.
+/// second one once something waits for a change or asks for its presence. Its `Display` text names the database,
+/// without the password.
 pub struct PostgresStore {
     state: Mutex<batch::State>,
     /// How many writers are waiting for `state`.
@@ -64,6 +66,7 @@ pub struct PostgresStore {
 struct Settings {
     target: Target,
     reactor: Arc<Reactor>,
+    presence: Presence,
     patience: Duration,
     witnesses: Option<PathBuf>,
     clock: Option<Arc<dyn Clock>>,
@@ -83,7 +86,8 @@ impl PostgresStore {
         let target = Target::parse(url)
             .map_err(|why| StoreError::Unreachable(format!("the database's URL cannot be used: {why}")))?;
         let reactor = Reactor::start().map_err(|error| Failure::Lost(error.to_string()).explain(&target.place))?;
-        let settings = Settings { target, reactor: reactor.into(), patience: PATIENCE, witnesses: None, clock: None };
+        let (reactor, presence) = (reactor.into(), Presence::random()?);
+        let settings = Settings { target, reactor, presence, patience: PATIENCE, witnesses: None, clock: None };
         let state = batch::State { session: Session::open(settings.clone())?, batch: None };
         Ok(Self { state: state.into(), arriving: AtomicUsize::new(0), listener: Default::default(), settings })
     }
@@ -144,6 +148,21 @@ impl Store for PostgresStore {
 
     fn changed(&self, seen: u64) -> Pin<Box<dyn Future<Output = ()> + Send + '_>> {
         Box::pin(self.listener.beyond(seen, &self.settings))
+    }
+
+    fn presence(&self) -> Result<Option<String>, StoreError> {
+        self.listener.wait_until_present(&self.settings).map_err(|why| self.settings.explain(why))?;
+        Ok(Some(self.settings.presence.to_string()))
+    }
+
+    fn is_present(&self, id: &str) -> Result<bool, StoreError> {
+        let (arrived, Some(id)) = (Instant::now(), Presence::parse(id)) else { return Ok(false) };
+        // Its own lock is gone while it reconnects.
+        if id == self.settings.presence {
+            return Ok(true);
+        }
+        let held = self.settled().session.persist(arrived, |session| id.is_held(&mut session.link));
+        held.map_err(|why| self.settings.explain(why))
     }
 }
 

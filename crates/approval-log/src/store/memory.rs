@@ -3,7 +3,7 @@ use std::{
     collections::HashMap,
     fmt,
     pin::Pin,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError},
 };
 
 use tokio::sync::watch;
@@ -11,6 +11,7 @@ use tokio::sync::watch;
 use crate::{
     ActionKey, Clock, Commit, Digest, Head, Ledger, Record, Store, StoreError, SystemClock, Timestamp, Topic, Usage,
     catalog::{Catalog, Filing},
+    store::PresenceId,
 };
 
 /// A store that lasts as long as the process: for tests, and for embedders that need no history.
@@ -32,6 +33,7 @@ pub struct MemoryStore {
     clock: Arc<dyn Clock>,
     contents: Mutex<Contents>,
     records: watch::Sender<u64>,
+    presence: OnceLock<String>,
 }
 
 #[derive(Default)]
@@ -44,7 +46,12 @@ struct Contents {
 impl MemoryStore {
     /// An empty store on the system's clock.
     pub fn new() -> Self {
-        Self { clock: Arc::new(SystemClock), contents: Mutex::default(), records: watch::Sender::new(0) }
+        Self {
+            clock: Arc::new(SystemClock),
+            contents: Mutex::default(),
+            records: watch::Sender::new(0),
+            presence: OnceLock::new(),
+        }
     }
 
     /// Takes the time from `clock`.
@@ -99,6 +106,16 @@ impl Store for MemoryStore {
             // This fails only without a sender, which the future borrows.
             let _ = self.records.subscribe().wait_for(|&records| records > seen).await;
         })
+    }
+
+    fn presence(&self) -> Result<Option<String>, StoreError> {
+        let fresh = PresenceId::random()?;
+        Ok(Some(self.presence.get_or_init(|| fresh.to_string()).clone()))
+    }
+
+    /// No other store shares this log.
+    fn is_present(&self, id: &str) -> Result<bool, StoreError> {
+        Ok(self.presence.get().is_some_and(|own| own == id))
     }
 }
 

@@ -3,12 +3,14 @@
 mod error;
 mod file;
 mod memory;
+mod presence_id;
 
 use std::{fmt, pin::Pin};
 
 pub use error::StoreError;
 pub use file::{FileStore, Repair, SharedWitness, create_folder};
 pub use memory::MemoryStore;
+use presence_id::PresenceId;
 
 use crate::{ActionKey, Class, Digest, Head, Money, Record, Timestamp, Topic};
 

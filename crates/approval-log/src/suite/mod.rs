@@ -3,10 +3,12 @@
 
 mod checks;
 pub mod model;
+mod presence;
 
 use std::{pin::Pin, sync::Arc, time::Duration};
 
 pub use checks::*;
+pub use presence::*;
 
 use crate::{Commit, Draft, Event, Ledger, ManualClock, Record, Store, StoreError, Timestamp, event};
 
@@ -40,6 +42,7 @@ macro_rules! store_suite {
             of_many_claimants_one_wins
             a_panic_in_a_closure_harms_nobody_else
             waiters_wake_for_commits_and_not_for_reads
+            a_store_is_present_until_it_is_dropped
         );
     };
 }

@@ -145,6 +145,26 @@ fn a_waiter_hears_of_commits_by_notification_across_a_restart() {
 
 #[test]
 #[ignore = "needs PostgreSQL"]
+fn a_process_is_present_across_a_restart_and_until_it_is_killed() {
+    if let Ok(url) = std::env::var(suite::HOLDER) {
+        return suite::stay_present(&PostgresStore::connect(&url).unwrap());
+    }
+    let cluster = Cluster::start();
+    let (holder, store) =
+        (suite::Holder::start(cluster.url()), connect(&cluster).with_patience(Duration::from_secs(3)));
+    let id = holder.id.clone();
+    assert!(store.is_present(&id).unwrap());
+    cluster.stop();
+    assert!(matches!(store.is_present(&id), Err(StoreError::Unreachable(_))), "an outage is not an absence");
+    assert!(matches!(store.presence(), Err(StoreError::Unreachable(_))));
+    cluster.resume();
+    suite::await_presence(&store, &id, true);
+    drop(holder);
+    suite::await_presence(&store, &id, false);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
 fn an_absent_database_refuses_everybody_without_the_password() {
     let cluster = Cluster::start();
     let store = connect(&cluster).with_patience(Duration::from_secs(1));

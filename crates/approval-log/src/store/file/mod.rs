@@ -7,6 +7,7 @@ mod disk;
 #[cfg(test)]
 mod faults;
 mod payloads;
+mod presence;
 mod session;
 mod shared_witness;
 mod stamp;
@@ -47,6 +48,7 @@ pub struct FileStore {
     /// How many writers are waiting for `state`.
     arriving: AtomicUsize,
     changes: changes::Changes,
+    presence: presence::Presence,
 }
 
 #[derive(Clone)]
@@ -79,7 +81,13 @@ impl FileStore {
     }
 
     fn from_settings(settings: Settings) -> Self {
-        Self { settings, state: Mutex::default(), arriving: AtomicUsize::new(0), changes: Default::default() }
+        Self {
+            settings,
+            state: Mutex::default(),
+            arriving: AtomicUsize::new(0),
+            changes: Default::default(),
+            presence: Default::default(),
+        }
     }
 
     /// Notes the head in `folder` after each append, and refuses a log that is behind the note or forks from it.
@@ -171,5 +179,13 @@ impl Store for FileStore {
 
     fn changed(&self, seen: u64) -> Pin<Box<dyn Future<Output = ()> + Send + '_>> {
         Box::pin(self.changes.beyond(seen, &self.settings.log))
+    }
+
+    fn presence(&self) -> Result<Option<String>, StoreError> {
+        self.presence.hold(&self.settings.log)
+    }
+
+    fn is_present(&self, id: &str) -> Result<bool, StoreError> {
+        presence::is_held(&self.settings.log, id)
     }
 }
