@@ -51,7 +51,7 @@ fn following_the_advice_of_status_turns_sampling_on_and_clears_the_review() {
     let [sample] = &samples(&scratch)[..] else { panic!("not one sample") };
     let id = sample["action_key"].as_str().unwrap();
     scratch.ok(&["status"]).says("to review: 1").says("approval audit list");
-    scratch.ok(&["audit", "list"]).says(id).says("approval audit review ID --ok");
+    scratch.ok(&["audit", "list"]).says(id).says("approval audit review KEY --ok");
     scratch.ok(&["show", id]).says("unseen");
     scratch.ok(&["audit", "review", id, "--ok"]);
     scratch.ok(&["status"]).says("Nothing needs you");
