@@ -6,8 +6,8 @@ use std::{
 };
 
 use approval_core::{
-    ActionKey, Adapter, Approved, Class, CredentialSpec, Credentials, Failure, Gate, Observation, Reading, Receipt,
-    Value, Window, async_trait, json, log::Record,
+    ActionKey, Adapter, Approved, Class, CredentialSpec, Credentials, Failure, Gate, Observation, Payload, Reading,
+    Receipt, Value, Window, async_trait, json, log::Record,
 };
 use serde::Serialize;
 use tokio::sync::Barrier;
@@ -180,6 +180,10 @@ impl Adapter for Spy {
 
     fn describe(&self, payload: &Value) -> Option<Reading> {
         self.adapter.describe(payload)
+    }
+
+    fn reference(&self, key: &ActionKey, payload: &Payload) -> Option<String> {
+        self.adapter.reference(key, payload)
     }
 
     fn timeout(&self) -> Option<Duration> {

@@ -59,13 +59,14 @@ impl Adapter for Webhook {
         // A reqwest error quotes the address, so none is passed on.
         let status = match request.body(action.payload().to_string()).send().await {
             Ok(response) => response.status(),
-            Err(error) if error.is_connect() => return Err(Failure::refused("webhook-unreachable", "no connection")),
+            Err(error) if error.is_connect() => return Err(Failure::temporary("webhook-unreachable", "no connection")),
             Err(_) => return Err(Failure::unknown("webhook-no-answer", "the request left, and no answer came")),
         };
         let (code, message) = (format!("webhook-{}", status.as_u16()), format!("the webhook answered {status}"));
         match status {
             _ if status.is_success() => Ok(Receipt::default().with_provider_ref(action.idempotency_key())),
             StatusCode::REQUEST_TIMEOUT | StatusCode::CONFLICT => Err(Failure::unknown(code, message)),
+            StatusCode::TOO_MANY_REQUESTS => Err(Failure::temporary(code, message)),
             _ if status.is_client_error() => Err(Failure::refused(code, message)),
             _ => Err(Failure::unknown(code, message)),
         }

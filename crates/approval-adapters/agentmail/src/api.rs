@@ -103,7 +103,11 @@ async fn read_body(response: &mut Response) -> Result<Value, Silence> {
     let mut bytes = Vec::new();
     while let Some(chunk) = response.chunk().await? {
         if bytes.len() + chunk.len() > MAX_RESPONSE_BYTES {
-            return Err(Silence { may_have_arrived: true, cause: "the answer is over the limit of 8 MiB".into() });
+            return Err(Silence {
+                may_have_arrived: true,
+                may_pass: false,
+                cause: "the answer is over the limit of 8 MiB".into(),
+            });
         }
         bytes.extend_from_slice(&chunk);
     }
@@ -126,6 +130,8 @@ impl Answer {
     }
 
     /// Gives the status and the service's code. Its sentences are left out, since they can quote a mail.
+    ///
+    /// It takes the request to have had no effect, which a send must check for itself.
     pub fn failure(&self, what: &str) -> Failure {
         let (code, advice) = match self.status {
             401 => ("agentmail-unauthorized", "; check the key"),
@@ -139,19 +145,22 @@ impl Answer {
         };
         let is_code = |text: &&str| text.len() <= 64 && text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'_'));
         let theirs = self.body["code"].as_str().filter(is_code).map(|code| format!(" {code}")).unwrap_or_default();
-        Failure::refused(code, format!("{what}: AgentMail answered {}{theirs}{advice}", self.status))
+        let failure = if matches!(self.status, 408 | 429 | 500..) { Failure::temporary } else { Failure::refused };
+        failure(code, format!("{what}: AgentMail answered {}{theirs}{advice}", self.status))
     }
 }
 
 /// No usable answer came.
 pub struct Silence {
     pub may_have_arrived: bool,
+    may_pass: bool,
     cause: String,
 }
 
 impl Silence {
     pub fn failure(&self, what: &str) -> Failure {
-        Failure::refused(UNREACHABLE, format!("{what}: no usable answer from AgentMail ({})", self.cause))
+        let failure = if self.may_pass { Failure::temporary } else { Failure::refused };
+        failure(UNREACHABLE, format!("{what}: no usable answer from AgentMail ({})", self.cause))
     }
 }
 
@@ -160,6 +169,10 @@ impl From<reqwest::Error> for Silence {
         let may_have_arrived = !error.is_connect() && !error.is_builder();
         let error = error.without_url();
         let root = std::iter::successors(Some(&error as &dyn Error), |&error| error.source()).last();
-        Self { may_have_arrived, cause: root.map(ToString::to_string).unwrap_or_default() }
+        Self {
+            may_have_arrived,
+            may_pass: !error.is_builder(),
+            cause: root.map(ToString::to_string).unwrap_or_default(),
+        }
     }
 }

@@ -16,7 +16,8 @@ mod smtp;
 use std::time::Duration;
 
 use approval_core::{
-    Adapter, Approved, CredentialSpec, Credentials, Failure, Reading, Receipt, Value, async_trait, json,
+    ActionKey, Adapter, Approved, CredentialSpec, Credentials, Failure, Payload, Reading, Receipt, Value, async_trait,
+    json,
 };
 use approval_mail::Mail;
 #[cfg(feature = "mailbox")]
@@ -80,8 +81,12 @@ impl Adapter for Email {
         parse(payload).ok().map(|mail| mail.reading())
     }
 
-    async fn precheck(&self, _payload: &Value, credentials: &Credentials) -> Result<(), Failure> {
-        Relay::read(credentials).map(drop)
+    fn reference(&self, key: &ActionKey, payload: &Payload) -> Option<String> {
+        Some(format!("<{}>", mime::message_id(key, payload.hash(), &parse(payload.value()).ok()?.from)))
+    }
+
+    async fn precheck(&self, payload: &Value, credentials: &Credentials) -> Result<(), Failure> {
+        smtp::precheck(&Relay::read(credentials)?, self.limits, &Envelope::of(&parse(payload)?)?).await
     }
 
     async fn act(&self, action: &Approved) -> Result<Receipt, Failure> {

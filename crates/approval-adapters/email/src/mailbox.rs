@@ -32,6 +32,8 @@ pub enum Fault {
     DropAfterDot,
     /// Keeps the message, and never answers.
     SilenceAfterDot,
+    /// Gives this reply code at a step, and keeps nothing. A step is a verb, `greeting`, or `.` for the final dot.
+    Answer(&'static str, u16),
 }
 
 /// A message that arrived.
@@ -113,8 +115,16 @@ impl Drop for Mailbox {
 
 fn converse(mut stream: &TcpStream, shared: &Shared) -> io::Result<()> {
     let (mut reader, mut message) = (BufReader::new(stream), Delivered::default());
-    stream.write_all(b"220 mailbox\r\n")?;
+    let staged = |step: &str| match shared.lock().fault {
+        Some(Fault::Answer(at, code)) if step.starts_with(at) => Some(format!("{code} not taken\r\n")),
+        _ => None,
+    };
+    stream.write_all(staged("greeting").as_deref().unwrap_or("220 mailbox\r\n").as_bytes())?;
     while let Some(line) = (&mut reader).lines().next().transpose()? {
+        if let Some(reply) = staged(&line) {
+            stream.write_all(reply.as_bytes())?;
+            continue;
+        }
         let address = line.split(['<', '>']).nth(1).unwrap_or_default().to_owned();
         let fault = shared.lock().fault;
         let reply = match (line.get(..4).unwrap_or_default().to_ascii_uppercase().as_str(), fault) {
@@ -132,6 +142,10 @@ fn converse(mut stream: &TcpStream, shared: &Shared) -> io::Result<()> {
             ("DATA", _) => {
                 stream.write_all(b"354 go on\r\n")?;
                 message.raw = read_data(&mut reader)?;
+                if let Some(reply) = staged(".") {
+                    stream.write_all(reply.as_bytes())?;
+                    continue;
+                }
                 if fault != Some(Fault::RefuseMessage) {
                     let message = decoded(mem::take(&mut message));
                     shared.lock().messages.push(message);

@@ -93,6 +93,20 @@ pub async fn probe(relay: &Relay, limits: Limits) -> Result<(), Failure> {
     Ok(())
 }
 
+/// Goes as far as the sender. Recipients are named only for a real mail: relays hold a RCPT without DATA against a
+/// client, as probing for addresses.
+pub async fn precheck(relay: &Relay, limits: Limits, envelope: &Envelope) -> Result<(), Failure> {
+    let offered = async {
+        let mut connection = open(relay).await?;
+        let answer = offer_sender(&mut connection, envelope).await;
+        Ok::<_, Failure>((connection, answer))
+    };
+    let (connection, answer) = timeout(limits.ready, offered).await.map_err(|_| too_slow(relay, limits))??;
+    close(connection).await;
+    // 530 asks for a login, which a human can store. Any other lasting no is to this mail, and must end its action.
+    answer.or_else(|failure| if failure.temporary || failure.code == "smtp-530" { Err(failure) } else { Ok(()) })
+}
+
 async fn open(relay: &Relay) -> Result<Connection, Failure> {
     let (server, hello) = ((relay.host.as_str(), relay.port), ClientId::default());
     let tls = match &relay.security {
@@ -121,10 +135,14 @@ async fn log_in(connection: &mut Connection, login: &Login) -> Result<(), Failur
     expect(STEP, reply, Severity::PositiveCompletion)
 }
 
+async fn offer_sender(connection: &mut Connection, envelope: &Envelope) -> Result<(), Failure> {
+    let reply = connection.command(commands::Mail::new(Some(envelope.sender.clone()), Vec::new())).await;
+    expect(format_args!("the sender {}", envelope.sender), reply, Severity::PositiveCompletion)
+}
+
 /// One refused recipient stops the mail for all: the approver allowed this list, not a part of it.
 async fn announce(connection: &mut Connection, envelope: &Envelope) -> Result<(), Failure> {
-    let reply = connection.command(commands::Mail::new(Some(envelope.sender.clone()), Vec::new())).await;
-    expect(format_args!("the sender {}", envelope.sender), reply, Severity::PositiveCompletion)?;
+    offer_sender(connection, envelope).await?;
     for recipient in &envelope.recipients {
         let reply = connection.command(commands::Rcpt::new(recipient.clone(), Vec::new())).await;
         expect(format_args!("the recipient {recipient}"), reply, Severity::PositiveCompletion)?;
@@ -147,34 +165,42 @@ fn expect(step: impl Display, reply: Result<Response, Error>, severity: Severity
 
 fn not_sent(step: impl Display, error: &Error) -> Failure {
     let code = error.status().map_or("smtp-protocol-error".to_owned(), |status| format!("smtp-{status}"));
-    Failure::refused(code, format!("the relay did not take {step}: {error}; nothing was sent"))
+    no_effect(error, &code, format!("the relay did not take {step}: {error}; nothing was sent"))
+}
+
+/// A 4xx reply and a lost connection pass by themselves. A 5xx reply, a bad certificate and a missing extension do not.
+fn no_effect(error: &Error, code: &str, message: String) -> Failure {
+    let lasts = error.is_permanent() || error.is_client() || is_tls(error);
+    if lasts { Failure::refused(code, message) } else { Failure::temporary(code, message) }
+}
+
+/// lettre files a failed handshake under "connection", as the I/O error that rustls gives it.
+fn is_tls(error: &Error) -> bool {
+    let mut causes = iter::successors(error.source(), |&cause| cause.source());
+    let io_kind = causes.find_map(|cause| cause.downcast_ref::<io::Error>()).map(io::Error::kind);
+    error.is_tls() || io_kind == Some(io::ErrorKind::InvalidData)
 }
 
 fn not_connected(relay: &Relay, error: &Error) -> Failure {
     if error.status().is_some() || error.is_response() {
         return not_sent("the connection", error);
     }
-    // lettre files a failed handshake under "connection", as the I/O error that rustls gives it.
-    let mut causes = iter::successors(error.source(), |&cause| cause.source());
-    let io_kind = causes.find_map(|cause| cause.downcast_ref::<io::Error>()).map(io::Error::kind);
-    if error.is_tls() || io_kind == Some(io::ErrorKind::InvalidData) {
+    if is_tls(error) {
         return tls_failed(relay, error);
     }
     let Relay { host, port, .. } = relay;
-    Failure::refused(
-        "smtp-connect-failed",
-        format!("cannot reach {host}:{port}: {error}; check smtp.host and smtp.port"),
-    )
+    let message = format!("cannot reach {host}:{port}: {error}; check smtp.host and smtp.port");
+    no_effect(error, "smtp-connect-failed", message)
 }
 
 fn tls_failed(Relay { host, port, .. }: &Relay, error: &Error) -> Failure {
     let advice = "check that smtp.security suits the port, and store a private CA's certificate as smtp.ca_pem";
-    Failure::refused("smtp-tls-failed", format!("no TLS with {host}:{port}: {error}; {advice}"))
+    no_effect(error, "smtp-tls-failed", format!("no TLS with {host}:{port}: {error}; {advice}"))
 }
 
 fn too_slow(Relay { host, port, .. }: &Relay, limits: Limits) -> Failure {
     let advice = "A port that expects implicit TLS stays silent unless smtp.security is implicit";
-    Failure::refused(
+    Failure::temporary(
         "smtp-timeout",
         format!("{host}:{port} was not ready in {:?}; nothing was sent. {advice}", limits.ready),
     )

@@ -4,9 +4,7 @@ use approval_adapters::{
     Email,
     email::{Fault, Mailbox},
 };
-use approval_core::{
-    Adapter, Approved, BodyFormat, CredentialSpec, Credentials, Digest, Failure, Receipt, Value, async_trait, json,
-};
+use approval_core::{Adapter, BodyFormat, Digest, Payload, Value, json};
 use base64::{Engine, prelude::BASE64_STANDARD};
 
 use crate::{Granted, ending, fields, message, storing, with};
@@ -56,6 +54,7 @@ async fn the_mail_arrives_as_approved_and_blind_copies_stay_blind() {
     }
     assert!(!raw.contains("boss@"));
     assert_eq!(done.provider_ref.unwrap().id, id);
+    assert_eq!(Email::default().reference(&done.action_key, &Payload::new(&full_mail()).unwrap()), Some(id));
 }
 
 #[tokio::test]
@@ -145,44 +144,12 @@ async fn only_silence_after_the_dot_is_unknown() {
 }
 
 #[tokio::test]
-async fn a_relay_that_never_greets_was_sent_nothing() {
-    let (mailbox, mute) = (Mailbox::start().unwrap(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
-    let vault = storing(mailbox.credentials(), &[("smtp.port", &mute.local_addr().unwrap().port().to_string())]);
-    let granted = Granted::new(Email::default().with_timeout(Duration::from_millis(50)), &mail());
-    assert_eq!(ending(&granted.execute(&vault).await), ("failed", "smtp-timeout"));
-}
-
-/// The email adapter's checks with no effect behind them, so that a broken check cannot make the test dial out.
-struct ChecksOnly;
-
-#[async_trait]
-impl Adapter for ChecksOnly {
-    fn name(&self) -> &str {
-        "email"
-    }
-
-    fn classes(&self) -> Vec<&str> {
-        vec!["communicate.email.external"]
-    }
-
-    fn credentials(&self) -> Vec<CredentialSpec> {
-        Email::default().credentials()
-    }
-
-    async fn precheck(&self, payload: &Value, credentials: &Credentials) -> Result<(), Failure> {
-        Email::default().precheck(payload, credentials).await
-    }
-
-    async fn act(&self, _action: &Approved) -> Result<Receipt, Failure> {
-        Ok(Receipt::default())
-    }
-}
-
-#[tokio::test]
 async fn a_bad_setting_costs_no_grant() {
-    let (vault, granted) = (Mailbox::start().unwrap().credentials(), Granted::new(ChecksOnly, &mail()));
+    let (mailbox, granted) = (Mailbox::start().unwrap(), Granted::new(Email::default(), &mail()));
+    let vault = mailbox.credentials();
     for (changes, named) in [
-        (&[("smtp.host", "smtp.example.org")][..], "only for this machine"),
+        // Not loopback by name, yet on this machine, so that a broken check cannot make the test dial out.
+        (&[("smtp.host", "0.0.0.0")][..], "only for this machine"),
         (&[("smtp.host", "smtp://localhost:25")], "smtp.host"),
         (&[("smtp.port", "0")], "smtp.port"),
         (&[("smtp.security", "ssl")], "smtp.security"),
@@ -194,5 +161,6 @@ async fn a_bad_setting_costs_no_grant() {
         assert_eq!(ending(&result), ("unspent", "email-config-invalid"), "{changes:?}");
         assert!(message(&result).contains(named), "{}", message(&result));
     }
-    granted.execute(&storing(vault, &[("smtp.port", " 25\r\n"), ("smtp.user", "")])).await.unwrap();
+    let port = format!(" {}\r\n", vault["smtp.port"]);
+    granted.execute(&storing(vault, &[("smtp.port", &port), ("smtp.user", "")])).await.unwrap();
 }

@@ -14,7 +14,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use rustls::{ServerConfig, ServerConnection, StreamOwned, pki_types::PrivateKeyDer};
 
-use crate::{Granted, Vault, email::mail, ending, is_alone, storing, with};
+use crate::{Granted, Vault, email::mail, ending, is_alone, outages::failure, storing, with};
 
 const PASSWORD: &str = "correct horse";
 
@@ -46,7 +46,7 @@ impl Pki {
 
 type Heard = Arc<Mutex<Vec<String>>>;
 
-/// Starts a relay for one connection. It notes each command's verb, with `tls` before it once encrypted.
+/// Starts a relay for a precheck and a send. It notes each command's verb, with `tls` before it once encrypted.
 fn relay(pki: &Pki, security: &'static str) -> (Vault, Heard) {
     let config = ServerConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()))
         .with_safe_default_protocol_versions()
@@ -55,18 +55,19 @@ fn relay(pki: &Pki, security: &'static str) -> (Vault, Heard) {
         .with_single_cert(vec![pki.certificate.der().clone()], PrivateKeyDer::Pkcs8(pki.key.serialize_der().into()));
     let (listener, heard) = (TcpListener::bind("127.0.0.1:0").unwrap(), Heard::default());
     let result = (pki.vault(listener.local_addr().unwrap().port(), security), heard.clone());
-    thread::spawn(move || {
-        let (mut plain, _) = listener.accept()?;
+    let config = Arc::new(config.unwrap());
+    let serve = move |mut plain: TcpStream| {
         if security == "starttls" {
             plain.write_all(b"220 relay\r\n")?;
             converse(&mut plain, "", &heard)?;
         }
-        let mut tls = StreamOwned::new(ServerConnection::new(Arc::new(config.unwrap())).unwrap(), plain);
+        let mut tls = StreamOwned::new(ServerConnection::new(config.clone()).unwrap(), plain);
         if security == "implicit" {
             tls.write_all(b"220 relay\r\n")?;
         }
         converse(&mut tls, "tls ", &heard)
-    });
+    };
+    thread::spawn(move || listener.incoming().flatten().take(2).for_each(|plain| drop(serve(plain))));
     result
 }
 
@@ -102,8 +103,11 @@ async fn the_login_and_the_mail_travel_only_inside_tls() {
     for (security, before) in [("starttls", "EHLO, STARTTLS, "), ("implicit", "")] {
         let (vault, heard) = relay(&Pki::new("127.0.0.1"), security);
         send(&vault).await.unwrap();
-        let inside = "tls EHLO, tls AUTH, tls MAIL, tls RCPT, tls DATA, tls QUIT";
-        assert_eq!(heard.lock().unwrap().join(", "), format!("{before}{inside}"));
+        let start = format!("{before}tls EHLO, tls AUTH, tls MAIL");
+        assert_eq!(
+            heard.lock().unwrap().join(", "),
+            format!("{start}, tls QUIT, {start}, tls RCPT, tls DATA, tls QUIT")
+        );
     }
 }
 
@@ -123,8 +127,9 @@ async fn a_relay_that_cannot_prove_its_name_never_hears_the_password() {
     for security in ["starttls", "implicit"] {
         for (pki, trusted) in [(&right, ""), (&right, misnamed.ca_pem.as_str()), (&misnamed, &misnamed.ca_pem)] {
             let (vault, heard) = relay(pki, security);
-            let result = send(&storing(vault, &[("smtp.ca_pem", trusted)])).await;
-            assert_eq!(ending(&result), ("failed", "smtp-tls-failed"), "{security} {result:?}");
+            let vault = storing(vault, &[("smtp.ca_pem", trusted)]);
+            assert_eq!(failure(Email::default(), &mail(), &vault, true).await, "unspent smtp-tls-failed", "{security}");
+            assert_eq!(failure(Email::default(), &mail(), &vault, false).await, "failed smtp-tls-failed", "{security}");
             assert!(!heard.lock().unwrap().concat().contains("AUTH"));
         }
     }
@@ -133,8 +138,16 @@ async fn a_relay_that_cannot_prove_its_name_never_hears_the_password() {
 #[tokio::test]
 async fn starttls_is_required_and_not_merely_tried() {
     let mailbox = Mailbox::start().unwrap();
-    let result = send(&storing(mailbox.credentials(), &[("smtp.security", "starttls")])).await;
-    assert_eq!((ending(&result), mailbox.messages().len()), (("failed", "smtp-tls-failed"), 0));
+    let vault = storing(mailbox.credentials(), &[("smtp.security", "starttls")]);
+    assert_eq!(failure(Email::default(), &mail(), &vault, true).await, "unspent smtp-tls-failed");
+    assert_eq!(failure(Email::default(), &mail(), &vault, false).await, "failed smtp-tls-failed");
+    assert!(mailbox.messages().is_empty());
+}
+
+#[tokio::test]
+async fn a_wrong_password_costs_no_grant() {
+    let vault = storing(relay(&Pki::new("127.0.0.1"), "starttls").0, &[("smtp.password", "wrong horse")]);
+    assert_eq!(failure(Email::default(), &mail(), &vault, true).await, "unspent smtp-535");
 }
 
 #[tokio::test]
@@ -144,7 +157,7 @@ async fn the_environment_cannot_add_a_trusted_root() {
         let pki = Pki::new("127.0.0.1");
         fs::write(std::env::var("SSL_CERT_FILE").unwrap(), &pki.ca_pem).unwrap();
         let vault = storing(relay(&pki, "implicit").0, &[("smtp.ca_pem", "")]);
-        assert_eq!(ending(&send(&vault).await), ("failed", "smtp-tls-failed"));
+        assert_eq!(ending(&send(&vault).await), ("unspent", "smtp-tls-failed"));
     }
 }
 

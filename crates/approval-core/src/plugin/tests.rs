@@ -221,6 +221,14 @@ async fn anything_but_a_clean_reply_to_act_is_unknown() {
 }
 
 #[tokio::test]
+async fn a_failure_is_temporary_only_if_the_program_says_so() {
+    for (more, expected) in [(r#","temporary":true"#, Failure::temporary("no", "")), ("", Failure::refused("no", ""))] {
+        let reply = format!(r#"echo '{{"protocol":1,"error":{{"code":"no","message":"","unknown":false{more}}}}}'"#);
+        assert_eq!(act(&Fixture::new(json!({}), &reply).load(), json!({})).await, Err(expected));
+    }
+}
+
+#[tokio::test]
 async fn a_program_that_cannot_start_is_refused() {
     let fixture = Fixture::new(json!({}), DONE);
     symlink("/bin/sh", fixture.path("sh")).unwrap();
