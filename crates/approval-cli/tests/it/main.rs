@@ -19,6 +19,7 @@ mod mcp_serve;
 mod mcp_support;
 mod oversight;
 mod postgres;
+mod promises;
 mod releases;
 mod replicas;
 mod serve;
