@@ -3,9 +3,11 @@
 use std::{
     fs::{self, DirBuilder, File},
     io::{self, ErrorKind, Write},
-    os::unix::fs::{DirBuilderExt, OpenOptionsExt},
+    os::unix::fs::DirBuilderExt,
     path::Path,
 };
+
+use tempfile::Builder;
 
 /// Opens the log for appending, creating it if need be.
 pub(super) fn open_log(path: &Path) -> io::Result<File> {
@@ -32,19 +34,25 @@ pub(super) fn overwrite(path: &Path, bytes: &[u8], durably: bool) -> io::Result<
     if durably { sync(&file) } else { Ok(()) }
 }
 
-/// Puts an owner-only file in place, whole and durably, creating its folder if need be.
+/// Puts an owner-only file in place, whole and durably, creating its folder if need be. It needs no lock.
+pub fn replace_file(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    replace_through(&Builder::new(), path, bytes)
+}
+
+/// [`replace_file`] under the log's lock. One name for the draft is enough, so the next writer clears a killed one's.
 pub(super) fn install(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let folder = folder_of(path);
-    create_folder(folder)?;
-    // One name is enough under the log's lock, and so what a killed writer left is cleared by the next.
     let draft = path.with_added_extension("tmp");
     remove(&draft)?;
-    let placed = File::options().write(true).create_new(true).mode(0o600).open(&draft).and_then(|file| {
-        append(&file, bytes)?;
-        step("rename")?;
-        fs::rename(&draft, path)
-    });
-    placed.inspect_err(|_| drop(remove(&draft)))?;
+    replace_through(Builder::new().prefix(draft.file_name().unwrap_or_default()).rand_bytes(0), path, bytes)
+}
+
+fn replace_through(draft: &Builder, path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let folder = folder_of(path);
+    create_folder(folder)?;
+    let draft = draft.tempfile_in(folder)?;
+    append(draft.as_file(), bytes)?;
+    step("rename")?;
+    draft.persist(path)?;
     sync_folder(&File::open(folder)?)
 }
 

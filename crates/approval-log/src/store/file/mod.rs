@@ -22,7 +22,7 @@ use std::{
     sync::{Arc, Mutex, atomic::AtomicUsize},
 };
 
-pub use disk::create_folder;
+pub use disk::{create_folder, replace_file};
 pub use shared_witness::SharedWitness;
 pub use upkeep::Repair;
 
