@@ -1,11 +1,12 @@
 //! The store's connection and its memory of the log, against which the database is checked at every call.
 
 use std::{
-    thread,
+    iter, thread,
     time::{Duration, Instant},
 };
 
 use approval_log::{Head, Record, StoreError, Timestamp, parts::SharedWitness};
+use backon::{BackoffBuilder, ExponentialBuilder};
 
 use crate::{
     Settings,
@@ -16,8 +17,10 @@ use crate::{
     mirror::Mirror,
 };
 
-const FIRST_PAUSE: Duration = Duration::from_millis(5);
-const LONGEST_PAUSE: Duration = Duration::from_millis(250);
+const PAUSES: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(5))
+    .with_max_delay(Duration::from_millis(250))
+    .without_max_times();
 
 pub(crate) struct Session {
     // Dropped before the settings, whose reactor it needs.
@@ -52,7 +55,7 @@ impl Session {
         arrived: Instant,
         mut step: impl FnMut(&mut Self) -> Result<T, Failure>,
     ) -> Result<T, Failure> {
-        let mut pause = Duration::ZERO;
+        let mut pauses = iter::once(Duration::ZERO).chain(PAUSES.build());
         loop {
             // Callers that queued through an outage share its verdict, and do not each wait for their own.
             if let Some((at, why)) = &self.outage
@@ -61,8 +64,7 @@ impl Session {
             {
                 return Err(Failure::Lost(why.clone()));
             }
-            thread::sleep(pause);
-            pause = (pause * 2).clamp(FIRST_PAUSE, LONGEST_PAUSE);
+            thread::sleep(pauses.next().unwrap_or_default());
             match self.reconnect().and_then(|()| step(self)) {
                 Err(Failure::Lost(why)) => {
                     self.link.close();

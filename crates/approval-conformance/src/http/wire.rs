@@ -7,6 +7,7 @@ use std::{
 };
 
 use approval_core::Value;
+use httparse::{Header, Status};
 
 /// Room for the largest payload in base64.
 const MAX_REQUEST_BYTES: u64 = 64 << 20;
@@ -39,14 +40,12 @@ impl HttpRequest {
 
     pub(super) fn read(mut stream: &TcpStream) -> io::Result<Self> {
         let mut reader = BufReader::new(stream.take(MAX_REQUEST_BYTES));
-        let first = line(&mut reader)?;
-        let [method, target, _] = first.split(' ').collect::<Vec<_>>()[..] else {
-            return Err(io::ErrorKind::InvalidData.into());
-        };
-        let mut request = Self { method: method.into(), target: target.into(), headers: Vec::new(), body: Vec::new() };
-        while let Some((name, value)) = line(&mut reader)?.split_once(':') {
-            request.headers.push((name.to_ascii_lowercase(), value.trim().into()));
-        }
+        let (head, mut headers) = (read_through(&mut reader, b"\n\r\n")?, [httparse::EMPTY_HEADER; 256]);
+        let mut parsed = httparse::Request::new(&mut headers);
+        complete(parsed.parse(&head))?;
+        let [method, target] = [parsed.method, parsed.path].map(|part| part.unwrap_or_default().to_owned());
+        let text = |it: &Header| (it.name.to_ascii_lowercase(), String::from_utf8_lossy(it.value).into_owned());
+        let mut request = Self { method, target, headers: parsed.headers.iter().map(text).collect(), body: Vec::new() };
         if request.header("expect").is_some() {
             stream.write_all(b"HTTP/1.1 100 Continue\r\n\r\n")?;
         }
@@ -56,9 +55,9 @@ impl HttpRequest {
             return Ok(request);
         }
         loop {
-            let length = u64::from_str_radix(&line(&mut reader)?, 16).map_err(io::Error::other)?;
+            let (_, length) = complete(httparse::parse_chunk_size(&read_through(&mut reader, b"\n")?))?;
             request.read_body(&mut reader, length)?;
-            line(&mut reader)?;
+            read_through(&mut reader, b"\n")?;
             if length == 0 {
                 return Ok(request);
             }
@@ -77,8 +76,14 @@ impl HttpRequest {
     }
 }
 
-fn line(reader: &mut impl BufRead) -> io::Result<String> {
-    reader.lines().next().unwrap_or_else(|| Err(io::ErrorKind::UnexpectedEof.into()))
+fn read_through(reader: &mut impl BufRead, end: &[u8]) -> io::Result<Vec<u8>> {
+    let mut lines = Vec::new();
+    while !lines.ends_with(end) && !lines.ends_with(b"\n\n") && reader.read_until(b'\n', &mut lines)? > 0 {}
+    Ok(lines)
+}
+
+fn complete<T, E>(parsed: Result<Status<T>, E>) -> io::Result<T> {
+    if let Ok(Status::Complete(parsed)) = parsed { Ok(parsed) } else { Err(io::ErrorKind::InvalidData.into()) }
 }
 
 impl fmt::Display for HttpRequest {

@@ -92,6 +92,8 @@ pub(super) mod on_disk {
         time::Duration,
     };
 
+    use backon::{BlockingRetryable, ConstantBuilder};
+
     use crate::Digest;
 
     /// A read-only file in a folder of its own, which keeps out other users only.
@@ -119,15 +121,9 @@ pub(super) mod on_disk {
                 return Err(io::Error::other("its private copy was changed"));
             }
             // A child that another thread forked during the copy holds the file open for writing until its exec.
-            for _ in 0..100 {
-                match spawn(&path) {
-                    Err(error) if error.kind() == io::ErrorKind::ExecutableFileBusy => {
-                        thread::sleep(Duration::from_millis(10));
-                    }
-                    spawned => return spawned,
-                }
-            }
-            spawn(&path)
+            let pauses = ConstantBuilder::new().with_delay(Duration::from_millis(10)).with_max_times(100);
+            let is_busy = |error: &io::Error| error.kind() == io::ErrorKind::ExecutableFileBusy;
+            (|| spawn(&path)).retry(pauses).sleep(thread::sleep).when(is_busy).call()
         }
     }
 }
