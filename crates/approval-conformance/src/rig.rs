@@ -12,7 +12,7 @@ use crate::{
     Case, Fault, SetupError,
     checks::{Finding, Stop, ensure, fail, skip},
     content,
-    spy::{Spy, Twist},
+    spy::{Spy, Staged},
 };
 
 const UNLISTED_CLASS: &str = "conformance.sample";
@@ -106,8 +106,8 @@ impl Rig {
         Ok(attempt.with_token(grant.token))
     }
 
-    pub fn twist(&self, twist: Twist) {
-        self.spy.seen().twist = twist;
+    pub fn stage(&self, staged: Staged) {
+        self.spy.seen().staged = staged;
     }
 
     pub fn inject(&self, fault: Fault) -> Finding {

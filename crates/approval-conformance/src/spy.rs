@@ -26,13 +26,13 @@ pub struct Spy {
 
 #[derive(Default)]
 pub struct Seen {
-    pub twist: Twist,
+    pub staged: Staged,
     pub acts: Vec<Act>,
     pub calls: Vec<Call>,
 }
 
 #[derive(Clone, Default)]
-pub enum Twist {
+pub enum Staged {
     #[default]
     None,
     RefusePrecheck,
@@ -72,8 +72,8 @@ impl Spy {
         self.seen.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn twist(&self) -> Twist {
-        self.seen().twist.clone()
+    fn staged(&self) -> Staged {
+        self.seen().staged.clone()
     }
 
     fn noted<T: Serialize>(
@@ -117,26 +117,26 @@ impl Spy {
 impl Adapter for Spy {
     async fn act(&self, action: &Approved) -> Result<Receipt, Failure> {
         self.note_entry(action);
-        let twist = self.twist();
-        if let Twist::Fail = twist {
+        let staged = self.staged();
+        if let Staged::Fail = staged {
             return Err(Failure::refused(STAGED_CODE, "the suite staged this failure"));
         }
         let result = self.adapter.act(action).await;
         self.note_return(&result);
         let receipt = self.noted("act", action.credentials(), result)?;
-        match twist {
-            Twist::Leak(secret) => Ok(receipt.with_provider_ref(&secret).with_detail(json!({&secret: [&secret]}))),
+        match staged {
+            Staged::Leak(secret) => Ok(receipt.with_provider_ref(&secret).with_detail(json!({&secret: [&secret]}))),
             // Unlike `panic!`, this prints nothing.
-            Twist::PanicAfterEffect => std::panic::resume_unwind(Box::new(STAGED_CODE)),
+            Staged::PanicAfterEffect => std::panic::resume_unwind(Box::new(STAGED_CODE)),
             _ => Ok(receipt),
         }
     }
 
     async fn precheck(&self, payload: &Value, credentials: &Credentials) -> Result<(), Failure> {
         let result = self.noted("precheck", credentials, self.adapter.precheck(payload, credentials).await);
-        match self.twist() {
-            Twist::RefusePrecheck => return Err(Failure::refused(STAGED_CODE, "the suite staged this refusal")),
-            Twist::Race(barrier) => drop(tokio::time::timeout(BARRIER_LIMIT, barrier.wait()).await),
+        match self.staged() {
+            Staged::RefusePrecheck => return Err(Failure::refused(STAGED_CODE, "the suite staged this refusal")),
+            Staged::Race(barrier) => drop(tokio::time::timeout(BARRIER_LIMIT, barrier.wait()).await),
             _ => {}
         }
         result

@@ -15,9 +15,9 @@ use approval_log::{Commit, EventKind, Head, Ledger, Record, StoreError};
 
 use crate::{
     PostgresStore,
+    commit_result::{self, CommitResult},
     failure::Failure,
-    glance::Access,
-    landing::{self, Landing},
+    log_end::Access,
     session::{Moment, Session},
     view::View,
 };
@@ -48,7 +48,7 @@ pub(crate) struct Batch {
 type SharedOutcome = Arc<OnceLock<Outcome>>;
 
 struct Outcome {
-    landing: Landing,
+    result: CommitResult,
     /// Why the witness could not be told.
     unwitnessed: Option<String>,
 }
@@ -58,12 +58,12 @@ impl PostgresStore {
         let arrived = Instant::now();
         loop {
             let (staged, outcome) = self.join_batch(arrived, decide)?;
-            let Outcome { landing, unwitnessed } = outcome.wait();
-            if matches!(landing, Landing::Missed(Failure::Lost(_))) && arrived.elapsed() < self.settings.patience {
+            let Outcome { result, unwitnessed } = outcome.wait();
+            if matches!(result, CommitResult::Aborted(Failure::Lost(_))) && arrived.elapsed() < self.settings.patience {
                 thread::sleep(PAUSE_BEFORE_RETRY);
                 continue;
             }
-            landing.result(&self.settings)?;
+            result.explained(&self.settings)?;
             // Only an effect has to wait for the witness: a revocation must not fail for want of one.
             return match (staged?, unwitnessed, &self.settings.witnesses) {
                 (Staged::Start, Some(why), Some(path)) => {
@@ -100,7 +100,7 @@ impl PostgresStore {
     }
 
     /// The store's state with nothing staged, so that all it shows is durable.
-    pub(crate) fn settled(&self) -> MutexGuard<'_, State> {
+    pub(crate) fn flushed(&self) -> MutexGuard<'_, State> {
         let mut state = self.lock_state();
         if let Some(batch) = state.batch.take() {
             batch.finish(&mut state.session);
@@ -122,8 +122,8 @@ enum Staged {
 impl Batch {
     fn begin(session: &mut Session, arrived: Instant) -> Result<Self, Failure> {
         Ok(Self {
-            id: landing::batch_id()?,
-            moment: session.persist(arrived, |session| session.begin(Access::Write))?,
+            id: commit_result::batch_id()?,
+            moment: session.retry(arrived, |session| session.begin(Access::Write))?,
             last: None,
             genesis: None,
             writes: false,
@@ -145,7 +145,7 @@ impl Batch {
         for record in &commit.records {
             self.genesis = self.genesis.or(Some(record.head()).filter(|head| head.seq == 1));
             (self.moment.head, self.last) = (Some(record.head()), Some(record.clone()));
-            if let Some(Err(failure)) = session.mirror.as_mut().map(|mirror| mirror.push(record)) {
+            if let Some(Err(failure)) = session.verified.as_mut().map(|verified| verified.push(record)) {
                 session.link.close();
                 return Err(session.settings.explain(failure));
             }
@@ -158,24 +158,24 @@ impl Batch {
     }
 
     fn finish(self, session: &mut Session) {
-        let landing = match self.broken {
-            Some(failure) => Landing::Missed(failure),
+        let result = match self.broken {
+            Some(failure) => CommitResult::Aborted(failure),
             None if self.writes || !session.link.is_open() => {
                 let committed = session.link.commit();
-                Landing::find_out(session, committed, self.id, self.last.as_ref().map(Record::seq))
+                CommitResult::find_out(session, committed, self.id, self.last.as_ref().map(Record::seq))
             }
-            None => Landing::Landed,
+            None => CommitResult::Committed,
         };
         session.link.end();
         let mut unwitnessed = None;
-        match (&landing, self.last) {
-            (Landing::Landed, Some(last)) => {
+        match (&result, self.last) {
+            (CommitResult::Committed, Some(last)) => {
                 (session.seen, session.first) = (Some(last), session.first.or(self.genesis));
                 unwitnessed = session.note(self.starts).err().map(|error| error.to_string());
             }
-            (_, Some(_)) => session.forget_mirror(),
+            (_, Some(_)) => session.forget_verified(),
             (_, None) => {}
         }
-        self.outcome.get_or_init(|| Outcome { landing, unwitnessed });
+        self.outcome.get_or_init(|| Outcome { result, unwitnessed });
     }
 }

@@ -14,15 +14,14 @@
 //! ```
 
 mod batch;
+mod commit_result;
 mod failure;
-mod glance;
-mod landing;
+mod io_thread;
 mod lines;
 mod link;
 mod listener;
-mod mirror;
+mod log_end;
 mod presence;
-mod reactor;
 mod rows;
 mod schema;
 mod session;
@@ -33,6 +32,7 @@ pub mod testing;
 mod tls;
 mod upkeep;
 mod url;
+mod verified;
 mod view;
 
 use std::{
@@ -45,7 +45,7 @@ use std::{
 
 use approval_log::{Clock, Commit, Ledger, Store, StoreError};
 
-use crate::{failure::Failure, presence::Presence, reactor::Reactor, session::Session, url::Target, view::View};
+use crate::{failure::Failure, io_thread::IoThread, presence::Presence, session::Session, url::Target, view::View};
 
 const PATIENCE: Duration = Duration::from_secs(30);
 
@@ -65,7 +65,7 @@ pub struct PostgresStore {
 #[derive(Clone)]
 struct Settings {
     target: Target,
-    reactor: Arc<Reactor>,
+    io_thread: Arc<IoThread>,
     presence: Presence,
     patience: Duration,
     witnesses: Option<PathBuf>,
@@ -85,9 +85,9 @@ impl PostgresStore {
     pub fn connect(url: &str) -> Result<Self, StoreError> {
         let target = Target::parse(url)
             .map_err(|why| StoreError::Unreachable(format!("the database's URL cannot be used: {why}")))?;
-        let reactor = Reactor::start().map_err(|error| Failure::Lost(error.to_string()).explain(&target.place))?;
-        let (reactor, presence) = (reactor.into(), Presence::random()?);
-        let settings = Settings { target, reactor, presence, patience: PATIENCE, witnesses: None, clock: None };
+        let io_thread = IoThread::start().map_err(|error| Failure::Lost(error.to_string()).explain(&target.place))?;
+        let (io_thread, presence) = (io_thread.into(), Presence::random()?);
+        let settings = Settings { target, io_thread, presence, patience: PATIENCE, witnesses: None, clock: None };
         let state = batch::State { session: Session::open(settings.clone())?, batch: None };
         Ok(Self { state: state.into(), arriving: AtomicUsize::new(0), listener: Default::default(), settings })
     }
@@ -98,7 +98,7 @@ impl PostgresStore {
     /// The next call verifies the whole chain into a catalog in memory, and later calls follow its end.
     #[must_use]
     pub fn verifying(self) -> Self {
-        self.settled().session.mirror.get_or_insert_default();
+        self.flushed().session.verified.get_or_insert_default();
         self
     }
 
@@ -114,7 +114,7 @@ impl PostgresStore {
     #[must_use]
     pub fn with_patience(self, patience: Duration) -> Self {
         // The time-outs are set when a connection is made.
-        self.settled().session.link.close();
+        self.flushed().session.link.close();
         self.with(|settings| settings.patience = patience.clamp(Duration::from_secs(1), Duration::from_secs(86_400)))
     }
 
@@ -127,7 +127,7 @@ impl PostgresStore {
 
     fn with(mut self, change: impl FnOnce(&mut Settings)) -> Self {
         change(&mut self.settings);
-        self.settled().session.settings = self.settings.clone();
+        self.flushed().session.settings = self.settings.clone();
         self
     }
 }
@@ -135,8 +135,8 @@ impl PostgresStore {
 impl Store for PostgresStore {
     fn read(&self, look: &mut dyn FnMut(&dyn Ledger)) -> Result<(), StoreError> {
         let arrived = Instant::now();
-        let session = &mut self.settled().session;
-        let moment = session.persist(arrived, Session::begin_reading).map_err(|why| self.settings.explain(why))?;
+        let session = &mut self.flushed().session;
+        let moment = session.retry(arrived, Session::begin_reading).map_err(|why| self.settings.explain(why))?;
         look(&View::new(session, moment, Some(arrived)));
         session.link.end();
         Ok(())
@@ -161,7 +161,7 @@ impl Store for PostgresStore {
         if id == self.settings.presence {
             return Ok(true);
         }
-        let held = self.settled().session.persist(arrived, |session| id.is_held(&mut session.link));
+        let held = self.flushed().session.retry(arrived, |session| id.is_held(&mut session.link));
         held.map_err(|why| self.settings.explain(why))
     }
 }

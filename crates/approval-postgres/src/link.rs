@@ -9,15 +9,15 @@ use futures_util::{
 };
 use tokio_postgres::{Client, Error, Row, SimpleQueryMessage, SimpleQueryRow, Statement, types::ToSql};
 
-use crate::{Settings, failure::Failure, glance, reactor::block_on, rows::Rows, schema};
+use crate::{Settings, failure::Failure, io_thread::block_on, log_end, rows::Rows, schema};
 
-const GOODBYE: Duration = Duration::from_millis(100);
+const CLOSE_LIMIT: Duration = Duration::from_millis(100);
 
 pub(crate) struct Link {
-    // Dropped before the wire, which then knows to say goodbye.
+    // Dropped before the socket, which then knows to close in good order.
     client: Client,
     statements: HashMap<&'static str, Statement>,
-    wire: Wire,
+    socket: Socket,
     /// Writes that go out ahead of the next statement, in the same round trip.
     pub pending: Rows,
     /// How long the database may take to answer.
@@ -25,12 +25,12 @@ pub(crate) struct Link {
     in_transaction: bool,
 }
 
-struct Wire(Option<BoxFuture<'static, Result<(), Error>>>);
+struct Socket(Option<BoxFuture<'static, Result<(), Error>>>);
 
 impl Link {
     pub fn open(settings: &Settings) -> Result<Self, Failure> {
         let (target, limit) = (settings.target.clone(), settings.target.connect_limit());
-        let connecting = settings.reactor.handle.spawn(async move { target.config.connect(target.tls).await });
+        let connecting = settings.io_thread.handle.spawn(async move { target.config.connect(target.tls).await });
         let abort = connecting.abort_handle();
         let connected = block_on(limit, connecting).and_then(Result::ok);
         abort.abort();
@@ -38,7 +38,7 @@ impl Link {
         let mut link = Self {
             client,
             statements: HashMap::new(),
-            wire: Wire(Some(Box::pin(connection))),
+            socket: Socket(Some(Box::pin(connection))),
             pending: Rows::default(),
             limit: settings.patience / 2,
             in_transaction: false,
@@ -65,15 +65,15 @@ impl Link {
             other => return Err(Failure::Refused(format!("its encoding is {other}; create one with ENCODING 'UTF8'"))),
         }
         schema::migrate(self)?;
-        self.run(&format!("PREPARE take_lock AS {}; {}", schema::LOCK, glance::PREPARE)).map(drop)
+        self.run(&format!("PREPARE take_lock AS {}; {}", schema::LOCK, log_end::PREPARE)).map(drop)
     }
 
     pub fn is_open(&self) -> bool {
-        self.wire.0.is_some()
+        self.socket.0.is_some()
     }
 
     pub fn close(&mut self) {
-        self.wire.0 = None;
+        self.socket.0 = None;
     }
 
     /// Runs statements, of which the first begins a transaction.
@@ -92,7 +92,7 @@ impl Link {
         self.pending = Rows::default();
         if mem::take(&mut self.in_transaction) {
             drop(self.client.batch_execute("ROLLBACK").now_or_never());
-            if self.wire.0.as_mut().and_then(|wire| block_on(Duration::ZERO, wire)).is_some() {
+            if self.socket.0.as_mut().and_then(|socket| block_on(Duration::ZERO, socket)).is_some() {
                 self.close();
             }
         }
@@ -123,45 +123,45 @@ impl Link {
 
     fn exchange<T>(&mut self, ask: impl AsyncFnOnce(&Client) -> Result<T, Error>) -> Result<T, Failure> {
         if self.pending.is_empty() {
-            return self.wire.wait(self.limit, ask(&self.client));
+            return self.socket.wait(self.limit, ask(&self.client));
         }
         let append = self.prepared(Rows::APPEND)?;
         let rows = mem::take(&mut self.pending);
         // The driver sends requests in the order in which they are first polled.
         let both = try_join(rows.send(&self.client, &append), ask(&self.client));
-        self.wire.wait(self.limit, both).map(|((), answer)| answer)
+        self.socket.wait(self.limit, both).map(|((), answer)| answer)
     }
 
     fn prepared(&mut self, sql: &'static str) -> Result<Statement, Failure> {
         if let Some(statement) = self.statements.get(sql) {
             return Ok(statement.clone());
         }
-        let statement = self.wire.wait(self.limit, self.client.prepare(sql))?;
+        let statement = self.socket.wait(self.limit, self.client.prepare(sql))?;
         self.statements.insert(sql, statement.clone());
         Ok(statement)
     }
 }
 
-impl Wire {
+impl Socket {
     fn wait<T>(&mut self, limit: Duration, answer: impl Future<Output = Result<T, Error>>) -> Result<T, Failure> {
         let closed = || Failure::Lost("the connection was closed".into());
-        let mut wire = self.0.take().ok_or_else(closed)?;
+        let mut socket = self.0.take().ok_or_else(closed)?;
         let mut answer = pin!(answer);
         let driven = poll_fn(|context| {
             if let Poll::Ready(answer) = answer.as_mut().poll(context) {
                 return Poll::Ready(answer.map_err(Failure::from));
             }
-            wire.as_mut().poll(context).map(|ended| Err(ended.err().map_or_else(closed, Failure::from)))
+            socket.as_mut().poll(context).map(|ended| Err(ended.err().map_or_else(closed, Failure::from)))
         });
         let answer = block_on(limit, driven).ok_or_else(|| silence(limit))??;
-        self.0 = Some(wire);
+        self.0 = Some(socket);
         Ok(answer)
     }
 }
 
-impl Drop for Wire {
+impl Drop for Socket {
     fn drop(&mut self) {
-        drop(self.0.take().and_then(|wire| block_on(GOODBYE, wire)));
+        drop(self.0.take().and_then(|socket| block_on(CLOSE_LIMIT, socket)));
     }
 }
 

@@ -11,10 +11,10 @@ use backon::{BackoffBuilder, ExponentialBuilder};
 use crate::{
     Settings,
     failure::Failure,
-    glance::{Access, Glance},
     lines::{self, Line, PAGE},
     link::Link,
-    mirror::Mirror,
+    log_end::{Access, LogEnd},
+    verified::VerifiedChain,
 };
 
 const PAUSES: ExponentialBuilder = ExponentialBuilder::new()
@@ -23,10 +23,10 @@ const PAUSES: ExponentialBuilder = ExponentialBuilder::new()
     .without_max_times();
 
 pub(crate) struct Session {
-    // Dropped before the settings, whose reactor it needs.
+    // Dropped before the settings, whose I/O thread it needs.
     pub link: Link,
     pub settings: Settings,
-    pub mirror: Option<Mirror>,
+    pub verified: Option<VerifiedChain>,
     /// The latest record that the database is known to have committed.
     pub seen: Option<Record>,
     /// The record that names the witness.
@@ -46,11 +46,11 @@ pub(crate) struct Moment {
 impl Session {
     pub fn open(settings: Settings) -> Result<Self, StoreError> {
         let link = Link::open(&settings).map_err(|failure| settings.explain(failure))?;
-        Ok(Self { link, settings, mirror: None, seen: None, first: None, outage: None })
+        Ok(Self { link, settings, verified: None, seen: None, first: None, outage: None })
     }
 
     /// Runs `step` outside any transaction, again and again on new connections while the caller has patience left.
-    pub fn persist<T>(
+    pub fn retry<T>(
         &mut self,
         arrived: Instant,
         mut step: impl FnMut(&mut Self) -> Result<T, Failure>,
@@ -87,32 +87,32 @@ impl Session {
     }
 
     pub fn begin_reading(&mut self) -> Result<Moment, Failure> {
-        self.begin(if self.mirror.is_some() { Access::Records } else { Access::Snapshot })
+        self.begin(if self.verified.is_some() { Access::Records } else { Access::Snapshot })
     }
 
     /// Begins a call on a log that still holds every record that this store and the witness have seen.
     pub fn begin(&mut self, access: Access) -> Result<Moment, Failure> {
         // Read before the log, or another process's newer note would look like a rollback.
         let noted = self.noted()?;
-        let mut glance = self.glance(access)?;
-        if access == Access::Write && glance.page.len() == PAGE {
+        let mut log_end = self.read_end(access)?;
+        if access == Access::Write && log_end.page.len() == PAGE {
             // Far behind: catch up without keeping other writers waiting.
             self.link.end();
             self.begin(Access::Records)?;
-            glance = self.glance(access)?;
+            log_end = self.read_end(access)?;
         }
-        let last = glance.last.as_ref().map(|line| self.record(line)).transpose()?;
+        let last = log_end.last.as_ref().map(|line| self.record(line)).transpose()?;
         let head = last.as_ref().map(Record::head);
-        let known = [self.seen.as_ref().map(Record::head), noted, self.mirror.as_ref().and_then(Mirror::head)];
+        let known = [self.seen.as_ref().map(Record::head), noted, self.verified.as_ref().and_then(VerifiedChain::head)];
         for known in known.into_iter().flatten() {
-            if !self.database_holds(known, head, &glance.page)? {
+            if !self.database_holds(known, head, &log_end.page)? {
                 return Err(StoreError::RolledBack { witnessed: known.seq }.into());
             }
         }
-        if let Some(mirror) = &mut self.mirror {
-            mirror.follow(&mut self.link, &glance.page, head.map_or(0, |head| head.seq))?;
+        if let Some(verified) = &mut self.verified {
+            verified.follow(&mut self.link, &log_end.page, head.map_or(0, |head| head.seq))?;
             // So far these were only on the database's word.
-            if let Some(lost) = known.into_iter().chain([self.first, head]).flatten().find(|&it| !mirror.holds(it)) {
+            if let Some(lost) = known.into_iter().chain([self.first, head]).flatten().find(|&it| !verified.holds(it)) {
                 return Err(StoreError::RolledBack { witnessed: lost.seq }.into());
             }
         }
@@ -121,16 +121,16 @@ impl Session {
             // What others wrote is worth noting too, a revocation above all, but no call fails for want of it.
             let _ = self.note(false);
         }
-        Ok(Moment { head, now: glance.now, taken: glance.taken })
+        Ok(Moment { head, now: log_end.now, taken: log_end.taken })
     }
 
-    fn glance(&mut self, access: Access) -> Result<Glance, Failure> {
-        let (from, limit) = match (&self.mirror, &self.seen) {
-            (Some(mirror), _) => (mirror.len(), PAGE),
+    fn read_end(&mut self, access: Access) -> Result<LogEnd, Failure> {
+        let (from, limit) = match (&self.verified, &self.seen) {
+            (Some(verified), _) => (verified.len(), PAGE),
             (None, Some(seen)) => (seen.seq(), 1),
             (None, None) => (0, 0),
         };
-        Glance::take(&mut self.link, access, from, limit)
+        LogEnd::read(&mut self.link, access, from, limit)
     }
 
     fn record(&self, line: &Line) -> Result<Record, Failure> {
@@ -169,7 +169,7 @@ impl Session {
     }
 
     /// Makes a verifying store verify the whole chain again.
-    pub fn forget_mirror(&mut self) {
-        self.mirror = self.mirror.take().map(|_| Mirror::default());
+    pub fn forget_verified(&mut self) {
+        self.verified = self.verified.take().map(|_| VerifiedChain::default());
     }
 }

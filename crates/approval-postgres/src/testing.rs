@@ -23,7 +23,7 @@ pub struct Cluster {
     /// The server refuses to run as root, so root runs it as `postgres`.
     owner: Option<(u32, u32)>,
     port: u16,
-    undertaker: Option<Child>,
+    cleaner: Option<Child>,
 }
 
 impl Cluster {
@@ -36,7 +36,7 @@ impl Cluster {
         let id = |flag| run(Command::new("id").args([flag, "postgres"])).unwrap().parse().unwrap();
         let owner = rustix::process::geteuid().is_root().then(|| (id("-u"), id("-g")));
         let folder = tempfile::Builder::new().prefix("approval-cluster-").tempdir().unwrap();
-        let mut cluster = Self { programs, folder, owner, port: free_port(), undertaker: None };
+        let mut cluster = Self { programs, folder, owner, port: free_port(), cleaner: None };
         cluster.give(cluster.folder.path());
         let password = cluster.write("password", PASSWORD);
         let options = ["--no-sync", "--no-locale", "-E", "UTF8", "-U", "gate", "-A", "scram-sha-256", "--pwfile"];
@@ -46,13 +46,13 @@ impl Cluster {
              dynamic_shared_memory_type = mmap",
             cluster.port
         ));
-        cluster.undertaker = Some(cluster.undertaker());
+        cluster.cleaner = Some(cluster.cleaner());
         cluster.resume();
         cluster
     }
 
     /// A shell that stops the server once its input closes, which it does however this process ends.
-    fn undertaker(&self) -> Child {
+    fn cleaner(&self) -> Child {
         let mut shell = self.as_owner(Command::new("/bin/sh"));
         shell.args(["-c", r#"read -r _; "$0" stop -m immediate; rm -rf -- "$1""#]);
         shell.arg(self.programs.join("pg_ctl")).arg(self.folder.path()).process_group(0);
@@ -141,7 +141,7 @@ impl Cluster {
 impl Drop for Cluster {
     fn drop(&mut self) {
         // Waiting closes its input first.
-        drop(self.undertaker.as_mut().map(Child::wait));
+        drop(self.cleaner.as_mut().map(Child::wait));
     }
 }
 

@@ -9,11 +9,11 @@ use approval_log::{Commit, Head, Record, Status, StoreError, Verdict, VerifyOpti
 
 use crate::{
     PostgresStore,
+    commit_result::{self, CommitResult},
     failure::{Failure, missing},
-    glance::{Access, Glance},
-    landing::{self, Landing},
     lines::{self, PAGE},
     link::Link,
+    log_end::{Access, LogEnd},
     session::Session,
 };
 
@@ -33,12 +33,12 @@ impl PostgresStore {
         let payloads =
             payloads.into_iter().map(|payload| commit_of(|commit| payload.map(|it| commit.payloads.push(it))));
         let records = records.into_iter().map(|record| commit_of(|commit| record.map(|it| commit.records.push(it))));
-        let batch = landing::batch_id()?;
+        let batch = commit_result::batch_id()?;
         let filled = self.fill(batch, &mut payloads.chain(records));
         let (mut link, head) = filled.map_err(|failure| self.settings.explain(failure))?;
         let committed = link.commit();
-        let landing = Landing::find_out(&mut self.settled().session, committed, batch, head.map(|head| head.seq));
-        landing.result(&self.settings).map(|()| head)
+        let result = CommitResult::find_out(&mut self.flushed().session, committed, batch, head.map(|head| head.seq));
+        result.explained(&self.settings).map(|()| head)
     }
 
     fn fill(
@@ -72,8 +72,8 @@ impl PostgresStore {
     }
 
     fn lines(&self) -> Result<Export<'_>, StoreError> {
-        let glance = self.ask(|session| Glance::take(&mut session.link, Access::Records, 0, 0))?;
-        Ok(Export { store: self, after: 0, last: glance.last.map_or(0, |line| line.seq), page: Cursor::default() })
+        let log_end = self.ask(|session| LogEnd::read(&mut session.link, Access::Records, 0, 0))?;
+        Ok(Export { store: self, after: 0, last: log_end.last.map_or(0, |line| line.seq), page: Cursor::default() })
     }
 
     /// Verifies every line, and that the log holds the records that the witness and this store saw.
@@ -130,11 +130,11 @@ impl PostgresStore {
                 Err(Failure::Store(StoreError::RolledBack { .. } | StoreError::WitnessDamaged(_))) => {}
                 healthy => return healthy.map(|_| false),
             }
-            let last = Glance::take(&mut session.link, Access::Records, 0, 0)?.last.map_or(0, |line| line.seq);
+            let last = LogEnd::read(&mut session.link, Access::Records, 0, 0)?.last.map_or(0, |line| line.seq);
             let mut first = None;
             let head = walk(&mut session.link, last, |_, record| first = first.or(Some(record.head())))?;
             (session.first, session.seen) = (first, None);
-            session.forget_mirror();
+            session.forget_verified();
             session.witness().zip(head).map_or(Ok(()), |(witness, head)| witness.replace(head))?;
             Ok(true)
         })
@@ -143,7 +143,7 @@ impl PostgresStore {
     /// A connection of its own that holds the lock, and the number of the last record.
     fn lock_for_bulk(&self) -> Result<(Link, u64), Failure> {
         let mut link = Link::open(&self.settings)?;
-        let last = Glance::take(&mut link, Access::Write, 0, 0)?.last;
+        let last = LogEnd::read(&mut link, Access::Write, 0, 0)?.last;
         let millis = BULK_LIMIT.as_millis();
         link.run(&format!("SET statement_timeout = {millis}; SET idle_in_transaction_session_timeout = {millis}"))?;
         link.limit = BULK_LIMIT;
@@ -152,7 +152,7 @@ impl PostgresStore {
 
     fn ask<T>(&self, question: impl FnMut(&mut Session) -> Result<T, Failure>) -> Result<T, StoreError> {
         let arrived = Instant::now();
-        self.settled().session.persist(arrived, question).map_err(|failure| self.settings.explain(failure))
+        self.flushed().session.retry(arrived, question).map_err(|failure| self.settings.explain(failure))
     }
 }
 

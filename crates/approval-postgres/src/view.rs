@@ -37,7 +37,7 @@ impl<'a> View<'a> {
     fn ask<T>(&self, question: impl Fn(&mut Session) -> Result<T, Failure>) -> Result<T, StoreError> {
         let session = &mut **self.session.borrow_mut();
         let answer = match (question(session), self.reader) {
-            (Err(Failure::Lost(_)), Some(arrived)) => session.persist(arrived, |session| {
+            (Err(Failure::Lost(_)), Some(arrived)) => session.retry(arrived, |session| {
                 self.overtaken.set(session.begin_reading()?.head != self.head);
                 question(session)
             }),
@@ -75,8 +75,8 @@ impl Ledger for View<'_> {
 
     fn find(&self, topic: &Topic, before: u64, limit: usize) -> Result<Vec<Record>, StoreError> {
         let before = before.min(self.len() + 1);
-        self.ask(|Session { link, mirror, .. }| match mirror {
-            Some(mirror) => mirror.catalog.find(topic, before, limit).map(|seqs| mirror.records(link, &seqs))?,
+        self.ask(|Session { link, verified, .. }| match verified {
+            Some(verified) => verified.catalog.find(topic, before, limit).map(|seqs| verified.records(link, &seqs))?,
             None => tables::find(link, topic, before, limit),
         })
     }
@@ -86,13 +86,13 @@ impl Ledger for View<'_> {
         if last <= after {
             return Ok(Vec::new());
         }
-        self.ask(|Session { link, mirror, .. }| {
+        self.ask(|Session { link, verified, .. }| {
             // The record at `after` is read too, so that a caller who reads in pages has had every link checked.
             let (mut records, mut head) = (Vec::new(), None);
             for from in (after.max(1)..=last).step_by(PAGE) {
                 let seqs: Vec<_> = (from..=last).take(PAGE).collect();
-                let page = match mirror {
-                    Some(mirror) => mirror.records(link, &seqs)?,
+                let page = match verified {
+                    Some(verified) => verified.records(link, &seqs)?,
                     None => lines::records(link, &seqs)?,
                 };
                 for record in page {
@@ -108,15 +108,15 @@ impl Ledger for View<'_> {
     }
 
     fn open_actions(&self) -> Result<Vec<ActionKey>, StoreError> {
-        self.ask_of_head(|session| match &mut session.mirror {
-            Some(mirror) => Ok(mirror.catalog.open_actions()?),
+        self.ask_of_head(|session| match &mut session.verified {
+            Some(verified) => Ok(verified.catalog.open_actions()?),
             None => tables::open_actions(&mut session.link),
         })
     }
 
     fn usage(&self, since: Timestamp) -> Result<Vec<Usage>, StoreError> {
-        self.ask_of_head(|session| match &mut session.mirror {
-            Some(mirror) => Ok(mirror.catalog.usage(since)?),
+        self.ask_of_head(|session| match &mut session.verified {
+            Some(verified) => Ok(verified.catalog.usage(since)?),
             None => tables::usage(&mut session.link, since),
         })
     }

@@ -61,15 +61,15 @@ impl Api {
     /// Reads whatever is there, which is `null` if it is not JSON.
     pub async fn get_any(&self, what: &str, path: &[&str], query: &[(&str, &str)]) -> Result<Value, Failure> {
         let answer = exchange(self.request(Method::GET, path, query)).await;
-        answer.map_err(|silence| silence.failure(what))?.into_body(what)
+        answer.map_err(|no_answer| no_answer.failure(what))?.into_body(what)
     }
 
     pub async fn delete(&self, what: &str, path: &[&str]) -> Result<(), Failure> {
         let answer = exchange(self.request(Method::DELETE, path, &[])).await;
-        answer.map_err(|silence| silence.failure(what))?.into_body(what).map(drop)
+        answer.map_err(|no_answer| no_answer.failure(what))?.into_body(what).map(drop)
     }
 
-    pub async fn post(&self, path: &[&str], body: &str, idempotency_key: &str) -> Result<Answer, Silence> {
+    pub async fn post(&self, path: &[&str], body: &str, idempotency_key: &str) -> Result<Answer, NoAnswer> {
         let request = self.request(Method::POST, path, &[]).header(CONTENT_TYPE, "application/json");
         exchange(request.header("idempotency-key", idempotency_key).body(body.to_owned())).await
     }
@@ -88,22 +88,22 @@ impl Api {
     }
 }
 
-async fn exchange(request: RequestBuilder) -> Result<Answer, Silence> {
+async fn exchange(request: RequestBuilder) -> Result<Answer, NoAnswer> {
     let mut response = request.send().await?;
     let retry_after = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
     let body = match read_body(&mut response).await {
-        Err(silence) if response.status().is_success() => return Err(silence),
+        Err(no_answer) if response.status().is_success() => return Err(no_answer),
         // A refusal's status is the answer, whatever became of its body.
         body => body.unwrap_or_default(),
     };
     Ok(Answer { status: response.status().as_u16(), retry_after: retry_after.map(Duration::from_secs), body })
 }
 
-async fn read_body(response: &mut Response) -> Result<Value, Silence> {
+async fn read_body(response: &mut Response) -> Result<Value, NoAnswer> {
     let mut bytes = Vec::new();
     while let Some(chunk) = response.chunk().await? {
         if bytes.len() + chunk.len() > MAX_RESPONSE_BYTES {
-            return Err(Silence {
+            return Err(NoAnswer {
                 may_have_arrived: true,
                 may_pass: false,
                 cause: "the answer is over the limit of 8 MiB".into(),
@@ -151,20 +151,20 @@ impl Answer {
 }
 
 /// No usable answer came.
-pub struct Silence {
+pub struct NoAnswer {
     pub may_have_arrived: bool,
     may_pass: bool,
     cause: String,
 }
 
-impl Silence {
+impl NoAnswer {
     pub fn failure(&self, what: &str) -> Failure {
         let failure = if self.may_pass { Failure::temporary } else { Failure::refused };
         failure(UNREACHABLE, format!("{what}: no usable answer from AgentMail ({})", self.cause))
     }
 }
 
-impl From<reqwest::Error> for Silence {
+impl From<reqwest::Error> for NoAnswer {
     fn from(error: reqwest::Error) -> Self {
         let may_have_arrived = !error.is_connect() && !error.is_builder();
         let error = error.without_url();

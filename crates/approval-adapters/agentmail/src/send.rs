@@ -5,7 +5,7 @@ use std::time::Duration;
 use approval_core::{Approved, Failure, Receipt, json};
 
 use crate::{
-    api::{Answer, Api, SERVER_ERROR, Silence},
+    api::{Answer, Api, NoAnswer, SERVER_ERROR},
     config::DraftSend,
     draft::{self, Draft},
     payload::Outgoing,
@@ -92,11 +92,13 @@ enum Attempt {
 }
 
 impl Attempt {
-    fn of(result: Result<Answer, Silence>) -> Self {
+    fn of(result: Result<Answer, NoAnswer>) -> Self {
         let answer = match result {
             Ok(answer) => answer,
-            Err(silence) if silence.may_have_arrived => return Self::InDoubt(silence.failure(WHAT), Duration::ZERO),
-            Err(silence) => return Self::Deferred(silence.failure(WHAT), Duration::ZERO),
+            Err(no_answer) if no_answer.may_have_arrived => {
+                return Self::InDoubt(no_answer.failure(WHAT), Duration::ZERO);
+            }
+            Err(no_answer) => return Self::Deferred(no_answer.failure(WHAT), Duration::ZERO),
         };
         let pause = answer.retry_after.unwrap_or_default();
         match (answer.status, answer.body["message_id"].as_str().filter(|id| !id.is_empty())) {

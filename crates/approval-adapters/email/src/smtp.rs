@@ -22,7 +22,7 @@ use crate::{
     relay::{Login, Relay, Security},
 };
 
-const GOODBYE: Duration = Duration::from_secs(2);
+const QUIT_LIMIT: Duration = Duration::from_secs(2);
 
 #[derive(Debug, Clone, Copy)]
 pub struct Limits {
@@ -152,7 +152,7 @@ async fn announce(connection: &mut Connection, envelope: &Envelope) -> Result<()
 
 /// The outcome is settled by now, whatever QUIT does.
 async fn close(mut connection: Connection) {
-    let _ = timeout(GOODBYE, connection.quit()).await;
+    let _ = timeout(QUIT_LIMIT, connection.quit()).await;
 }
 
 fn expect(step: impl Display, reply: Result<Response, Error>, severity: Severity) -> Result<(), Failure> {

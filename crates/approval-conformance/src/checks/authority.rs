@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     rig::{Bench, sample_failed},
-    spy::{STAGED_CODE, Twist},
+    spy::{STAGED_CODE, Staged},
 };
 
 const RACERS: usize = 8;
@@ -60,7 +60,7 @@ pub async fn single_use(bench: &Bench<'_>) -> Finding {
 pub async fn racing_spends(bench: &Bench<'_>) -> Finding {
     let rig = Arc::new(bench.rig().await?);
     let attempt = rig.grant()?;
-    rig.twist(Twist::Race(Arc::new(Barrier::new(RACERS))));
+    rig.stage(Staged::Race(Arc::new(Barrier::new(RACERS))));
     let racers = (0..RACERS).map(|_| (rig.clone(), attempt.clone()));
     let racers: JoinSet<_> = racers.map(|(rig, attempt)| async move { rig.execute(&attempt).await }).collect();
     let lost: Vec<_> = racers.join_all().await.into_iter().filter_map(Result::err).collect();
@@ -91,10 +91,10 @@ pub async fn tokenless(bench: &Bench<'_>) -> Finding {
 pub async fn refused_precheck(bench: &Bench<'_>) -> Finding {
     let rig = bench.rig().await?;
     let attempt = rig.grant()?;
-    rig.twist(Twist::RefusePrecheck);
+    rig.stage(Staged::RefusePrecheck);
     let what = "an action that failed its precheck";
     let refusal = rig.refused(what, Code::AdapterPrecheckRefused, rig.execute(&attempt)).await?;
-    rig.twist(Twist::None);
+    rig.stage(Staged::None);
     rig.succeed(&attempt).await?;
     ensure!(refusal.adapter_code.as_deref() == Some(STAGED_CODE), "the gate lost the code that `precheck` gave");
     Ok(())

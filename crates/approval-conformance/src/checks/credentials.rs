@@ -10,7 +10,7 @@ use super::{
 use crate::{
     Fault, content,
     rig::{Bench, Execution, Rig, log_text, sample_failed},
-    spy::Twist,
+    spy::Staged,
 };
 
 /// A shorter value turns up in innocent text.
@@ -48,7 +48,7 @@ pub async fn declared_credentials(bench: &Bench<'_>) -> Finding {
 pub async fn credential_scope(bench: &Bench<'_>) -> Finding {
     let rig = bench.rig().await?;
     let (name, secret) = secrets(&rig)?.swap_remove(0);
-    rig.twist(Twist::Leak(secret.clone()));
+    rig.stage(Staged::Leak(secret.clone()));
     let executed = rig.succeed(&rig.grant()?).await?;
     ensure!(executed.redactions > 0, "the gate redacted nothing from a receipt that held {name}");
     ensure!(!reveals(&json!(executed).to_string(), &secret), "the gate's result holds {name}");

@@ -6,13 +6,13 @@ use super::{Finding, ensure, fail};
 use crate::{
     Fault,
     rig::{Bench, Execution, Rig, described, sample_failed},
-    spy::{STAGED_CODE, Twist},
+    spy::{STAGED_CODE, Staged},
 };
 
 pub async fn failure_recorded(bench: &Bench<'_>) -> Finding {
     let rig = bench.rig().await?;
     let attempt = rig.grant()?;
-    rig.twist(Twist::Fail);
+    rig.stage(Staged::Fail);
     let Some(not) = failure_of_act(rig.execute(&attempt).await)? else {
         fail!("the gate took a failure for a success")
     };
@@ -54,7 +54,7 @@ pub async fn server_error(bench: &Bench<'_>) -> Finding {
 pub async fn panic_is_unknown(bench: &Bench<'_>) -> Finding {
     let rig = bench.rig().await?;
     let attempt = rig.grant()?;
-    rig.twist(Twist::PanicAfterEffect);
+    rig.stage(Staged::PanicAfterEffect);
     let Some(not) = failure_of_act(rig.execute(&attempt).await)? else { fail!("the gate took a panic for a success") };
     if rig.spy.seen().calls.iter().any(|call| call.method == "act" && call.failed) {
         return Err(sample_failed(&not));

@@ -5,7 +5,7 @@ use approval_core::{Adapter, Observation, Refusal, Timestamp, Window};
 use super::{Finding, ensure, fail, skip};
 use crate::{
     rig::{Bench, Rig, described},
-    spy::Twist,
+    spy::Staged,
 };
 
 /// The start of the year 2999.
@@ -17,7 +17,7 @@ pub async fn precheck_is_read_only(bench: &Bench<'_>) -> Finding {
     had_no_effect(&rig, "validate", 0)?;
     rig.spy.describe(rig.payload.value());
     had_no_effect(&rig, "describe", 0)?;
-    rig.twist(Twist::RefusePrecheck);
+    rig.stage(Staged::RefusePrecheck);
     let result = rig.execute(&rig.grant()?).await;
     had_no_effect(&rig, "precheck", 0)?;
     match result {

@@ -1,4 +1,4 @@
-mod wire;
+mod request;
 
 use std::{
     collections::{HashMap, HashSet},
@@ -9,7 +9,7 @@ use std::{
 };
 
 use approval_core::{Value, json};
-pub use wire::HttpRequest;
+pub use request::HttpRequest;
 
 use crate::{FarSide, Fault};
 

@@ -1,4 +1,4 @@
-//! Finding out whether a commit landed when its answer never came.
+//! Finding out whether a commit took effect when its answer never came.
 
 use std::time::Instant;
 
@@ -6,10 +6,10 @@ use approval_log::StoreError;
 
 use crate::{Settings, failure::Failure, schema, session::Session};
 
-pub(crate) enum Landing {
-    Landed,
+pub(crate) enum CommitResult {
+    Committed,
     /// Certainly no record was written, and none will be.
-    Missed(Failure),
+    Aborted(Failure),
     Unknown,
 }
 
@@ -19,27 +19,27 @@ pub(crate) fn batch_id() -> Result<i64, StoreError> {
     getrandom::u64().map(u64::cast_signed).map_err(|error| StoreError::Unwritable(error.to_string()))
 }
 
-impl Landing {
+impl CommitResult {
     /// `last` is the number of the batch's last record. A batch without one holds only what may be written twice.
     pub fn find_out(session: &mut Session, committed: Result<(), Failure>, batch: i64, last: Option<u64>) -> Self {
-        let Err(failure) = committed else { return Self::Landed };
-        let Some(last) = last else { return Self::Missed(failure) };
+        let Err(failure) = committed else { return Self::Committed };
+        let Some(last) = last else { return Self::Aborted(failure) };
         // The old transaction holds the lock until it has ended one way or the other, so the answer is final.
         let sql = format!(
             "{}; EXECUTE take_lock; SELECT count(*) FROM approval.records WHERE seq = {last} AND batch = '{batch}'; COMMIT",
             schema::BEGIN_WRITING
         );
-        match session.persist(Instant::now(), |session| session.link.value(&sql)).as_deref() {
-            Ok("1") => Self::Landed,
-            Ok(_) => Self::Missed(failure),
+        match session.retry(Instant::now(), |session| session.link.value(&sql)).as_deref() {
+            Ok("1") => Self::Committed,
+            Ok(_) => Self::Aborted(failure),
             Err(_) => Self::Unknown,
         }
     }
 
-    pub fn result(&self, settings: &Settings) -> Result<(), StoreError> {
+    pub fn explained(&self, settings: &Settings) -> Result<(), StoreError> {
         match self {
-            Self::Landed => Ok(()),
-            Self::Missed(failure) => Err(settings.explain(failure.of_connection().unwrap_or_else(Failure::garbled))),
+            Self::Committed => Ok(()),
+            Self::Aborted(failure) => Err(settings.explain(failure.of_connection().unwrap_or_else(Failure::garbled))),
             Self::Unknown => Err(StoreError::Unreachable(format!(
                 "the database at {} went away during a commit and has not come back, so the commit may or may not be \
                  in the log; nothing was done on the strength of it, and `approval log tail` will show which",

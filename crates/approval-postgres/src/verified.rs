@@ -13,14 +13,14 @@ use crate::{
 const CACHE_BYTES: usize = 16 << 20;
 
 #[derive(Default)]
-pub(crate) struct Mirror {
+pub(crate) struct VerifiedChain {
     pub catalog: Catalog,
     hashes: Vec<Digest>,
     cache: HashMap<u64, Record>,
     cached_bytes: usize,
 }
 
-impl Mirror {
+impl VerifiedChain {
     pub fn len(&self) -> u64 {
         self.hashes.len() as u64
     }

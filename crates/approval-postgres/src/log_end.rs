@@ -7,7 +7,7 @@ use tokio_postgres::SimpleQueryRow;
 
 use crate::{failure::Failure, lines::Line, link::Link, schema};
 
-pub(crate) const PREPARE: &str = "PREPARE glance (bigint, bigint) AS
+pub(crate) const PREPARE: &str = "PREPARE log_end (bigint, bigint) AS
     SELECT 'time', floor(date_part('epoch', clock_timestamp()) * 1000)::bigint, version::text FROM approval.version
     UNION ALL (SELECT 'last', seq, line FROM approval.records ORDER BY seq DESC LIMIT 1)
     UNION ALL (SELECT 'page', seq, line FROM approval.records WHERE seq >= $1 ORDER BY seq LIMIT $2)";
@@ -21,21 +21,21 @@ pub(crate) enum Access {
     Write,
 }
 
-pub(crate) struct Glance {
+pub(crate) struct LogEnd {
     pub now: Timestamp,
     pub taken: Instant,
     pub last: Option<Line>,
     pub page: Vec<Line>,
 }
 
-impl Glance {
+impl LogEnd {
     /// The page is up to `limit` lines from the number `from`.
-    pub fn take(link: &mut Link, access: Access, from: u64, limit: usize) -> Result<Self, Failure> {
-        let glance = format!("EXECUTE glance({from}, {limit})");
+    pub fn read(link: &mut Link, access: Access, from: u64, limit: usize) -> Result<Self, Failure> {
+        let log_end = format!("EXECUTE log_end({from}, {limit})");
         let rows = match access {
-            Access::Records => link.run(&glance),
-            Access::Snapshot => link.begin(&format!("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {glance}")),
-            Access::Write => link.begin(&format!("{}; EXECUTE take_lock; {glance}", schema::BEGIN_WRITING)),
+            Access::Records => link.run(&log_end),
+            Access::Snapshot => link.begin(&format!("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {log_end}")),
+            Access::Write => link.begin(&format!("{}; EXECUTE take_lock; {log_end}", schema::BEGIN_WRITING)),
         }?;
         let (taken, mut now, mut last, mut page) = (Instant::now(), None, None, Vec::new());
         // The lock's own row has one column.

@@ -12,12 +12,12 @@ use std::{
 use tokio::{runtime, sync::oneshot};
 
 /// A thread that watches the store's sockets and timers, until this is dropped.
-pub(crate) struct Reactor {
+pub(crate) struct IoThread {
     pub handle: runtime::Handle,
     _stop: oneshot::Sender<()>,
 }
 
-impl Reactor {
+impl IoThread {
     pub fn start() -> io::Result<Self> {
         let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
         let (handle, (stop, stopped)) = (runtime.handle().clone(), oneshot::channel());
