@@ -154,6 +154,10 @@ impl Adapter for Spy {
         self.adapter.name()
     }
 
+    fn agent_side(&self) -> Option<approval_core::AgentSide> {
+        self.adapter.agent_side()
+    }
+
     fn classes(&self) -> Vec<&str> {
         self.adapter.classes()
     }

@@ -5,8 +5,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 use crate::{
-    ActionKey, Actor, Adapter, Attempt, Code, CredentialSource, Executed, Failure, Gate, NotExecuted, Outcome, Payload,
-    Refusal, Start, State,
+    ActionKey, Actor, Adapter, Adviser, Attempt, Code, CredentialSource, Executed, Failure, Gate, NotExecuted, Outcome,
+    Payload, Refusal, Start, State,
     adapter::Held,
     gate::Spend,
     log::{EventKind, ProviderRef},
@@ -53,7 +53,7 @@ impl Gate {
             State::Rejected | State::Revoked => refuse!(Rejected, "{key} was {}{note}", action.state),
             State::Withdrawn => refuse!(RequestWithdrawn, "{key} was withdrawn; propose it again to ask anew"),
             State::Expired => refuse!(Expired, "{key} ran out of time; propose it again to ask anew"),
-            State::Indeterminate => Err(Refusal::unknown_outcome(&action.key)),
+            State::Indeterminate => Err(action.unknown_outcome()),
             state => refuse!(AlreadyExecuted, "{key} is already {state}; use a new key to repeat it"),
         }
     }
@@ -89,6 +89,7 @@ impl Permit {
 #[doc(hidden)]
 #[async_trait]
 pub trait Bookkeeper: Send {
+    fn adviser(&self) -> Adviser;
     async fn start(&mut self) -> Result<Start, Refusal>;
     async fn finish(&mut self, outcome: Outcome) -> Result<u64, Refusal>;
 }
@@ -114,7 +115,8 @@ pub async fn perform(
     let recorded = books.finish(outcome.clone()).await;
     let spent = |refusal| unspent(refusal, held.redactions()).started(start.seq);
     let outcome_seq = recorded.map_err(|refusal| spent(unrecorded(refusal, key, &outcome)))?;
-    let receipt = acted.map_err(|failure| spent(reported(failure, key)).ended(outcome, outcome_seq))?;
+    let receipt =
+        acted.map_err(|failure| spent(reported(failure, key, books.adviser())).ended(outcome, outcome_seq))?;
     Ok(Executed {
         provider_ref: receipt.provider_ref.map(|id| ProviderRef::new(adapter.name(), id)),
         detail: receipt.detail,
@@ -132,11 +134,11 @@ pub async fn perform(
     })
 }
 
-fn reported(failure: Failure, key: &ActionKey) -> Refusal {
+fn reported(failure: Failure, key: &ActionKey, adviser: Adviser) -> Refusal {
     let refusal = match failure.unknown {
         true => Refusal::new(
             Code::ExecutionIndeterminate,
-            format!("{}; {}", failure.message, Refusal::unknown_outcome(key)),
+            format!("{}; {}", failure.message, Refusal::unknown_outcome(key, adviser)),
         ),
         false => Refusal::new(Code::AdapterFailed, failure.message),
     };
@@ -149,9 +151,7 @@ fn unrecorded(refusal: Refusal, key: &ActionKey, outcome: &Outcome) -> Refusal {
         Outcome::Failed { .. } => "failed",
         Outcome::Unknown {} => "may have happened",
     };
-    let message = format!(
-        "{key} {ended}, but that could not be recorded ({refusal}); do not repeat it, and see `approval status`"
-    );
+    let message = format!("{key} {ended}, but that could not be recorded ({refusal}); do not repeat it");
     Refusal::new(refusal.code, message)
 }
 
@@ -163,6 +163,10 @@ struct OwnLog {
 
 #[async_trait]
 impl Bookkeeper for OwnLog {
+    fn adviser(&self) -> Adviser {
+        self.gate.adviser
+    }
+
     async fn start(&mut self) -> Result<Start, Refusal> {
         let spend = self.spend.clone();
         // The guard is made on the thread that writes the start, so a caller that has gone still drops one.

@@ -66,10 +66,13 @@ mod payload;
 pub mod plugin;
 pub mod policy;
 mod refusal;
+mod remedy;
 mod report;
 mod task;
 mod text;
 
+#[doc(hidden)]
+pub use adapter::AgentSide;
 pub use adapter::{
     Adapter, Approved, Body, BodyFormat, CredentialError, CredentialSource, CredentialSpec, Credentials, Effect,
     Failure, Field, Observation, Reading, Receipt, Secret, Window, observe, probe,
@@ -90,6 +93,8 @@ pub use gate::{Outcome, Start};
 pub use keys::{OwnerKey, PublicKey, Token};
 pub use payload::Payload;
 pub use refusal::{Code, Refusal};
+#[doc(hidden)]
+pub use remedy::{Adviser, Remedy};
 pub use report::{Executed, NotExecuted};
 pub use serde_json::{Value, json};
 pub use task::{Task, TaskError};

@@ -5,6 +5,8 @@ use std::fmt;
 use approval_log::StoreError;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use crate::{Adviser, Remedy};
+
 /// A no, with a stable code for programs and advice for people.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[error("{message}")]
@@ -32,6 +34,13 @@ impl Refusal {
 
 impl From<StoreError> for Refusal {
     fn from(error: StoreError) -> Self {
+        Self::of_store(error, crate::remedy::for_embedders)
+    }
+}
+
+impl Refusal {
+    #[doc(hidden)]
+    pub fn of_store(error: StoreError, adviser: Adviser) -> Self {
         let code = match error {
             StoreError::Unreadable { .. } => Code::LogUnreadable,
             StoreError::Unreachable(_) => Code::StoreUnreachable,
@@ -42,7 +51,12 @@ impl From<StoreError> for Refusal {
             StoreError::Unwritable(_) => Code::RecordInvalid,
             _ => Code::AppendFailed,
         };
-        Self::new(code, error.to_string())
+        let advice = match code {
+            Code::LogTornTail => format!("; {}", adviser(Remedy::RepairTail)),
+            Code::LogRolledBack => format!("; {}", adviser(Remedy::AcceptHead)),
+            _ => String::new(),
+        };
+        Self::new(code, format!("{error}{advice}"))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use approval_core::{
     Class,
-    policy::{Autonomy, Limits, Policy, Resolution},
+    policy::{Autonomy, Case, Concern, Limits, Policy, Resolution, Verdict},
 };
 
 use crate::{Findings, class};
@@ -60,12 +60,15 @@ fn vagueness(class: &Class) -> (bool, bool, bool) {
 }
 
 fn judge(class: Class, policy: &Policy) -> Judged {
-    let rule = policy.resolve(&class, None);
-    let pattern = rule.pattern.as_ref().map(ToString::to_string).unwrap_or_default();
-    let is_named = pattern == class.as_str() || pattern.starts_with(class::POLICY_EDIT);
-    let is_floored = class::is_guarded(class.as_str()) && !is_named;
-    let level = if is_floored { rule.autonomy.min(Autonomy::Manual) } else { rule.autonomy };
-    Judged { proposed: Proposed { class, asks: level == Autonomy::Manual }, rule, level }
+    let case = Case::new(&class, None);
+    let mut assessment = policy.assess(&case);
+    let pattern = assessment.rule.pattern.as_ref().map_or("", |pattern| pattern.as_str());
+    if class::is_guarded(class.as_str()) && pattern != class.as_str() && !pattern.starts_with(class::POLICY_EDIT) {
+        assessment = policy.assess(&case.with(Concern::Requester, true));
+    }
+    let asks = assessment.verdict == Verdict::Ask;
+    let level = if asks { Autonomy::Manual } else { assessment.rule.autonomy };
+    Judged { proposed: Proposed { class, asks }, rule: assessment.rule, level }
 }
 
 impl Judged {

@@ -86,6 +86,10 @@ macro_rules! descriptor {
                 $name
             }
 
+            fn agent_side(&self) -> Option<approval_core::AgentSide> {
+                Some(approval_core::AgentSide)
+            }
+
             fn classes(&self) -> Vec<&str> {
                 Vec::new()
             }

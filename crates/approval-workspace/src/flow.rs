@@ -77,6 +77,10 @@ struct ThroughGateway<'a> {
 
 #[async_trait]
 impl Bookkeeper for ThroughGateway<'_> {
+    fn adviser(&self) -> approval_core::Adviser {
+        crate::advice
+    }
+
     async fn start(&mut self) -> Result<Start, Refusal> {
         self.gateway.start(self.name, self.key, self.payload.clone()).await
     }

@@ -138,7 +138,7 @@ impl Progress {
                 return Err(failure);
             }
             (_, Some(problem)) => return Err(problem.clone()),
-            (State::Indeterminate, _) => return Err(Refusal::unknown_outcome(key)),
+            (State::Indeterminate, _) => return Err(Refusal::unknown_outcome(key, crate::advice)),
             (State::Rejected | State::Revoked, _) => (Code::Rejected, format!("a human {} {key}{note}", self.state)),
             (State::Withdrawn, _) => {
                 (Code::RequestWithdrawn, format!("{key} was withdrawn{note}; repeat the same call to ask again"))

@@ -5,6 +5,7 @@
 #![doc(hidden)]
 #![allow(missing_docs)]
 
+mod advice;
 pub mod agent_side;
 pub mod coverage;
 mod database;
@@ -19,6 +20,7 @@ mod vault;
 mod verify;
 mod workspace;
 
+pub use advice::{advice, store_refusal};
 pub use database::STORE_VARIABLE;
 pub use flow::{Ran, carry_out, run_here};
 pub use gateway::{Edit, Gateway, Offer, Progress, RefusalShape};

@@ -214,6 +214,10 @@ impl PinnedVault {
 }
 
 impl CredentialSource for PinnedVault {
+    fn adviser(&self) -> approval_core::Adviser {
+        crate::advice
+    }
+
     fn credential(&self, name: &str) -> Result<Option<Secret>, CredentialError> {
         self.read(|entries| entries.get(name).map(Secret::new))
             .map_err(|refusal| CredentialError::Refused(refusal.message))

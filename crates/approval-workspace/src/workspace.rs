@@ -144,6 +144,7 @@ fn gate(paths: &Paths, host: &Host, store: Arc<dyn Store>, pinned: Option<Public
     let gate = Gate::new(store, PolicySource::File(paths.policy.clone()))
         .with_key_folder(paths.data.join("keys"))
         .with_exposures(Arc::new(paths.exposures()))
+        .with_adviser(crate::advice)
         .with_sampling_secret(host.variable);
     match pinned {
         Some(key) => gate.with_public_key(key),

@@ -100,6 +100,10 @@ impl Adapter for Subprocess {
         "run"
     }
 
+    fn agent_side(&self) -> Option<approval_core::AgentSide> {
+        Some(approval_core::AgentSide)
+    }
+
     fn classes(&self) -> Vec<&str> {
         Vec::new()
     }

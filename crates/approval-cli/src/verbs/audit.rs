@@ -1,6 +1,6 @@
 //! `approval audit`: a human's look at supervised actions, afterwards.
 
-use approval_core::{Code, Refusal, ReviewVerdict, Sample, Sampling, Value, json};
+use approval_core::{ReviewVerdict, Sample, Sampling, Value, json};
 use clap::{ArgGroup, Args, Subcommand};
 
 use crate::{
@@ -90,11 +90,6 @@ pub fn prune(context: &Context) -> Answer {
     context.refuse_agents()?;
     let gate = context.workspace()?.gate;
     let retention = gate.standing()?.last_attested.and_then(|policy| policy.payload_retention());
-    if let (Some(_), Sampling::SecretUnset(name)) = (retention, gate.sampling()?) {
-        let message =
-            format!("{name} is not set, so a payload that is yet to be drawn for review could be lost; set it");
-        return Err(Refusal::new(Code::CredentialUnavailable, message));
-    }
     let pruned = gate.prune()?;
     let text = match retention {
         Some(_) => format!("Payloads pruned: {}.", pruned.len()),

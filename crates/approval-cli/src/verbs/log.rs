@@ -7,7 +7,7 @@ use approval_core::{
     log::{Record, Repair},
     visible,
 };
-use approval_workspace::Workspace;
+use approval_workspace::{Workspace, store_refusal};
 use clap::{Args, Subcommand};
 
 use super::verify::{Checkpoint, Verify};
@@ -162,11 +162,11 @@ fn repair(context: &Context, accept_head: bool) -> Answer {
         // A database has no unfinished lines, so a head to accept is all that can be mended.
         Some(database) => {
             let mut repair = Repair::default();
-            repair.accepted_head = accept_head && database.accept_head()?;
+            repair.accepted_head = accept_head && database.accept_head().map_err(store_refusal)?;
             repair.head = workspace.gate.standing()?.head;
             repair
         }
-        None => workspace.files().repair(accept_head)?,
+        None => workspace.files().repair(accept_head).map_err(store_refusal)?,
     };
     let done = [
         repair

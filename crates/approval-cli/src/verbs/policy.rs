@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use approval_core::{
     Class, Code, Digest, Gate, OwnerGesture, Refusal, json,
-    policy::{self, Policy, Resolution},
+    policy::{self, Case, Policy, PolicyError, Resolution, Verdict},
 };
 use clap::Subcommand;
 use console::Term;
@@ -71,14 +71,18 @@ pub fn attest(gate: &Gate, gesture: &OwnerGesture, sha256: Digest) -> Answer {
 
 fn test(context: &Context, class: &Class, reversible: Option<bool>) -> Answer {
     let path = context.paths().policy;
-    let resolution = match path.exists() {
-        true => match Policy::parse(&input::bytes(&path, policy::MAX_BYTES)?) {
-            Ok(policy) => policy.resolve(class, reversible),
-            Err(error) => Resolution::fail_closed(&error),
-        },
-        false => Resolution::file_missing(),
+    let loaded = match path.exists() {
+        true => Policy::parse(&input::bytes(&path, policy::MAX_BYTES)?),
+        false => Err(PolicyError::file_missing()),
     };
-    Ok(Reply::new(resolution.to_string(), json!(resolution)).with(json!({"class": class})))
+    let (rule, because) = match loaded.map(|policy| policy.assess(&Case::new(class, reversible))) {
+        Ok(assessment) => {
+            (assessment.rule.clone(), (assessment.verdict == Verdict::Ask).then(|| assessment.to_string()))
+        }
+        Err(error) => (Resolution::fail_closed(&error), None),
+    };
+    let asked = because.as_ref().map_or(String::new(), |because| format!("\nA human is asked because {because}."));
+    Ok(Reply::new(format!("{rule}{asked}"), json!(rule)).with(json!({"class": class, "asked_because": because})))
 }
 
 fn diff(gate: &Gate) -> Answer {

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use approval_core::{Action, ActionKey, Code, Gate, Refusal, State, WithdrawReason, json, policy::Autonomy, visible};
+use approval_core::{Action, ActionKey, Code, Gate, Refusal, State, WithdrawReason, json, visible};
 use clap::Args;
 use serde::Serialize;
 
@@ -99,19 +99,13 @@ impl Wait {
             return Ok(actions);
         }
         // With nothing asked, "granted" is true only if the policy needs no grant.
-        let policy = gate.standing()?.last_attested;
-        let needs_grant = |action: &&Action| {
-            policy
-                .as_ref()
-                .is_none_or(|policy| policy.resolve(&action.class, action.reversible).autonomy <= Autonomy::Manual)
-        };
-        match actions.iter().find(needs_grant) {
-            Some(action) => Err(Refusal::new(
-                Code::NotRequested,
-                format!("nobody was asked about {}; {}", action.key, action.how_to_ask()),
-            )),
-            None => Ok(actions),
+        for action in &actions {
+            if !gate.needs_no_grant(action)? {
+                let message = format!("nobody was asked about {}; {}", action.key, action.how_to_ask());
+                return Err(Refusal::new(Code::NotRequested, message));
+            }
         }
+        Ok(actions)
     }
 
     fn on_server(&self, context: &Context) -> Result<(String, Vec<Row>, bool), Refusal> {

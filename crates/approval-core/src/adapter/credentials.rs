@@ -86,6 +86,12 @@ impl fmt::Debug for Secret {
 pub trait CredentialSource: Send + Sync {
     /// The value of `name`, or `None` if there is none.
     fn credential(&self, name: &str) -> Result<Option<Secret>, CredentialError>;
+
+    /// Says how a missing one is stored.
+    #[doc(hidden)]
+    fn adviser(&self) -> crate::Adviser {
+        crate::remedy::for_embedders
+    }
 }
 
 /// No credentials at all.

@@ -15,7 +15,7 @@ use super::{
     credentials::{Declared, OpenWindow},
     redact::Redactor,
 };
-use crate::{ActionKey, Code, Digest, Payload, Refusal};
+use crate::{ActionKey, Code, Digest, Payload, Refusal, Remedy};
 
 /// Runs the adapter's [`probe`](Adapter::probe), under the same rules as any other call.
 pub async fn probe(adapter: &dyn Adapter, source: &dyn CredentialSource) -> Result<Option<String>, Refusal> {
@@ -56,7 +56,7 @@ impl<'a> Held<'a> {
         let unavailable = |error: CredentialError| {
             let name = adapter.name();
             let advice = match error {
-                CredentialError::Missing(_) => format!("; a human can store it with `approval setup adapter {name}`"),
+                CredentialError::Missing(_) => format!("; {}", source.adviser()(Remedy::StoreCredential(name))),
                 _ => String::new(),
             };
             Refusal::new(Code::CredentialUnavailable, format!("{error}{advice}")).with_adapter_code(error.code())

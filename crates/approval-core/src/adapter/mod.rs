@@ -51,6 +51,7 @@ use crate::Payload;
 #[async_trait]
 pub trait Adapter: Send + Sync {
     /// The name that requests, grants and `approval do` use: 1 to 64 characters of `a-z`, `0-9`, `_` and `-`.
+    /// `run`, `mcp` and `hook` are reserved.
     fn name(&self) -> &str;
 
     /// The classes that it serves. A proposal that names none takes the first.
@@ -116,6 +117,21 @@ pub trait Adapter: Send + Sync {
     fn timeout(&self) -> Option<Duration> {
         Some(Duration::from_secs(300))
     }
+
+    #[doc(hidden)]
+    fn agent_side(&self) -> Option<AgentSide> {
+        None
+    }
+}
+
+/// Marks an adapter whose actions the agent runs itself, so that their outcomes are the agent's word. Logs know such
+/// actions by these names, which no other adapter may therefore have.
+#[doc(hidden)]
+#[derive(Debug, Clone, Copy)]
+pub struct AgentSide;
+
+impl AgentSide {
+    pub const NAMES: [&str; 3] = ["run", "mcp", "hook"];
 }
 
 /// An action whose start is on record. Only the gate makes one.

@@ -3,7 +3,7 @@ use std::fmt;
 use approval_log::{Draft, Event, Record, TaskBudget, event};
 use serde::{Deserialize, Serialize};
 
-use crate::{ActionKey, Actor, Class, Digest, Money, TaskId, Timestamp, shell_word};
+use crate::{ActionKey, Actor, Adviser, Class, Digest, Money, Remedy, TaskId, Timestamp};
 
 /// Where an action stands.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -98,6 +98,7 @@ pub struct Action {
     pub(super) task_budget: TaskBudget,
     /// The state that its records give it, before the clock is asked.
     pub(super) recorded: State,
+    pub(super) adviser: Adviser,
 }
 
 impl Action {
@@ -133,9 +134,8 @@ impl Action {
         draft.task(self.task.clone()).action_key(self.key.clone())
     }
 
-    /// The key as one word of a command in a message.
-    pub(super) fn word(&self) -> String {
-        shell_word(self.key.as_str()).into()
+    pub(super) fn advice(&self, remedy: Remedy) -> String {
+        (self.adviser)(remedy)
     }
 
     /// How its requester asks for it, or asks again.
@@ -143,7 +143,7 @@ impl Action {
     pub fn how_to_ask(&self) -> String {
         match self.adapter {
             Some(_) => "propose it again to ask anew".into(),
-            None => format!("ask with `approval request {} --action {}`", shell_word(self.task.as_str()), self.word()),
+            None => self.advice(Remedy::Request(self)),
         }
     }
 }

@@ -33,7 +33,7 @@ pub struct Standing {
 impl Gate {
     /// Puts the policy in force as it is now. It refuses a policy that does not load.
     pub fn attest(&self, gesture: &OwnerGesture) -> Result<Record, Refusal> {
-        self.attest_shown(gesture, self.policy.load()?.sha256())
+        self.attest_shown(gesture, self.policy.load(self.adviser)?.sha256())
     }
 
     /// Like [`attest`](Self::attest), and refuses any bytes but those whose hash is `shown`.

@@ -17,7 +17,7 @@ impl Gate {
             let policy = txn.attested()?;
             let listed = policy.checkpoint_keys();
             if !listed.is_empty() && !listed.iter().any(|text| text.parse::<PublicKey>() == Ok(public)) {
-                let advice = format!("add {public} to audit.checkpoint_keys and run `approval policy attest`");
+                let advice = format!("add {public} to audit.checkpoint_keys and attest the policy");
                 refuse!(CheckpointKeyUnknown, "the policy does not list this checkpoint key; {advice}");
             }
             let Some(head) = txn.head() else { refuse!(Internal, "an attested log has no records") };

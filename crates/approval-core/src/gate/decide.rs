@@ -2,8 +2,8 @@
 
 use approval_log::{Draft, event};
 
-use super::{Action, Gate, OwnerGesture, RequestView, State, Txn, scrutiny::rule};
-use crate::{ActionKey, Actor, Code, Digest, Refusal, Token, keys::seal, policy::Policy, refusal::refuse};
+use super::{Action, Gate, OwnerGesture, RequestView, State, Txn};
+use crate::{ActionKey, Actor, Code, Digest, Refusal, Remedy, Token, keys::seal, policy::Policy, refusal::refuse};
 
 /// Which request a human decided, and what they said.
 #[derive(Debug, Clone)]
@@ -86,7 +86,7 @@ impl Txn<'_> {
         let policy = self.attested()?;
         let action = self.decidable(decision, State::Requested)?;
         self.refuse_if_drifted(&policy, &action, gesture)?;
-        check_approver(&policy, &action, gesture)?;
+        check_approver(&policy, &action, gesture.human(), gesture.channel())?;
         self.require_payload(&action, decision)?;
         Ok((policy, action))
     }
@@ -128,16 +128,15 @@ impl Txn<'_> {
         self.require_signer()?;
         let key = &decision.key;
         let Some(action) = self.find_action(key)?.filter(|action| action.asked().is_some()) else {
-            refuse!(NotRequested, "nobody was asked about {key}; `approval queue` lists what is pending");
+            refuse!(NotRequested, "nobody was asked about {key}; {}", self.advice(Remedy::ListPending));
         };
-        self.last_attested.as_ref().map(|policy| rule(policy, &action.class, None)).transpose()?;
+        self.last_attested
+            .as_ref()
+            .map(|policy| policy.assess(&action.case()).unless_refused(&action.class))
+            .transpose()?;
         self.expect_state(&action, needed)?;
         if decision.payload_hash.is_some_and(|shown| Some(shown) != action.payload_hash) {
-            refuse!(
-                PayloadMismatch,
-                "{key} asks for other bytes than those; read it with `approval show {}`",
-                action.word()
-            );
+            refuse!(PayloadMismatch, "{key} asks for other bytes than those; {}", self.advice(Remedy::Show(key)));
         }
         if decision
             .request_hash
@@ -160,7 +159,7 @@ impl Txn<'_> {
             State::Withdrawn => refuse!(RequestWithdrawn, "{key} was withdrawn; its requester can ask again"),
             State::Registered | State::Queued => refuse!(NotRequested, "nobody was asked about {key}"),
             State::Requested => {
-                refuse!(NotGranted, "{key} is not granted yet; refuse it with `approval reject {}`", action.word())
+                refuse!(NotGranted, "{key} is not granted yet; {}", self.advice(Remedy::Reject(key)))
             }
             _ if needed == State::Granted && action.has_started() => action.refuse_if_started(),
             _ => refuse!(AlreadyDecided, "{key} is already {state}, and nothing was changed"),
@@ -203,15 +202,14 @@ impl Txn<'_> {
     }
 }
 
-pub(super) fn check_approver(policy: &Policy, action: &Action, gesture: &OwnerGesture) -> Result<(), Refusal> {
-    let human = gesture.human();
-    let listed = policy.resolve(&action.class, None).approvers;
+pub(super) fn check_approver(policy: &Policy, action: &Action, human: &Actor, channel: &str) -> Result<(), Refusal> {
+    let listed = policy.assess(&action.case()).rule.approvers;
     if let Some(listed) = listed.filter(|listed| !listed.iter().any(|id| id == human.id())) {
         refuse!(ActorNotApprover, "{human} is not an approver of {}; ask {}", action.class, listed.join(" or "));
     }
-    // The terminal and the web inbox both rest on the passphrase; a chat account counts only where it is listed.
-    if gesture.channel() == "telegram" && !policy.allows_channel(human.id(), "telegram") {
-        refuse!(ActorNotApprover, "the policy does not list telegram among the channels of {human}");
+    // The terminal and the web inbox both rest on the passphrase; any other channel counts only where it is listed.
+    if !["cli", "web"].contains(&channel) && !policy.allows_channel(human.id(), channel) {
+        refuse!(ActorNotApprover, "the policy does not list {channel} among the channels of {human}");
     }
     Ok(())
 }

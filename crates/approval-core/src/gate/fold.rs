@@ -6,18 +6,11 @@ use approval_log::{Declaration, Event, EventKind, Record, Topic, event, parse_du
 use serde_json::Value;
 
 use super::{Action, State, Txn, trust::Trust};
-use crate::{ActionKey, Code, Digest, Refusal, TaskId, Timestamp, refusal::refuse};
-
-/// The adapters that run on the agent's side, where there is no key to sign an outcome with.
-pub(super) const AGENT_SIDE: [&str; 3] = ["run", "mcp", "hook"];
+use crate::{ActionKey, Adviser, AgentSide, Code, Digest, Refusal, Remedy, TaskId, Timestamp, refusal::refuse};
 
 impl Txn<'_> {
     pub fn action(&self, key: &ActionKey) -> Result<Action, Refusal> {
-        let unknown = || {
-            format!(
-                "no task declares {key}; `approval queue` lists what is pending, and `approval register` declares a task"
-            )
-        };
+        let unknown = || format!("no task declares {key}; {}", self.advice(Remedy::Register));
         self.find_action(key)?.ok_or_else(|| Refusal::new(Code::ActionNotRegistered, unknown()))
     }
 
@@ -34,7 +27,7 @@ impl Txn<'_> {
         let (mut declared, mut has_started) = (Vec::new(), false);
         for record in &mut records {
             has_started |= record.kind() == EventKind::Started;
-            let found = self.registrations.declarations(record, key);
+            let found = self.registrations.declarations(record, key, self.gate.adviser);
             // Once it has started, declaring it again must not hide it from those who settle or review it.
             if declared.is_empty() || !has_started {
                 declared.extend(found);
@@ -103,7 +96,7 @@ pub(super) struct Registrations(RefCell<HashMap<Digest, (Record, Places)>>);
 type Places = HashMap<ActionKey, Vec<usize>>;
 
 impl Registrations {
-    fn declarations(&self, record: &mut Record, key: &ActionKey) -> Vec<Action> {
+    fn declarations(&self, record: &mut Record, key: &ActionKey, adviser: Adviser) -> Vec<Action> {
         let Event::Registered(registered) = record.event() else { return Vec::new() };
         let mut known = self.0.borrow_mut();
         let (shared, places) = known.entry(record.head().hash).or_insert_with(|| {
@@ -114,7 +107,13 @@ impl Registrations {
             (record.clone(), places)
         });
         let declared = places.get(key).into_iter().flatten().filter_map(|&place| {
-            Some(Action::declared(shared, shared.task()?, registered, registered.actions.as_ref()?.get(place)?))
+            Some(Action::declared(
+                shared,
+                shared.task()?,
+                registered,
+                registered.actions.as_ref()?.get(place)?,
+                adviser,
+            ))
         });
         let declared = declared.collect();
         *record = shared.clone();
@@ -123,7 +122,13 @@ impl Registrations {
 }
 
 impl Action {
-    fn declared(record: &Record, task: &TaskId, registered: &event::Registered, declared: &Declaration) -> Self {
+    fn declared(
+        record: &Record,
+        task: &TaskId,
+        registered: &event::Registered,
+        declared: &Declaration,
+        adviser: Adviser,
+    ) -> Self {
         Self {
             key: declared.idempotency_key.clone(),
             task: task.clone(),
@@ -148,6 +153,7 @@ impl Action {
             start: None,
             task_budget: registered.budget.clone().unwrap_or_default(),
             recorded: State::Registered,
+            adviser,
         }
     }
 
@@ -231,7 +237,7 @@ impl Action {
     /// Whether the agent's own process carries it out, so that no holder of credentials ever does.
     #[doc(hidden)]
     pub fn runs_on_agent_side(&self) -> bool {
-        self.adapter.as_deref().is_some_and(|name| AGENT_SIDE.contains(&name))
+        self.adapter.as_deref().is_some_and(|name| AgentSide::NAMES.contains(&name))
     }
 
     fn agrees_with(&self, asked: &event::Requested) -> bool {

@@ -1,7 +1,7 @@
 use approval_log::{Draft, Event};
 
 use super::Txn;
-use crate::{Actor, ActorKind, Refusal, refusal::refuse};
+use crate::{Actor, ActorKind, Refusal, Remedy, refusal::refuse};
 
 /// The fact that a human, in person, asked for a decision. Every human-only verb takes one.
 ///
@@ -45,9 +45,10 @@ impl Txn<'_> {
     /// In a protected log, a gesture counts only where it can be signed.
     pub fn require_signer(&self) -> Result<(), Refusal> {
         if self.trust.is_protected() && self.trust.signer().is_none() {
+            let advice = self.advice(Remedy::UseOwnerKey);
             refuse!(
                 PassphraseRequired,
-                "this workspace is protected, so a human's decision needs the vault's passphrase"
+                "this log is protected, so a human's decision must be signed by the owner's key; {advice}"
             );
         }
         Ok(())

@@ -3,7 +3,7 @@
 use approval_log::{Draft, event};
 
 use super::{Action, Gate, State, Txn, gesture::require_caller, propose::MAX_SUMMARY_BYTES};
-use crate::{ActionKey, Actor, Refusal, policy::Policy, refusal::refuse};
+use crate::{ActionKey, Actor, Refusal, Remedy, policy::Policy, refusal::refuse};
 
 /// Why a requester takes its request back.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -39,8 +39,8 @@ impl Gate {
             let action = txn.action(key)?;
             if action.request.is_some() && action.requester != *actor {
                 let advice = match action.state {
-                    State::Requested => format!("; a human can run `approval reject {}`", action.word()),
-                    State::Granted => format!("; a human can run `approval revoke {}`", action.word()),
+                    State::Requested => format!("; {}", txn.advice(Remedy::Reject(key))),
+                    State::Granted => format!("; {}", txn.advice(Remedy::Revoke(key))),
                     _ => String::new(),
                 };
                 refuse!(NotRequester, "only its requester can withdraw {key}{advice}");

@@ -3,7 +3,7 @@
 use approval_log::{Event, Record, StoreError, Topic};
 
 use super::{Action, Gate, State, Txn};
-use crate::{ActionKey, Code, Digest, Payload, Refusal, TaskId, refusal::refuse};
+use crate::{ActionKey, Code, Digest, Payload, Refusal, Remedy, TaskId, refusal::refuse};
 
 /// How many records a scan reads in one hold of the store.
 pub(super) const PAGE: usize = 1024;
@@ -62,7 +62,7 @@ impl Gate {
     /// Up to `limit` records whose numbers are above `after`, oldest first.
     pub fn records(&self, after: u64, limit: usize) -> Result<Vec<Record>, Refusal> {
         let mut found = Ok(Vec::new());
-        self.store.read(&mut |ledger| found = ledger.range(after, limit))?;
+        self.store.read(&mut |ledger| found = ledger.range(after, limit)).map_err(|error| self.store_refusal(error))?;
         Ok(found?)
     }
 }
@@ -71,7 +71,7 @@ impl Txn<'_> {
     pub fn task_actions(&self, task: &TaskId) -> Result<Vec<Action>, Refusal> {
         let registrations = self.all(&Topic::Task(task.clone()))?;
         let Some(registration) = registrations.first() else {
-            refuse!(NotRegistered, "no task {task} is registered; declare it with `approval register FILE`");
+            refuse!(NotRegistered, "no task {task} is registered; {}", self.advice(Remedy::Register));
         };
         declared_keys(registration).map(|key| self.action(key)).collect()
     }

@@ -1,6 +1,7 @@
 //! The gate. Each verb is a function from a [`Txn`] to records or a refusal, which the store runs under its lock.
 
 mod action;
+mod assess;
 mod attest;
 pub(crate) mod checkpoint;
 mod decide;
@@ -17,7 +18,6 @@ mod register;
 mod request;
 mod review;
 mod sample;
-mod scrutiny;
 mod settle;
 mod spend;
 mod trust;
@@ -28,7 +28,7 @@ mod wait;
 use std::{fmt, path::PathBuf, sync::Arc};
 
 pub use action::{Action, State};
-use approval_log::{Commit, MemoryStore, Store};
+use approval_log::{Commit, MemoryStore, Store, StoreError};
 pub use attest::Standing;
 pub use decide::{Decision, Grant};
 pub use gesture::OwnerGesture;
@@ -46,7 +46,7 @@ pub use spend::{Attempt, Start};
 use txn::Txn;
 pub use view::RequestView;
 
-use crate::{Code, OwnerKey, PublicKey, Refusal, Secret, exposure::Exposures, keys::Keyring};
+use crate::{Adviser, Code, OwnerKey, PublicKey, Refusal, Secret, exposure::Exposures, keys::Keyring};
 
 type SecretLookup = dyn Fn(&str) -> Option<Secret> + Send + Sync;
 
@@ -62,6 +62,7 @@ pub struct Gate {
     exposures: Vec<Arc<Exposures>>,
     sampling_secret: Arc<SecretLookup>,
     waiters: Arc<wait::Waiters>,
+    pub(crate) adviser: Adviser,
 }
 
 impl Gate {
@@ -75,6 +76,7 @@ impl Gate {
             exposures: Vec::new(),
             sampling_secret: Arc::new(|_| None),
             waiters: Arc::default(),
+            adviser: crate::remedy::for_embedders,
         }
     }
 
@@ -118,6 +120,13 @@ impl Gate {
         Self { sampling_secret: Arc::new(lookup), ..self }
     }
 
+    /// Words its advice for another surface than this library's.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_adviser(self, adviser: Adviser) -> Self {
+        Self { adviser, ..self }
+    }
+
     /// The store, for reading records.
     pub fn store(&self) -> &Arc<dyn Store> {
         &self.store
@@ -136,25 +145,33 @@ impl Gate {
 
     fn read<T>(&self, mut look: impl FnMut(&Txn) -> Result<T, Refusal>) -> Result<T, Refusal> {
         let mut seen = None;
-        self.store.read(&mut |ledger| seen = Some(Txn::begin(self, ledger).and_then(|txn| look(&txn))))?;
+        self.store
+            .read(&mut |ledger| seen = Some(Txn::begin(self, ledger).and_then(|txn| look(&txn))))
+            .map_err(|error| self.store_refusal(error))?;
         seen.unwrap_or_else(store_skipped)
     }
 
     fn write<T>(&self, mut verb: impl FnMut(&mut Txn) -> Result<T, Refusal>) -> Result<T, Refusal> {
         let mut decided = None;
-        self.store.commit(&mut |ledger| {
-            let (result, commit) = match Txn::begin(self, ledger) {
-                Ok(mut txn) => {
-                    let result = verb(&mut txn);
-                    let commit = txn.finish(result.is_ok());
-                    (result, commit)
-                }
-                Err(refusal) => (Err(refusal), Commit::default()),
-            };
-            decided = Some(result);
-            commit
-        })?;
+        self.store
+            .commit(&mut |ledger| {
+                let (result, commit) = match Txn::begin(self, ledger) {
+                    Ok(mut txn) => {
+                        let result = verb(&mut txn);
+                        let commit = txn.finish(result.is_ok());
+                        (result, commit)
+                    }
+                    Err(refusal) => (Err(refusal), Commit::default()),
+                };
+                decided = Some(result);
+                commit
+            })
+            .map_err(|error| self.store_refusal(error))?;
         decided.unwrap_or_else(store_skipped)
+    }
+
+    fn store_refusal(&self, error: StoreError) -> Refusal {
+        Refusal::of_store(error, self.adviser)
     }
 }
 

@@ -6,7 +6,7 @@ use std::{
     sync::{Arc, Mutex, PoisonError},
 };
 
-use crate::{Code, Refusal, policy::Policy};
+use crate::{Adviser, Code, Refusal, Remedy, policy::Policy};
 
 /// Where a gate finds its policy.
 #[derive(Debug, Clone)]
@@ -35,10 +35,10 @@ impl PolicyFile {
         }
     }
 
-    pub fn load(&self) -> Result<Arc<Policy>, Refusal> {
+    pub fn load(&self, adviser: Adviser) -> Result<Arc<Policy>, Refusal> {
         let bytes: Cow<[u8]> = match &self.source {
             PolicySource::Text(text) => text.as_bytes().into(),
-            PolicySource::File(path) => read_bounded(path).map_err(|error| unreadable(path, &error))?.into(),
+            PolicySource::File(path) => read_bounded(path).map_err(|error| unreadable(path, &error, adviser))?.into(),
         };
         let mut parsed = self.parsed.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(policy) = parsed.as_ref().filter(|policy| policy.text().as_bytes() == &*bytes) {
@@ -57,7 +57,7 @@ fn read_bounded(path: &Path) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-fn unreadable(path: &Path, error: &io::Error) -> Refusal {
-    let message = format!("cannot read the policy {}: {error}; `approval init` writes one", path.display());
+fn unreadable(path: &Path, error: &io::Error, adviser: Adviser) -> Refusal {
+    let message = format!("cannot read the policy {}: {error}; {}", path.display(), adviser(Remedy::WritePolicy));
     Refusal::new(Code::PolicyInvalid, message)
 }

@@ -1,18 +1,13 @@
 //! Declaring and routing an action in one step that is always safe to repeat.
 
-use approval_log::{Declaration, Draft, Topic, event};
+use approval_log::{Declaration, Draft, event};
 use serde_json::json;
 
-use super::{
-    Action, Gate, State, Txn,
-    gesture::require_caller,
-    request::Ask,
-    scrutiny::{Raised, rule},
-};
+use super::{Action, Gate, State, Txn, assess::Known, gesture::require_caller, request::Ask};
 use crate::{
-    ActionKey, Actor, ActorKind, Adapter, Class, Code, Money, Payload, Refusal, Task,
+    ActionKey, Actor, ActorKind, Adapter, AgentSide, Class, Code, Money, Payload, Refusal, Task,
     adapter::validated,
-    policy::{Autonomy, Policy},
+    policy::{Policy, Verdict},
     refusal::refuse,
 };
 
@@ -137,18 +132,11 @@ impl Txn<'_> {
     fn route(&mut self, policy: &Policy, action: &Action, intake: &Intake) -> Result<Action, Refusal> {
         let Intake { actor, proposal, adapter, reversible, .. } = *intake;
         let payload = Some(&proposal.payload);
-        let mut ask =
-            Ask { payload, adapter: Some(adapter), self_deliver: true, harness: proposal.harness, ..Ask::default() };
-        if rule(policy, &action.class, action.reversible)?.autonomy == Autonomy::Manual {
-            return self.file_request(policy, action, actor, ask);
-        }
-        // Each proposal is its own task, so failures are also counted over the actor's actions of this class.
-        let failing = self.keeps_failing(action, &Topic::ClassOutcomes(actor.clone(), action.class.clone()))?
-            || self.keeps_failing(action, &Topic::TaskOutcomes(action.task.clone()))?;
-        ask.raised = self.raised(policy, action, reversible, payload)?;
-        ask.raised =
-            ask.raised.or(failing.then_some(Raised::Failures)).or(proposal.ask_human.then_some(Raised::Requester));
-        if ask.raised.is_some() || action.asked().is_some() {
+        let known = Known { payload, reversible, ask_human: proposal.ask_human, proposer: Some(actor) };
+        let assessment = self.assess(policy, action, known)?;
+        if assessment.verdict == Verdict::Ask {
+            let (adapter, raised_by, harness) = (Some(adapter), assessment.raised_by(), proposal.harness);
+            let ask = Ask { payload, adapter, raised_by, harness, self_deliver: true, ..Ask::default() };
             return self.file_request(policy, action, actor, ask);
         }
         self.check_budgets(policy, action, actor, "request")?;
@@ -207,6 +195,9 @@ pub(super) fn checked_name(adapter: &dyn Adapter) -> Result<&str, Refusal> {
     let name = adapter.name();
     if name.len() > 64 || name.contains('.') || name.parse::<Class>().is_err() {
         refuse!(AdapterUnknown, "{name:?} is not an adapter's name: use 1 to 64 characters of a-z, 0-9, _ and -");
+    }
+    if AgentSide::NAMES.contains(&name) != adapter.agent_side().is_some() {
+        refuse!(AdapterUnknown, "the name {name} is reserved for actions that an agent runs itself; choose another");
     }
     Ok(name)
 }

@@ -7,8 +7,8 @@ use std::{
 
 use approval_log::{Draft, Event, Record, StoreError, event, format_duration};
 
-use super::{Gate, State, Txn, lookup::PAGE};
-use crate::{ActionKey, Actor, Digest, Refusal, Timestamp};
+use super::{Gate, Sampling, State, Txn, lookup::PAGE};
+use crate::{ActionKey, Actor, Digest, Refusal, Timestamp, refusal::refuse};
 
 /// How many payloads are looked at in one hold of the store.
 const BATCH: usize = 64;
@@ -39,9 +39,19 @@ impl Gate {
     ///
     /// It keeps what an unreviewed sample or an attestation names. It reads the whole log a page at a time, so other
     /// verbs go on meanwhile. Without `payload_retention` it does nothing.
+    ///
+    /// # Errors
+    ///
+    /// `credential-unavailable` if the policy draws actions for review and this gate lacks the sampling secret.
     pub fn prune(&self) -> Result<Vec<Digest>, Refusal> {
         let (policy, now) = self.read(|txn| Ok((txn.attested()?, txn.now())))?;
         let Some(retention) = policy.payload_retention() else { return Ok(Vec::new()) };
+        if let Sampling::SecretUnset(name) = self.sampling()? {
+            refuse!(
+                CredentialUnavailable,
+                "{name} is not set, so a payload that is yet to be drawn for review could be lost; set it"
+            );
+        }
         let mut census = Census::default();
         while census.count(&self.records(census.cursor, PAGE)?) {}
         self.sample(0)?;

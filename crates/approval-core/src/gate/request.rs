@@ -2,15 +2,11 @@
 
 use approval_log::{Draft, event};
 
-use super::{
-    Action, Gate, State, Txn,
-    gesture::require_caller,
-    scrutiny::{Raised, rule},
-};
+use super::{Action, Gate, State, Txn, assess::Known, gesture::require_caller};
 use crate::{
-    ActionKey, Actor, Code, Digest, Payload, Refusal, TaskId,
+    ActionKey, Actor, Code, Digest, Payload, Refusal, Remedy, TaskId,
     keys::seal,
-    policy::{Autonomy, Policy},
+    policy::{Autonomy, Policy, Verdict},
     refusal::refuse,
 };
 
@@ -43,7 +39,7 @@ pub struct Routing {
 pub(super) struct Ask<'a> {
     pub payload: Option<&'a Payload>,
     pub adapter: Option<&'a str>,
-    pub raised: Option<Raised>,
+    pub raised_by: Option<&'static str>,
     pub self_deliver: bool,
     pub harness: bool,
     pub edited_from: Option<ActionKey>,
@@ -69,24 +65,21 @@ impl Gate {
                     "task {task} does not declare {key}; use an idempotency_key from its file"
                 );
             };
-            let autonomy = rule(&policy, &action.class, action.reversible)?.autonomy;
-            let payload = options.payload.as_ref();
-            let mut ask = Ask { payload, self_deliver: options.self_deliver, ..Ask::default() };
-            if autonomy != Autonomy::Manual {
-                ask.raised =
-                    txn.raised(&policy, &action, None, payload)?.or(options.ask_human.then_some(Raised::Requester));
-                if ask.raised.is_none() && action.asked().is_none() {
-                    txn.refuse_if_looping(&action)?;
-                    action.refuse_if_started()?;
-                    action.refuse_if_dequeued()?;
-                    if let Some(payload) = payload {
-                        action.check_payload(payload)?;
-                        txn.keep_payload(payload);
-                    }
-                    return Ok(Routing { action, autonomy });
-                }
+            let (payload, self_deliver) = (options.payload.as_ref(), options.self_deliver);
+            let known = Known { payload, ask_human: options.ask_human, ..Known::default() };
+            let assessment = txn.assess_declared(&policy, &action, known)?;
+            let autonomy = assessment.rule.autonomy;
+            if assessment.verdict == Verdict::Ask {
+                let ask = Ask { payload, self_deliver, raised_by: assessment.raised_by(), ..Ask::default() };
+                return Ok(Routing { action: txn.file_request(&policy, &action, actor, ask)?, autonomy });
             }
-            Ok(Routing { action: txn.file_request(&policy, &action, actor, ask)?, autonomy })
+            action.refuse_if_started()?;
+            action.refuse_if_dequeued()?;
+            if let Some(payload) = payload {
+                action.check_payload(payload)?;
+                txn.keep_payload(payload);
+            }
+            Ok(Routing { action, autonomy })
         })
     }
 }
@@ -105,10 +98,10 @@ impl Txn<'_> {
         if matches!(action.state, State::Requested | State::Granted) {
             refuse!(
                 DuplicateRequest,
-                "{} is already {}; follow it with `approval wait {}`",
+                "{} is already {}; {}",
                 action.key,
                 action.state,
-                action.word()
+                self.advice(Remedy::Wait(&action.key))
             );
         }
         if let Some(edited) = &action.replaced_by {
@@ -132,7 +125,7 @@ impl Txn<'_> {
             .token_recipient_key(self.recipient_key(policy, &action.key, &ask)?)
             .token_delivery_self((ask.self_deliver && !ask.harness).then(|| "self".to_owned()))
             .adapter(ask.adapter.map(str::to_owned))
-            .raised_by(ask.raised.map(|raised| raised.name().to_owned()))
+            .raised_by(ask.raised_by.map(str::to_owned))
             .edited_from(ask.edited_from);
         self.append(action.about(Draft::new(actor.clone(), requested)))?;
         self.action(&action.key)
@@ -158,9 +151,10 @@ impl Txn<'_> {
 
 impl Action {
     pub(super) fn bound_hash(&self) -> Result<Digest, Refusal> {
-        let advice = "add the hash from `approval payload hash FILE` to a task with a new id and key";
-        let missing =
-            || Refusal::new(Code::PayloadHashRequired, format!("{} declares no payload_hash; {advice}", self.key));
+        let missing = || {
+            let message = format!("{} declares no payload_hash; {}", self.key, self.advice(Remedy::DeclareHash));
+            Refusal::new(Code::PayloadHashRequired, message)
+        };
         self.payload_hash.ok_or_else(missing)
     }
 

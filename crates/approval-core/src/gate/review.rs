@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use approval_log::{Event, EventKind, Record, Topic, event};
 
 use super::{Action, Gate, OwnerGesture, Txn, decide::check_approver, sample::subject};
-use crate::{ActionKey, Digest, Refusal, refusal::refuse, shell_word};
+use crate::{ActionKey, Digest, Refusal, Remedy, refusal::refuse};
 
 /// A supervised action that was drawn for review.
 #[derive(Debug, Clone)]
@@ -61,14 +61,13 @@ impl Gate {
             let mut samples = txn.all(&Topic::Kind(EventKind::Sampled))?;
             samples.retain(|record| start.is_some() && subject(record) == start);
             let Some(sample) = samples.first() else {
-                refuse!(NotSampled, "{key} was not drawn for review; `approval audit list` shows what was");
+                refuse!(NotSampled, "{key} was not drawn for review; {}", txn.advice(Remedy::ListSamples));
             };
             let reviews = txn.reviews()?;
             if samples.iter().all(|sample| reviews.cover(sample)) {
-                let word = shell_word(key.as_str());
-                refuse!(AlreadyReviewed, "{key} is already reviewed; see it with `approval show {word}`");
+                refuse!(AlreadyReviewed, "{key} is already reviewed; {}", txn.advice(Remedy::Show(key)));
             }
-            check_approver(&policy, &action, gesture)?;
+            check_approver(&policy, &action, gesture.human(), gesture.channel())?;
             let reviewed = event::Reviewed::default()
                 .subject_seq(sample.seq())
                 .subject_event(sample.kind().to_string())

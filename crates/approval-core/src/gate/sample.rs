@@ -8,7 +8,7 @@ use std::{
 
 use approval_log::{Draft, Event, EventKind, Record, Topic, event};
 
-use super::{Action, Gate, Txn, lookup::PAGE, scrutiny::drawn};
+use super::{Action, Gate, Txn, assess::drawn, lookup::PAGE};
 use crate::{Actor, Class, Digest, Refusal, Secret, policy::Policy};
 
 /// Whether supervised actions are drawn for review. It prints as a reason and its remedy.
@@ -33,7 +33,7 @@ impl fmt::Display for Sampling {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::On => f.write_str("supervised actions are drawn for review"),
-            Self::NoPolicy => f.write_str("no policy is attested; run `approval policy attest`"),
+            Self::NoPolicy => f.write_str("no policy is attested; attest one"),
             Self::NothingSupervised => f.write_str("the policy supervises no class"),
             Self::NoRate => f.write_str("the policy draws none; set audit.supervised_sample_rate, such as 0.1"),
             Self::NoSecretName => f.write_str("the policy names no secret; set audit.sampling_secret_env"),

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Action, Gate, OwnerGesture, State};
-use crate::{ActionKey, Actor, Code, Refusal, refusal::refuse};
+use crate::{ActionKey, Actor, Adviser, Code, Refusal, Remedy, refusal::refuse};
 
 /// How an execution ended, as its executor saw it.
 #[doc(hidden)]
@@ -101,12 +101,8 @@ impl Gate {
                     refuse!(AlreadyReconciled, "{key} was already settled as {state}")
                 }
                 State::Started => {
-                    let command =
-                        format!("approval execution resolve {} --outcome completed|failed --note TEXT", action.word());
-                    refuse!(
-                        NotIndeterminate,
-                        "{key} has no outcome yet; if it is no longer running, close it with `{command}`"
-                    )
+                    let advice = action.advice(Remedy::Resolve(key));
+                    refuse!(NotIndeterminate, "{key} has no outcome yet; if it is no longer running, {advice}")
                 }
                 state => refuse!(NotIndeterminate, "{key} is {state}, so there is nothing to settle"),
             }
@@ -147,20 +143,17 @@ impl Action {
         }
     }
 
-    pub(super) fn unknown_outcome(&self) -> Refusal {
-        Refusal::unknown_outcome(&self.key)
+    pub(crate) fn unknown_outcome(&self) -> Refusal {
+        Refusal::unknown_outcome(&self.key, self.adviser)
     }
 }
 
 impl Refusal {
     /// What anybody who asks about an action with an unknown outcome is told.
     #[doc(hidden)]
-    pub fn unknown_outcome(key: &ActionKey) -> Self {
-        let word = crate::shell_word(key.as_str());
-        let command = format!("approval execution reconcile {word} --resolution executed|not-executed --note TEXT");
-        let message = format!(
-            "{key} may or may not have happened, so do not repeat it; a human must find out and run `{command}`"
-        );
+    pub fn unknown_outcome(key: &ActionKey, adviser: Adviser) -> Self {
+        let message =
+            format!("{key} may or may not have happened, so do not repeat it; {}", adviser(Remedy::Reconcile(key)));
         Self::new(Code::ExecutionIndeterminate, message)
     }
 }

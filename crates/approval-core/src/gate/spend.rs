@@ -5,17 +5,16 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Action, Gate, State, Txn,
-    fold::AGENT_SIDE,
+    assess::Known,
     gesture::require_caller,
     propose::checked_name,
     request::{Ask, HARNESS},
-    scrutiny::{Raised, rule},
 };
 use crate::{
-    ActionKey, Actor, Adapter, Class, Code, Digest, Payload, Refusal, TaskId, Token,
+    ActionKey, Actor, Adapter, AgentSide, Class, Code, Digest, Payload, Refusal, Remedy, TaskId, Token,
     adapter::validated,
     keys::seal,
-    policy::{Autonomy, Policy},
+    policy::{Autonomy, Policy, Verdict},
     refusal::refuse,
 };
 
@@ -107,7 +106,12 @@ impl Gate {
             let stored = || action.bound_hash().and_then(|hash| txn.payload(hash)).transpose();
             let Some(payload) = attempt.payload.clone().map(Ok).or_else(stored).transpose()? else {
                 action.refuse_if_started()?;
-                refuse!(PayloadUnavailable, "the payload of {} is not stored; pass it with --payload FILE", action.key);
+                refuse!(
+                    PayloadUnavailable,
+                    "the payload of {} is not stored; {}",
+                    action.key,
+                    txn.advice(Remedy::PassPayload)
+                );
             };
             Ok((action.class, payload))
         })
@@ -122,11 +126,12 @@ impl Gate {
         let start = self.write(|txn| {
             let (policy, action) = txn.authorize(spend)?;
             // Its outcome would be unsigned, so nobody would believe it and the action would stay open for ever.
-            if txn.trust.is_protected() && txn.trust.signer().is_none() && !AGENT_SIDE.contains(&&*spend.adapter) {
-                let advice = "run it with the passphrase, or leave it to `approval serve`";
+            if txn.trust.is_protected() && txn.trust.signer().is_none() && !AgentSide::NAMES.contains(&&*spend.adapter)
+            {
+                let advice = txn.advice(Remedy::UseOwnerKey);
                 refuse!(
                     PassphraseRequired,
-                    "in a protected workspace only the vault's holder executes {}; {advice}",
+                    "this log is protected, so the start of {} must be signed by the owner's key; {advice}",
                     action.key
                 );
             }
@@ -141,7 +146,7 @@ impl Gate {
                 .token_sha256(action.granted().and_then(|granted| granted.token_sha256));
             let start = txn.append_signed(action.about(Draft::new(spend.attempt.actor.clone(), started)))?;
             let head = start.head();
-            let autonomy = policy.resolve(&action.class, action.reversible).autonomy;
+            let autonomy = policy.assess(&action.case()).rule.autonomy;
             if action.grant.is_none() && autonomy != Autonomy::Autonomous {
                 txn.keep_payload(&spend.payload);
                 txn.sample_if_drawn(&policy, &action, &start)?;
@@ -161,7 +166,7 @@ impl Txn<'_> {
             return Err(action.unknown_outcome());
         }
         let policy = self.attested()?;
-        let autonomy = rule(&policy, &action.class, action.reversible)?.autonomy;
+        let autonomy = policy.assess(&action.case()).unless_refused(&action.class)?.rule.autonomy;
         if action.adapter.as_ref().is_some_and(|named| *named != spend.adapter) {
             refuse!(AdapterClassMismatch, "{} was proposed for another adapter than {}", action.key, spend.adapter);
         }
@@ -210,7 +215,7 @@ impl Txn<'_> {
                     "the token of {key} is sealed to the process or workspace that asked; run it from there"
                 )
             }
-            None => refuse!(TokenRequired, "{key} is granted; pass the token that its grant printed with --token"),
+            None => refuse!(TokenRequired, "{key} is granted; {}", self.advice(Remedy::PassToken)),
         }
     }
 
@@ -229,22 +234,24 @@ impl Txn<'_> {
         if action.state == State::Registered && autonomy == Autonomy::Manual {
             refuse!(TokenRequired, "{key} needs a human's grant; {}", action.how_to_ask());
         }
-        self.refuse_if_looping(action)?;
         action.check_payload(&spend.payload)?;
-        let raised = self.raised(policy, action, spend.reversible, Some(&spend.payload))?;
-        let Some(raised) = raised else { return self.check_budgets(policy, action, actor, "execution") };
+        let payload = Some(&spend.payload);
+        let assessment =
+            self.assess_declared(policy, action, Known { payload, reversible: spend.reversible, ..Known::default() })?;
+        if assessment.verdict == Verdict::GoAhead {
+            return self.check_budgets(policy, action, actor, "execution");
+        }
         spend.shape.clone()?;
-        let raised = Some(raised).filter(|_| autonomy != Autonomy::Manual);
-        let (payload, adapter, harness) = (Some(&spend.payload), Some(spend.adapter.as_str()), spend.attempt.harness);
-        let ask = Ask { payload, adapter, raised, harness, self_deliver: true, edited_from: None };
+        let (adapter, raised_by, harness) =
+            (Some(spend.adapter.as_str()), assessment.raised_by(), spend.attempt.harness);
+        let ask = Ask { payload, adapter, raised_by, harness, self_deliver: true, ..Ask::default() };
         // What was handed over stays its proposer's, whoever came to execute it.
         self.file_request(policy, action, if action.state == State::Queued { &action.requester } else { actor }, ask)?;
         self.keep_despite_refusal();
-        let reason = raised.map_or("the policy asks for one", Raised::reason);
+        let advice = self.advice(Remedy::Wait(key));
         refuse!(
             TokenRequired,
-            "{key} needs a human because {reason}, and one was asked; run `approval wait {}` and then this again",
-            action.word()
+            "{key} needs a human because {assessment}, and one was asked; {advice}, and then try again"
         )
     }
 }
@@ -280,8 +287,7 @@ impl Action {
                     );
                 }
                 let code = if has_token { Code::NotGranted } else { Code::TokenRequired };
-                let advice =
-                    if state == State::Requested { format!("wait with `approval wait {}`", self.word()) } else { ask };
+                let advice = if state == State::Requested { self.advice(Remedy::Wait(key)) } else { ask };
                 Err(Refusal::new(code, format!("{key} is {state} and has no grant; {advice}")))
             }
         }

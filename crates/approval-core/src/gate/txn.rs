@@ -3,7 +3,7 @@ use std::{collections::HashMap, sync::Arc};
 use approval_log::{Commit, Draft, Event, EventKind, Head, Ledger, Record, Topic};
 
 use super::{Gate, fold::Registrations, trust::Trust};
-use crate::{ActionKey, Digest, Payload, Refusal, Timestamp, policy::Policy, refusal::refuse};
+use crate::{ActionKey, Digest, Payload, Refusal, Remedy, Timestamp, policy::Policy, refusal::refuse};
 
 /// One verb's view of the log, the policy and the time, with the records that it has staged laid over the log.
 pub(super) struct Txn<'a> {
@@ -29,7 +29,7 @@ impl<'a> Txn<'a> {
         let attestations = ledger.find(&Topic::Kind(EventKind::PolicyUpdated), u64::MAX, usize::MAX)?;
         let trust = Trust::establish(&gate.trust, &attestations);
         let attestation = attestations.into_iter().find(|record| trust.has_human_authority(record));
-        let (file, commit) = (gate.policy.load(), Commit::default());
+        let (file, commit) = (gate.policy.load(gate.adviser), Commit::default());
         let mut txn = Self {
             gate,
             ledger,
@@ -49,11 +49,11 @@ impl<'a> Txn<'a> {
 
     /// The policy file, if a human attested exactly these bytes. Nothing is authorized without it.
     pub fn attested(&self) -> Result<Arc<Policy>, Refusal> {
-        let advice = "a human can review it with `approval policy diff` and then run `approval policy attest`";
+        let advice = || self.advice(Remedy::Attest);
         match (&self.file, self.attested_digest()) {
             (Ok(policy), Some(digest)) if policy.sha256() == digest => Ok(policy.clone()),
-            (Ok(_), Some(_)) => refuse!(PolicyNotAttested, "the policy changed after it was attested; {advice}"),
-            (Ok(_), None) => refuse!(PolicyNotAttested, "no human has attested the policy; {advice}"),
+            (Ok(_), Some(_)) => refuse!(PolicyNotAttested, "the policy changed after it was attested; {}", advice()),
+            (Ok(_), None) => refuse!(PolicyNotAttested, "no human has attested the policy; {}", advice()),
             (Err(unloadable), _) => refuse!(PolicyNotAttested, "{unloadable}"),
         }
     }
@@ -68,6 +68,10 @@ impl<'a> Txn<'a> {
         let stored = self.payload(attested.payload_hash?).ok()??;
         let policy = Policy::parse(stored.value()["text"].as_str()?.as_bytes()).ok()?;
         (Some(policy.sha256()) == attested.sha256).then(|| Arc::new(policy))
+    }
+
+    pub fn advice(&self, remedy: Remedy) -> String {
+        (self.gate.adviser)(remedy)
     }
 
     pub fn now(&self) -> Timestamp {

@@ -4,12 +4,11 @@ use std::time::Duration;
 
 use approval_log::format_duration;
 
-use super::{Action, BudgetVerdict, Gate, State, Txn, scrutiny::Raised};
+use super::{Action, BudgetVerdict, Gate, State, Txn};
 use crate::{
     ActionKey, Adapter, Code, Payload, Reading, Refusal,
     adapter::{caught, validated},
     exposure::Finding,
-    policy::Autonomy,
 };
 
 /// One action, with everything that a human needs to decide it.
@@ -69,34 +68,17 @@ impl Txn<'_> {
         };
         let policy = self.last_attested.as_deref();
         let undecided = policy.filter(|_| action.state == State::Requested);
+        let assessment = policy.map(|policy| policy.assess(&action.case()));
         Ok(RequestView {
             findings: payload.as_ref().map(|payload| self.findings(payload)).transpose()?.unwrap_or_default(),
-            reason: self.reason(&action),
-            approvers: policy.and_then(|policy| policy.resolve(&action.class, None).approvers),
+            reason: assessment.as_ref().map_or("no policy is attested".into(), ToString::to_string),
+            approvers: assessment.and_then(|assessment| assessment.rule.approvers),
             budgets: undecided.map(|policy| self.budget_verdicts(policy, &action)).transpose()?.unwrap_or_default(),
             time_left: action.expires_at.filter(|_| action.state.is_live()).map(|at| at.since(self.now())),
             reading: None,
             payload,
             action,
         })
-    }
-
-    fn reason(&self, action: &Action) -> String {
-        if let Some(raised) = action.asked().and_then(|asked| Raised::named(asked.raised_by.as_ref()?)) {
-            return raised.reason().into();
-        }
-        let Some(policy) = &self.last_attested else { return "no policy is attested".into() };
-        let rule = policy.resolve(&action.class, None);
-        let level = rule.autonomy.as_str();
-        match &rule.pattern {
-            _ if rule.autonomy != Autonomy::Manual
-                && policy.resolve(&action.class, action.reversible).autonomy == Autonomy::Manual =>
-            {
-                Raised::Irreversible.reason().into()
-            }
-            Some(pattern) => format!("the rule for {} is {level}", pattern.as_str()),
-            None => format!("no rule covers {}, and the default is {level}", action.class),
-        }
     }
 }
 

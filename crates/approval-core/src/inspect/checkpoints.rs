@@ -92,9 +92,7 @@ impl Checkpoints {
                 let late = self.every.zip(self.renewed).filter(|&(every, renewed)| now.since(renewed) > every);
                 let overdue = late.map(|(every, renewed)| {
                     let every = format_duration(every);
-                    format!(
-                        "one is due every {every}, and none was made since {renewed}; run `approval log checkpoint`"
-                    )
+                    format!("one is due every {every}, and none was made since {renewed}; sign a new checkpoint")
                 });
                 CheckpointVerdict::Pass { checkpoints: self.count, through: self.through, overdue }
             }

@@ -66,7 +66,7 @@ impl Signatures {
     pub fn refusal(&self) -> Option<Refusal> {
         if self.key.is_some() && self.since.is_none() {
             let message = "the workspace is protected, and no attestation in its log is signed by the owner's key; \
-                           put the real log back, or review the policy and run `approval policy attest`";
+                           put the real log back, or review the policy and attest it";
             return Some(Refusal::new(Code::ProtectionMissing, message));
         }
         let Unsigned { seq, event, .. } = self.unsigned.first()?;

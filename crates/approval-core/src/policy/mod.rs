@@ -18,6 +18,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod assess;
 mod diff;
 mod extensions;
 mod fences;
@@ -39,6 +40,8 @@ use std::{collections::BTreeMap, time::Duration};
 
 use approval_log::Digest;
 
+#[doc(hidden)]
+pub use self::assess::{Assessment, Case, Concern, Reason, Verdict};
 #[doc(hidden)]
 pub use self::hook::HookRules;
 #[doc(hidden)]

@@ -106,12 +106,6 @@ impl Resolution {
         Self { failure: Some(error.clone()), ..Self::bare(Autonomy::Manual, Provenance::FailClosed) }
     }
 
-    /// The answer for every class while there is no policy file: manual.
-    #[doc(hidden)]
-    pub fn file_missing() -> Self {
-        Self::fail_closed(&PolicyError::file_missing())
-    }
-
     /// Whether an action of `class` counts against [`Self::limits`].
     ///
     /// That is whatever the pattern matches and, where the rule was inherited, the children of `policy.edit`.
@@ -198,9 +192,10 @@ impl Resolution {
         }
         reasons.extend(match self.floor {
             Floor::NotReached => None,
-            Floor::Raised { from } => {
-                Some(format!("the action is irreversible, which raises {} to manual", from.name()))
-            }
+            Floor::Raised { from } => Some(format!(
+                "the action is irreversible, which raises {} to manual without allow_irreversible",
+                from.name()
+            )),
             Floor::Waived => Some("the action is irreversible, but the rule has allow_irreversible".into()),
         });
         reasons

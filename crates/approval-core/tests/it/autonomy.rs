@@ -73,8 +73,11 @@ async fn the_adapters_irreversibility_overrules_the_agents_claim() {
     assert_eq!(claim(&world, "lie", true), State::Registered);
 
     world.tool = Arc::new(Tool { reversible: Some(false), ..Tool::named("tool") });
-    advised(world.run("lie").await, Code::TokenRequired, "approval wait lie");
-    assert_eq!(world.gate.view(&key("lie"), &[]).unwrap().reason, "it cannot be undone");
+    advised(world.run("lie").await, Code::TokenRequired, "Gate::wait");
+    assert_eq!(
+        world.gate.view(&key("lie"), &[]).unwrap().reason,
+        "it cannot be undone, and the rule for free lacks allow_irreversible"
+    );
     world.grant("lie").unwrap();
     world.run("lie").await.unwrap();
     assert_eq!(world.propose("proposed", "watched").unwrap().state, State::Requested);
@@ -105,7 +108,7 @@ async fn three_failures_send_a_task_to_a_human_until_something_works() {
     }
     run("look").await.unwrap();
     refused(run("next").await, Code::LoopEscalated);
-    advised(world.request("next"), Code::LoopEscalated, "approval request t --action next --ask-human");
+    advised(world.request("next"), Code::LoopEscalated, "`Gate::request` with `ask_human`");
     world.request_with("next", |options| options.ask_human = true).unwrap();
     world.spend("next", &world.grant("next").unwrap().token.unwrap()).await.unwrap();
     run("last").await.unwrap();

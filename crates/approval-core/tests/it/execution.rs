@@ -88,7 +88,7 @@ async fn a_cut_line_a_panic_and_a_time_out_are_unknown_until_a_human_says() {
         ("panic", Settlement::NotExecuted, State::Failed),
         ("hang", Settlement::NotExecuted, State::Failed),
     ] {
-        advised(world.carry_out(id, "free").await, Code::ExecutionIndeterminate, "approval execution reconcile");
+        advised(world.carry_out(id, "free").await, Code::ExecutionIndeterminate, "Gate::reconcile");
         refused(world.run(id).await, Code::ExecutionIndeterminate);
         refused(world.gate.resolve(&alice(), &key(id), found, "seen"), Code::ExecutionIndeterminate);
         refused(world.gate.reconcile(&alice(), &key(id), found, " "), Code::NoteRequired);
@@ -124,7 +124,7 @@ fn a_start_left_by_a_crash_is_closed_by_its_executor_or_a_human() {
     world.gate.start(attempt("a"), &*world.tool).unwrap();
     refused(world.gate.finish(&"agent:other".parse().unwrap(), &key("a"), "tool", &done), Code::NotRequester);
     refused(world.gate.finish(&bot(), &key("a"), "run", &done), Code::NotRequester);
-    advised(reconcile(), Code::NotIndeterminate, "approval execution resolve a");
+    advised(reconcile(), Code::NotIndeterminate, "Gate::resolve");
     assert_eq!(resolve().unwrap().state, State::Failed);
     refused(resolve(), Code::AlreadyFinished);
     refused(world.gate.finish(&bot(), &key("a"), "tool", &done), Code::AlreadyFinished);

@@ -68,7 +68,7 @@ fn no_key_is_a_skip_and_an_overdue_checkpoint_only_warns() {
     let world = listing(&key);
     assert_eq!(verdict(&world), json!({"status": "pass", "checkpoints": 0, "through": null, "overdue": null}));
     world.clock.advance(2 * HOUR);
-    assert!(verdict(&world)["overdue"].as_str().unwrap().contains("approval log checkpoint"));
+    assert!(verdict(&world)["overdue"].as_str().unwrap().contains("a new checkpoint"));
     let made = world.gate.checkpoint(&alice(), &key).unwrap();
     assert_eq!(verdict(&world), json!({"status": "pass", "checkpoints": 1, "through": 1, "overdue": null}));
     world.clock.advance(2 * HOUR);

@@ -9,7 +9,7 @@ async fn a_grant_runs_its_exact_bytes_once() {
     let world = World::new("");
     let token = world.granted("a");
     let before = world.records().len();
-    advised(world.run("a").await, Code::TokenRequired, "--token");
+    advised(world.run("a").await, Code::TokenRequired, "with_token");
     refused(world.spend("a", &Token::new("0".repeat(64))).await, Code::TokenMismatch);
     let altered = attempt("a").with_token(token.clone()).with_payload(note("other"));
     refused(world.execute(altered).await, Code::PayloadMismatch);
@@ -31,7 +31,7 @@ async fn a_token_opens_no_other_action() {
     refused(world.spend("b", &token).await, Code::TokenMismatch);
     world.pending("c");
     refused(world.spend("c", &token).await, Code::NotGranted);
-    advised(world.run("c").await, Code::TokenRequired, "approval wait c");
+    advised(world.run("c").await, Code::TokenRequired, "Gate::wait");
     world.propose("d", "free").unwrap();
     advised(world.spend("d", &token).await, Code::NotGranted, "leave the token out");
     world.run("d").await.unwrap();
@@ -82,7 +82,7 @@ fn a_request_needs_a_declared_action_and_its_bytes() {
     refused(world.gate.action(&key("nosuch")), Code::ActionNotRegistered);
     assert!(world.gate.pending().unwrap().is_empty());
     request("t", "a").unwrap();
-    advised(request("t", "a"), Code::DuplicateRequest, "approval wait a");
+    advised(request("t", "a"), Code::DuplicateRequest, "Gate::wait");
 }
 
 #[tokio::test]
@@ -90,10 +90,10 @@ async fn a_payload_that_was_never_stored_is_passed_at_the_spend() {
     let world = World::new("");
     world.declare("a", "mail");
     let unasked = world.execute(attempt("a").with_payload(note("a"))).await;
-    advised(unasked, Code::TokenRequired, "approval request a --action a");
+    advised(unasked, Code::TokenRequired, "Gate::request");
     world.request_with("a", |options| options.payload = None).unwrap();
     let token = world.grant("a").unwrap().token.unwrap();
-    advised(world.spend("a", &token).await, Code::PayloadUnavailable, "--payload");
+    advised(world.spend("a", &token).await, Code::PayloadUnavailable, "with_payload");
     world.execute(attempt("a").with_token(token).with_payload(note("a"))).await.unwrap();
 }
 
@@ -104,11 +104,11 @@ async fn a_rejection_carries_its_note_and_the_key_can_be_asked_again() {
     refused(world.grant("b"), Code::NotRequested);
     refused(world.grant("nosuch"), Code::NotRequested);
     world.pending("a");
-    advised(world.gate.revoke(&alice(), &on("a")), Code::NotGranted, "approval reject a");
+    advised(world.gate.revoke(&alice(), &on("a")), Code::NotGranted, "Gate::reject");
     let rejected = world.gate.reject(&alice(), &on("a").with_note("after Friday")).unwrap();
     assert_eq!((rejected.state, rejected.note.as_deref()), (State::Rejected, Some("after Friday")));
     refused(world.grant("a"), Code::AlreadyDecided);
-    advised(world.run("a").await, Code::TokenRequired, "approval request a --action a");
+    advised(world.run("a").await, Code::TokenRequired, "Gate::request");
     world.request("a").unwrap();
     let token = world.grant("a").unwrap().token.unwrap();
     refused(world.grant("a"), Code::AlreadyDecided);
@@ -121,7 +121,7 @@ async fn a_revoked_token_stays_dead_after_a_new_grant() {
     let world = World::new("");
     let old = world.granted("a");
     assert_eq!(world.gate.revoke(&alice(), &on("a")).unwrap().state, State::Revoked);
-    advised(world.spend("a", &old).await, Code::TokenRevoked, "approval request a --action a");
+    advised(world.spend("a", &old).await, Code::TokenRevoked, "Gate::request");
     world.request("a").unwrap();
     refused(world.spend("a", &old).await, Code::NotGranted);
     let new = world.grant("a").unwrap().token.unwrap();
@@ -134,13 +134,13 @@ fn only_its_requester_withdraws_a_request() {
     let (world, other) = (World::new(""), "agent:other".parse().unwrap());
     let withdraw = |actor: &Actor, id| world.gate.withdraw(actor, &key(id), WithdrawReason::Timeout);
     world.pending("a");
-    advised(withdraw(&other, "a"), Code::NotRequester, "approval reject a");
+    advised(withdraw(&other, "a"), Code::NotRequester, "Gate::reject");
     assert_eq!(withdraw(&bot(), "a").unwrap().state, State::Withdrawn);
     assert_eq!(world.events(EventKind::Withdrawn)[0]["payload"], json!({"action_key": "a", "reason": "timeout"}));
     refused(world.grant("a"), Code::RequestWithdrawn);
     world.granted("b");
     refused(withdraw(&bot(), "b"), Code::AlreadyDecided);
-    advised(withdraw(&other, "b"), Code::NotRequester, "approval revoke b");
+    advised(withdraw(&other, "b"), Code::NotRequester, "Gate::revoke");
     world.declare("c", "mail");
     refused(withdraw(&bot(), "c"), Code::NotRequested);
 }

@@ -119,7 +119,7 @@ async fn a_request_and_its_grant_lapse_by_the_clock_alone() {
     world.clock.advance(Duration::from_millis(1));
 
     assert!(world.gate.pending().unwrap().is_empty() && world.action("pending").has_lapsed_unrecorded());
-    advised(world.spend("granted", &token).await, Code::TokenExpired, "approval request granted --action granted");
+    advised(world.spend("granted", &token).await, Code::TokenExpired, "Gate::request");
     refused(world.grant("pending"), Code::Expired);
     assert_eq!(world.events(EventKind::Expired)[0]["payload"]["ttl_ms"], 3_600_000);
     assert_eq!(world.gate.expire_lapsed().unwrap(), [key("granted")]);

@@ -5,7 +5,7 @@ use crate::world::*;
 #[tokio::test]
 async fn nothing_is_allowed_until_these_bytes_are_attested() {
     let world = World::unattested(false);
-    advised(world.propose("free", "free"), Code::PolicyNotAttested, "approval policy attest");
+    advised(world.propose("free", "free"), Code::PolicyNotAttested, "Gate::attest");
     world.attest("");
     world.propose("free", "free").unwrap();
     let token = world.granted("granted");
@@ -47,7 +47,7 @@ fn only_a_policy_that_loads_and_was_shown_is_attested() {
     world.write_policy(&POLICY.replace("approval_ttl", "aproval_ttl"));
     advised(world.gate.attest(&alice()), Code::PolicyInvalid, "aproval_ttl");
     std::fs::remove_file(world.dir.path().join("APPROVAL.md")).unwrap();
-    advised(world.gate.attest(&alice()), Code::PolicyInvalid, "approval init");
+    advised(world.gate.attest(&alice()), Code::PolicyInvalid, "write one");
     assert!(world.records().is_empty());
 }
 

@@ -62,6 +62,7 @@ async fn whatever_is_still_needed_is_kept() {
         world.run(id).await.unwrap();
     }
     world.clock.advance(100 * HOUR);
+    advised(world.stranger().prune(), Code::CredentialUnavailable, "DRAW is not set");
     assert_eq!(world.gate.prune().unwrap(), []);
     world.gate.review(&alice(), &key("sampled"), ReviewVerdict::Ok, None).unwrap();
     assert_eq!(world.gate.prune().unwrap(), [note("sampled").hash()]);

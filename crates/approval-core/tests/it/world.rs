@@ -256,6 +256,7 @@ pub fn advised<T: Debug>(result: Result<T, impl Into<Refusal>>, code: Code, advi
 /// The first word of its payload's text says what it does.
 pub struct Tool {
     pub name: &'static str,
+    pub agent_side: Option<AgentSide>,
     pub reversible: Option<bool>,
     pub timeout: Option<Duration>,
     pub acts: Mutex<Vec<(ActionKey, Digest)>>,
@@ -266,7 +267,15 @@ pub struct Tool {
 impl Tool {
     pub fn named(name: &'static str) -> Self {
         let (acts, kept, acting) = Default::default();
-        Self { name, reversible: None, timeout: None, acts, kept, acting }
+        Self {
+            name,
+            agent_side: (name == "run").then_some(AgentSide),
+            reversible: None,
+            timeout: None,
+            acts,
+            kept,
+            acting,
+        }
     }
 
     pub fn acted(&self) -> usize {
@@ -282,6 +291,10 @@ fn order(payload: &Value) -> &str {
 impl Adapter for Tool {
     fn name(&self) -> &str {
         self.name
+    }
+
+    fn agent_side(&self) -> Option<AgentSide> {
+        self.agent_side
     }
 
     fn classes(&self) -> Vec<&str> {

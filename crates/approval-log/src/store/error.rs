@@ -37,23 +37,16 @@ pub enum StoreError {
         flaw: Flaw,
     },
     /// The last line has no newline: a write was cut short.
-    #[error("the log ends in an unfinished line; a human can set it aside with `approval log repair`")]
+    #[error("the log ends in an unfinished line")]
     TornTail,
     /// The log lacks a record that it is known to have held.
-    #[error(
-        "the log no longer holds record {witnessed} as it was written; put the full log back, or a human can accept \
-         this one with `approval log repair --accept-head`"
-    )]
+    #[error("the log no longer holds record {witnessed} as it was written")]
     RolledBack {
         /// The number of the missing or replaced record.
         witnessed: u64,
     },
     /// The note of the log's latest head is illegible, so a rollback could go unseen.
-    #[error(
-        "the head witness {} is damaged; a human who trusts the log as it stands can write a new one with `approval \
-         log repair --accept-head`",
-        .0.display()
-    )]
+    #[error("the head witness {} is damaged, so a rollback could go unseen", .0.display())]
     WitnessDamaged(PathBuf),
     /// Something that does not take the lock wrote to the log during the call.
     #[error("the log changed while it was in use; stop any other program that writes it, then try again")]

@@ -51,7 +51,7 @@ fn a_restored_log_is_accepted_only_on_request() {
 fn a_ruined_witness_stops_the_gate_until_a_human_replaces_it() {
     let (site, before) = Site::started();
     fs::write(site.witness(), "").unwrap();
-    assert!(records(&site.store()).unwrap_err().to_string().contains("--accept-head"));
+    assert!(matches!(records(&site.store()), Err(crate::StoreError::WitnessDamaged(_))));
     assert!(site.store().verify(VerifyOptions::new()).is_err() && site.store().repair(false).is_err());
     assert!(site.store().repair(true).unwrap().accepted_head);
     records(&site.store()).unwrap();

@@ -163,6 +163,10 @@ impl Adapter for Gated {
         ToolCall.name()
     }
 
+    fn agent_side(&self) -> Option<approval_core::AgentSide> {
+        ToolCall.agent_side()
+    }
+
     fn classes(&self) -> Vec<&str> {
         ToolCall.classes()
     }

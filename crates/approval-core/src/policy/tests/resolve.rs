@@ -1,7 +1,7 @@
 use serde_json::json;
 
 use super::*;
-use crate::policy::{Autonomy, Provenance, Resolution};
+use crate::policy::{Autonomy, PolicyError, Provenance, Resolution};
 
 const RULES: &str = "
 defaults: { autonomy: supervised }
@@ -71,7 +71,7 @@ fn the_explanation_says_why() {
     let expected = "manual
   the rule mail.send says autonomous
   mail.* (manual) also matches, but has fewer literal segments
-  the action is irreversible, which raises autonomous to manual";
+  the action is irreversible, which raises autonomous to manual without allow_irreversible";
     assert_eq!(resolve("mail.send", Some(false)).to_string(), expected);
 }
 
@@ -88,7 +88,9 @@ fn json_reports_supervised_with_a_mode() {
 #[test]
 fn a_policy_that_does_not_load_makes_everything_manual() {
     let broken = Resolution::fail_closed(&Policy::parse(b"").unwrap_err());
-    for (resolution, code) in [(broken, "no-block"), (Resolution::file_missing(), "file-missing")] {
+    for (resolution, code) in
+        [(broken, "no-block"), (Resolution::fail_closed(&PolicyError::file_missing()), "file-missing")]
+    {
         let got = json!(resolution);
         let words = [&got["outcome"]["autonomy"], &got["provenance"], &got["loadFailure"]["code"]];
         assert_eq!(words, ["manual", "fail-closed", code]);
