@@ -2,6 +2,7 @@
 
 mod args;
 mod context;
+mod deliveries;
 mod input;
 mod process;
 mod prompt;

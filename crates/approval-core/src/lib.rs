@@ -83,7 +83,7 @@ pub use approval_log::{ActionKey, Actor, ActorKind, Class, Digest, Money, TaskId
 pub use async_trait::async_trait;
 pub use execute::Permit;
 #[doc(hidden)]
-pub use execute::{Bookkeeper, perform};
+pub use execute::{Bookkeeper, Pause, perform};
 pub use gate::{
     Action, Attempt, BudgetVerdict, Decision, Gate, Grant, OwnerGesture, PolicySource, Proposal, RequestOptions,
     RequestView, ReviewVerdict, Routing, Sample, Sampling, Settlement, Standing, State, WithdrawReason,

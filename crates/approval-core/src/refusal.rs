@@ -180,6 +180,9 @@ codes! {
     StoreUnreachable "store-unreachable" 4 "The database does not answer."
     ServerUnreachable "server-unreachable" 4 "The server does not answer."
     Unrecognized "unrecognized" 1 "A newer release refused with a code that this one does not know."
+    ExecutionRunning "execution-running" 1 "The action is still running, so its outcome cannot be settled."
+    NotRetryable "not-retryable" 1 "Only an action that certainly failed can be retried, and only once."
+    DatedInFuture "dated-in-future" 1 "The request is dated later than the clock, and is suspended until then."
 }
 
 impl fmt::Display for Code {
@@ -196,8 +199,13 @@ impl Serialize for Code {
 
 impl<'de> Deserialize<'de> for Code {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let name = String::deserialize(deserializer)?;
-        Ok(Self::ALL.iter().copied().find(|code| code.as_str() == name).unwrap_or(Self::Unrecognized))
+        Ok(Self::named(&String::deserialize(deserializer)?))
+    }
+}
+
+impl Code {
+    pub(crate) fn named(name: &str) -> Self {
+        Self::ALL.iter().copied().find(|code| code.as_str() == name).unwrap_or(Self::Unrecognized)
     }
 }
 

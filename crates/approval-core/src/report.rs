@@ -54,6 +54,7 @@ struct Progress {
     redactions: usize,
     started_seq: Option<u64>,
     outcome: Option<(Outcome, u64)>,
+    is_temporary: bool,
 }
 
 impl NotExecuted {
@@ -65,6 +66,11 @@ impl NotExecuted {
     /// Whether the adapter's `act` was called. If not, nothing was spent.
     pub fn acted(&self) -> bool {
         self.0.started_seq.is_some()
+    }
+
+    /// Whether the adapter said that the cause [should pass](crate::Failure::temporary).
+    pub fn is_temporary(&self) -> bool {
+        self.0.is_temporary
     }
 
     /// The number of the start's record.
@@ -93,11 +99,24 @@ impl NotExecuted {
     #[doc(hidden)]
     pub fn before_start(refusal: Refusal, adapter: &dyn Adapter, key: &ActionKey) -> Self {
         let (adapter, action_key) = (adapter.name().into(), key.clone());
-        Self(Box::new(Progress { refusal, adapter, action_key, redactions: 0, started_seq: None, outcome: None }))
+        Self(Box::new(Progress {
+            refusal,
+            adapter,
+            action_key,
+            redactions: 0,
+            started_seq: None,
+            outcome: None,
+            is_temporary: false,
+        }))
     }
 
     pub(crate) fn redacted(mut self, redactions: usize) -> Self {
         self.0.redactions = redactions;
+        self
+    }
+
+    pub(crate) fn temporary(mut self, is_temporary: bool) -> Self {
+        self.0.is_temporary = is_temporary;
         self
     }
 
@@ -114,7 +133,7 @@ impl NotExecuted {
 
 impl Serialize for NotExecuted {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let Progress { refusal, adapter, action_key, redactions, started_seq, outcome } = &*self.0;
+        let Progress { refusal, adapter, action_key, redactions, started_seq, outcome, .. } = &*self.0;
         let mut result = json!(refusal);
         (result["adapter"], result["action_key"]) = (json!(adapter), json!(action_key));
         (result["acted"], result["redactions"]) = (json!(self.acted()), json!(redactions));

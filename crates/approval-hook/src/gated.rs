@@ -110,7 +110,7 @@ fn objection(progress: &Progress, findings: &Findings) -> Option<String> {
         // Where an identical call has spent it, the start fails and this one is proposed anew.
         State::Registered | State::Granted | State::Delegated => None,
         State::Requested => {
-            let (class, id) = (&progress.class, shell_word(&progress.id));
+            let (class, id) = (&progress.class, shell_word(progress.action_key.as_str()));
             let reasons = findings.classes.get(class.as_str()).map(|reasons| reasons.join("; ")).unwrap_or_default();
             Some(format!(
                 "this needs a human ({class}: {reasons}), and request {id} is not yet decided. Tell the user, who can decide it \
@@ -127,7 +127,7 @@ async fn start(gateway: &dyn Gateway, filed: &[Progress], payload: &Payload) -> 
     for progress in allowed.iter().chain(&granted) {
         gateway.start(ADAPTER, &progress.action_key, payload.clone()).await?;
     }
-    Ok(granted
-        .first()
-        .map_or(Reply::NoOpinion, |grant| Reply::Granted(format!("approval: a human granted request {}", grant.id))))
+    Ok(granted.first().map_or(Reply::NoOpinion, |grant| {
+        Reply::Granted(format!("approval: a human granted request {}", grant.action_key))
+    }))
 }

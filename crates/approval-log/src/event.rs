@@ -76,12 +76,12 @@ events! {
     /// A task declared its actions.
     Registered { actions: Vec<Declaration>, state: String, budget: TaskBudget }
     /// An action that needs no human was handed to whoever holds its adapter's credentials.
-    RouteProposed { adapter: String }
+    RouteProposed { adapter: String, expires_at: Timestamp }
     /// A human was asked.
     Requested {
         class: Class, est_cost_usd: Money, payload_hash: Digest, summary: String, reversible: bool, execution: String,
         policy_sha256: Digest, token_recipient_key: String, token_delivery_self: String, adapter: String,
-        raised_by: String, edited_from: ActionKey,
+        raised_by: String, edited_from: ActionKey, retry_of: ActionKey, expires_at: Timestamp,
     }
     /// A human allowed exact bytes.
     Granted {
@@ -90,8 +90,8 @@ events! {
     }
     /// A human said no, or allowed an edited version in its place.
     Rejected { note: String, replaced_by: ActionKey }
-    /// A human took a grant back before it was spent.
-    Revoked { note: String }
+    /// A human took a grant back before it was spent, or stopped further tries after it was.
+    Revoked { note: String, after_start: bool }
     /// A request or an unspent grant ran out of time.
     Expired { requested_ts: Timestamp, ttl_ms: u64, on_expiry: String, class: Class }
     /// The requester, or the gate after a policy change, took a request back.
@@ -99,20 +99,23 @@ events! {
     /// The key is spent, and the effect may follow.
     Started {
         class: Class, est_cost_usd: Money, payload_hash: Digest, token_sha256: Digest, execution: String,
-        grant_seq: u64, adapter: String, policy_sha256: Digest,
+        grant_seq: u64, adapter: String, policy_sha256: Digest, executor: String, reference: String,
     }
     /// The effect happened.
     Completed { exit_code: Value, class: Class, provider_ref: ProviderRef, note: String, attested_by_human: bool }
     /// The adapter certainly had no effect, or the command exited with an error.
-    Failed { exit_code: Value, class: Class, note: String, attested_by_human: bool }
+    Failed {
+        exit_code: Value, class: Class, note: String, attested_by_human: bool, adapter_code: String,
+        cause_hash: Digest, temporary: bool,
+    }
     /// Nobody knows whether the effect happened.
-    Indeterminate { reason: String, exit_code: Value }
+    Indeterminate { reason: String, exit_code: Value, adapter_code: String, cause_hash: Digest }
     /// A human found out whether an unknown effect happened.
     Reconciled { indeterminate_seq: u64, resolution: String, note: String, attested_by_human: bool }
     /// A budget refused an action.
     BudgetExceeded { class: Class, est_cost_usd: Money, stage: String, verdicts: Value }
     /// A human attested the policy file.
-    PolicyUpdated { policy_path: String, sha256: Digest, payload_hash: Digest, public_key: String }
+    PolicyUpdated { policy_path: String, sha256: Digest, payload_hash: Digest, public_key: String, set_aside: Value }
     /// A supervised action was drawn for review.
     Sampled {
         subject_seq: u64, subject_hash: Digest, subject_event: String, subject_ts: Timestamp, class: Class,
@@ -133,6 +136,8 @@ events! {
     }
     /// A human signed an earlier record's hash.
     Checkpoint { seq: u64, hash: Digest, alg: String, key_sha256: Digest, signature: String }
+    /// A remark that changes no state: what holds an action up, that its requester was told no, or what retries it.
+    RouteAccepted { code: String, adapter_code: String, cause_hash: Digest, answer_seq: u64, retried_as: ActionKey }
 }
 
 /// One action as its task declared it.

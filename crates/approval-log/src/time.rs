@@ -144,7 +144,12 @@ impl ManualClock {
 
     /// Moves the clock forward.
     pub fn advance(&self, by: Duration) {
-        self.0.store((self.now() + by).0, Ordering::SeqCst);
+        self.set(self.now() + by);
+    }
+
+    /// Moves the clock to any time, even an earlier one.
+    pub fn set(&self, to: Timestamp) {
+        self.0.store(to.0, Ordering::SeqCst);
     }
 }
 

@@ -14,13 +14,14 @@ pub enum Topic {
     ShortId(String),
     /// A task's registration.
     Task(TaskId),
-    /// The records of a type, except registrations, routes and the `approval.*` and `execution.*` types.
+    /// The records of a type, except registrations, routes and the `approval.*` and `execution.*` types. Of those
+    /// there is one list: the failures that name an adapter's code.
     Kind(EventKind),
     /// The requests of an actor.
     Requests(Actor),
-    /// The completions and failures of a task, except those known to be reads.
+    /// The completions and failures of a task, except temporary failures and what is known to be a read.
     TaskOutcomes(TaskId),
-    /// The completions and failures of an actor in one class, except reads.
+    /// The completions and failures of an actor in one class, except temporary failures and reads.
     ClassOutcomes(Actor, Class),
 }
 
@@ -64,7 +65,13 @@ impl Record {
                 return topics;
             }
             Event::Completed(completed) => &completed.class,
-            Event::Failed(failed) => &failed.class,
+            Event::Failed(failed) => {
+                topics.extend(failed.adapter_code.is_some().then_some(Topic::Kind(EventKind::Failed)));
+                if failed.temporary == Some(true) {
+                    return topics;
+                }
+                &failed.class
+            }
             other => {
                 match other.kind() {
                     EventKind::Requested => topics.push(Topic::Requests(self.actor().clone())),
@@ -93,6 +100,7 @@ impl Record {
             Event::Started(started) => Some(started.execution.is_none()),
             Event::Requested(_) | Event::Indeterminate(_) => Some(true),
             Event::Granted(_) => None,
+            Event::Revoked(revoked) if revoked.after_start == Some(true) => None,
             other => other.kind().is_lifecycle().then_some(false),
         }
     }

@@ -10,8 +10,6 @@ const ENTRY_PREFIX: &str = "approval.agent.";
 /// Lets a secret scanner know a key when it sees one.
 const KEY_PREFIX: &str = "apk_";
 const KEY_BYTES: usize = 32;
-/// The server's own name in the log.
-pub(crate) const SERVER: &str = "serve";
 
 /// The identity of the agent that a person calls `bot` or `agent:bot`.
 pub fn actor(name: &str) -> Result<Actor, Refusal> {
@@ -24,7 +22,7 @@ pub fn actor(name: &str) -> Result<Actor, Refusal> {
 /// Makes a key for `agent`. Unless `replace` is set, it must have none yet.
 pub fn add(unlocked: &Unlocked, agent: &Actor, replace: bool) -> Result<Secret, Refusal> {
     require_protection(unlocked)?;
-    if agent.id() == SERVER {
+    if agent.id() == approval_workspace::EXECUTOR_NAME {
         return Err(Refusal::new(Code::Usage, format!("{agent} is the server's own name; choose another")));
     }
     let mut random = [0; KEY_BYTES];
@@ -65,6 +63,7 @@ fn close_actions(gate: &Gate, gesture: &OwnerGesture, agent: &Actor) -> Result<V
             let result = match action.state {
                 State::Requested => gate.reject(gesture, &decision),
                 State::Granted => gate.revoke(gesture, &decision),
+                State::Started if action.is_between_tries() => gate.revoke(gesture, &decision),
                 State::Queued => gate.withdraw(agent, &action.key, WithdrawReason::Cancelled),
                 _ => break,
             };

@@ -111,7 +111,7 @@ impl Client {
     }
 
     fn may_pass(&self, refusal: &Refusal) -> bool {
-        matches!(refusal.code, Code::ServerUnreachable | Code::StoreUnreachable)
+        matches!(refusal.code, Code::ServerUnreachable | Code::StoreUnreachable | Code::AppendFailed)
             && self.has_answered.load(Ordering::Relaxed)
     }
 }

@@ -7,10 +7,11 @@
 
 pub mod agents;
 mod api;
+mod chores;
 mod client;
-mod keeper;
+mod follower;
 mod listen;
-mod notices;
+
 mod openapi;
 mod server;
 mod wire;

@@ -3,15 +3,10 @@
 use std::{net::SocketAddr, sync::Arc};
 
 use approval_core::{Gate, Refusal, async_trait, exposure::Exposures};
-use approval_workspace::{Unlocked, Workspace};
+use approval_workspace::{Executor, Unlocked, Workspace};
 use tokio::{sync::watch, task::JoinSet};
 
-use crate::{
-    Port, agents,
-    api::Api,
-    keeper::{Keeper, chores},
-    notices::Notices,
-};
+use crate::{Port, agents, api::Api, chores, follower};
 
 /// A way in which requests reach a human while the server runs.
 #[async_trait]
@@ -49,13 +44,18 @@ impl Server {
     /// Serves until `stop` resolves, and then until what is executing has its outcome and its agent has been told.
     pub async fn run(self, channels: Vec<Box<dyn Channel>>, stop: impl Future<Output = ()>) {
         let Self { agent_port, workspace, unlocked, exposures } = self;
-        let (notices, closing) = (Arc::new(Notices::new()), Flag::default());
-        let (keeper, retry) = Keeper::new(unlocked.clone(), workspace.adapters.clone(), notices.clone());
-        let api = Api::new(unlocked.clone(), workspace.adapters.clone(), exposures, notices, retry, closing.clone());
+        let (executor, closing) = (Executor::new(unlocked.clone(), workspace.adapters.clone()), Flag::default());
+        let api = Api::new(executor.clone(), workspace.adapters.clone(), exposures, closing.clone());
         let channels = channels.into_iter().map(|it| it.run(workspace.clone(), unlocked.clone(), closing.clone()));
         tokio::join!(
             async {
-                keeper.run(stop).await;
+                tokio::select! {
+                    biased;
+                    () = stop => {}
+                    () = follower::run(&executor) => {}
+                }
+                tracing::info!("stopping");
+                executor.stop().await;
                 closing.raise();
             },
             agent_port.serve(api.router(), &closing),

@@ -18,7 +18,7 @@ pub async fn carry_out(
     pending: &(dyn Fn(&Progress) + Sync),
 ) -> Result<Progress, Refusal> {
     let progress = gateway.propose(adapter, proposal).await?;
-    if !progress.state.is_live() {
+    if !progress.state.is_live() || (progress.problem.is_some() && (wait.is_zero() || !progress.retrying)) {
         return Ok(progress);
     }
     if progress.state == State::Requested && !wait.is_zero() {
@@ -48,8 +48,8 @@ pub async fn run_here(
     let mut lost: Option<(ActionKey, u64)> = None;
     loop {
         let mut progress = gateway.propose(name, proposal.clone()).await?;
-        if progress.state == State::Requested && !wait.is_zero() {
-            pending(&progress);
+        if matches!(progress.state, State::Requested | State::Started) && !wait.is_zero() {
+            (progress.state == State::Requested).then(|| pending(&progress));
             progress = gateway.wait(&progress.action_key, wait.saturating_sub(began.elapsed())).await?;
         }
         if !matches!(progress.state, State::Registered | State::Granted) {
@@ -85,7 +85,7 @@ impl Bookkeeper for ThroughGateway<'_> {
         self.gateway.start(self.name, self.key, self.payload.clone()).await
     }
 
-    async fn finish(&mut self, outcome: Outcome) -> Result<u64, Refusal> {
+    async fn finish(&mut self, outcome: Outcome, _: Option<&approval_core::Failure>) -> Result<u64, Refusal> {
         self.gateway.finish(self.name, self.key, outcome).await
     }
 }

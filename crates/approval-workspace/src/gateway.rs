@@ -3,8 +3,8 @@
 use std::{sync::Arc, time::Duration};
 
 use approval_core::{
-    Action, ActionKey, Actor, Class, Code, Outcome, Payload, Proposal, Refusal, Start, State, Timestamp, Value,
-    WithdrawReason, async_trait, exposure::Origin, policy::Policy, shell_word,
+    Action, ActionKey, Actor, Adapter, Class, Code, CredentialSource, Gate, Outcome, Payload, Proposal, Refusal, Start,
+    State, Timestamp, Value, WithdrawReason, async_trait, exposure::Origin, policy::Policy, shell_word,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -25,6 +25,9 @@ pub trait Gateway: Send + Sync {
     /// Waits up to `timeout` until the action needs nobody but the caller: for an adapter on the agent's side until
     /// it is decided, and for any other until it has an outcome or cannot get one.
     async fn wait(&self, key: &ActionKey, timeout: Duration) -> Result<Progress, Refusal>;
+
+    /// Gives whatever this process has started an outcome, before it ends.
+    async fn close(&self) {}
 
     async fn withdraw(&self, key: &ActionKey, reason: WithdrawReason, note: &str) -> Result<Progress, Refusal>;
 
@@ -49,6 +52,19 @@ pub struct Offer {
     pub configured: Option<bool>,
 }
 
+impl Offer {
+    pub fn new(adapter: &dyn Adapter, credentials: Option<&dyn CredentialSource>) -> Self {
+        let has_all = |source: &dyn CredentialSource| {
+            adapter
+                .credentials()
+                .iter()
+                .all(|spec| spec.optional || matches!(source.credential(&spec.name), Ok(Some(_))))
+        };
+        let classes = adapter.classes().into_iter().map(str::to_owned).collect();
+        Self { name: adapter.name().into(), classes, schema: adapter.schema(), configured: credentials.map(has_all) }
+    }
+}
+
 /// Where an action stands, as its agent is told.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Progress {
@@ -62,7 +78,8 @@ pub struct Progress {
     pub class: Class,
     pub adapter: Option<String>,
     /// One of registered, queued, requested, granted, rejected, revoked, withdrawn, expired, started, delegated,
-    /// executed, failed and indeterminate. If a human edited the action, the state and the outcome are the edit's.
+    /// executed, failed and indeterminate. If a human edited or retried the action, the state and the outcome are
+    /// those of the edit or the retry.
     #[schemars(with = "String")]
     pub state: State,
     /// The number of the last record that moved it.
@@ -75,13 +92,23 @@ pub struct Progress {
     pub exit_code: Option<i32>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub edited: Option<Edit>,
+    /// The action with which a human approved the same bytes again, after this one failed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub retried_as: Option<ActionKey>,
+    /// What to look for at the far side if it failed or its outcome is not known, such as a mail's Message-ID.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reference: Option<String>,
     /// What the adapter returned. Only the process that ran it knows this.
     #[serde(default, skip_serializing_if = "Value::is_null")]
     pub detail: Value,
-    /// Why it failed, or why it cannot start although it is allowed. Only the process that tried it knows this.
+    /// Why it failed, why its outcome is not known, or what holds it up although it is allowed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<RefusalShape>")]
     pub problem: Option<Refusal>,
+    /// True if the problem only holds it up, and it will be tried again. Keep waiting, and do not propose it anew.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub retrying: bool,
 }
 
 /// A no, with a stable code for programs and advice for people.
@@ -104,12 +131,25 @@ pub struct Edit {
 }
 
 impl Progress {
-    /// `current` is `proposed` itself, or the edit that replaced it.
-    pub(crate) fn new(proposed: &Action, current: Action, edited: Option<Edit>) -> Self {
-        Self {
-            action_key: proposed.key.clone(),
+    /// What the log says. An agent that is given this has heard any rejection in it, and that is recorded.
+    pub(crate) fn of(gate: &Gate, proposed: Action) -> Result<Self, Refusal> {
+        let current = gate.latest_successor(proposed.clone())?;
+        let mut edited = None;
+        if let Some(hash) = current.payload_hash.filter(|&hash| proposed.payload_hash != Some(hash)) {
+            let payload = gate.payload(hash)?.map_or(Value::Null, |payload| payload.value().clone());
+            edited = Some(Edit { action_key: proposed.replaced_by.unwrap_or_else(|| current.key.clone()), payload });
+        }
+        if current.has_undelivered_no() {
+            // If this fails, it is told once more.
+            let _ = gate.deliver_no(&current.key);
+        }
+        let (problem, retrying) = problem(gate, &current)?;
+        let is_retry = current.key != *edited.as_ref().map_or(&proposed.key, |edit| &edit.action_key);
+        Ok(Self {
             id: proposed.key.short_id(),
-            requester: proposed.requester.clone(),
+            action_key: proposed.key,
+            requester: proposed.requester,
+            reference: current.reference().filter(|_| problem.is_some()),
             class: current.class,
             adapter: current.adapter,
             state: current.state,
@@ -119,18 +159,27 @@ impl Progress {
             provider_ref: current.provider_ref,
             exit_code: current.exit_code,
             edited,
+            retried_as: is_retry.then_some(current.key),
             detail: Value::Null,
-            problem: None,
-        }
+            problem,
+            retrying,
+        })
+    }
+
+    /// The action whose state this is.
+    pub fn current_key(&self) -> &ActionKey {
+        self.retried_as.as_ref().or(self.edited.as_ref().map(|edit| &edit.action_key)).unwrap_or(&self.action_key)
     }
 
     /// `Ok` if the effect happened. Otherwise why not, and what the agent should do; `Pending` means try again.
     pub fn verdict(&self) -> Result<(), Refusal> {
-        let key = self.edited.as_ref().map_or(&self.action_key, |edit| &edit.action_key);
+        let key = self.current_key();
         let note = self.note.as_ref().map_or(String::new(), |note| format!(" (note: {note})"));
         let again = "repeat the same call to keep waiting";
         let (code, message) = match (self.state, &self.problem) {
             (State::Executed | State::Delegated, _) => return Ok(()),
+            (_, Some(problem)) if self.retrying => (Code::Pending, format!("{key} is held up: {problem}; {again}")),
+            (State::Failed, Some(revoked)) if revoked.code == Code::Rejected => return Err(revoked.clone()),
             (State::Failed, problem) => {
                 let mut failure =
                     problem.clone().unwrap_or_else(|| Refusal::new(Code::AdapterFailed, format!("{key} failed{note}")));
@@ -144,10 +193,7 @@ impl Progress {
                 (Code::RequestWithdrawn, format!("{key} was withdrawn{note}; repeat the same call to ask again"))
             }
             (State::Expired, _) => (Code::Expired, format!("{key} ran out of time; repeat the same call to ask again")),
-            (State::Requested, _) => (
-                Code::Pending,
-                format!("{key} waits for a human, who finds it as {} in `approval inbox`; {again}", self.id),
-            ),
+            (State::Requested, _) => (Code::Pending, format!("{key} waits for a human in `approval inbox`; {again}")),
             (State::Started, _) => (Code::Pending, format!("{key} has started and has no outcome yet; {again}")),
             _ => (
                 Code::Pending,
@@ -159,12 +205,31 @@ impl Progress {
         Err(Refusal::new(code, message))
     }
 
-    pub fn has_outcome(&self) -> bool {
-        matches!(self.state, State::Executed | State::Failed | State::Indeterminate)
-    }
-
     /// A key for doing the same thing again. No earlier attempt has it, since it names this one's last record.
     pub fn next_key(&self) -> String {
         format!("{}-again-{}", self.id, self.seq)
     }
+}
+
+/// Also whether it only holds the action up.
+fn problem(gate: &Gate, action: &Action) -> Result<(Option<Refusal>, bool), Refusal> {
+    let (key, cause) = (&action.key, gate.cause(action)?);
+    let followed_by = |more: &str| {
+        cause.clone().map(|mut cause| {
+            cause.message += &format!("; {more}");
+            cause
+        })
+    };
+    Ok(match action.state {
+        State::Started if gate.is_abandoned(action) => (Some(action.abandoned()), false),
+        State::Failed if action.is_stopped() => {
+            let note = action.note.as_ref().map_or(String::new(), |note| format!(" (note: {note})"));
+            (Some(Refusal::new(Code::Rejected, format!("a human revoked {key} before it could be sent{note}"))), false)
+        }
+        State::Failed => (cause, false),
+        State::Indeterminate => (followed_by(&Refusal::unknown_outcome(key, crate::advice).message), false),
+        _ if action.suspended_until.is_some() => (action.refuse_if_suspended().err(), true),
+        state if state.is_live() => (followed_by("it is still allowed, so do not propose it anew"), cause.is_some()),
+        _ => (None, false),
+    })
 }

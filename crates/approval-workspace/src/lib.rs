@@ -9,6 +9,7 @@ mod advice;
 pub mod agent_side;
 pub mod coverage;
 mod database;
+mod executor;
 mod flow;
 mod gateway;
 mod health;
@@ -22,6 +23,7 @@ mod workspace;
 
 pub use advice::{advice, store_refusal};
 pub use database::STORE_VARIABLE;
+pub use executor::{EXECUTOR_NAME, Executor, Job, Stage};
 pub use flow::{Ran, carry_out, run_here};
 pub use gateway::{Edit, Gateway, Offer, Progress, RefusalShape};
 pub use health::{Health, Need};

@@ -31,6 +31,19 @@ pub struct Unlocked {
     pub owner_key: Option<OwnerKey>,
 }
 
+impl Unlocked {
+    /// A vault that does not open, as the caller of an adapter is told of it.
+    pub fn unavailable(mut refusal: Refusal) -> Refusal {
+        let adapter_code = match refusal.code {
+            Code::VaultRefused | Code::PassphraseWrong => "credential-refused",
+            Code::PassphraseRequired => "credential-unavailable",
+            _ => return refusal,
+        };
+        (refusal.code, refusal.adapter_code) = (Code::CredentialUnavailable, Some(adapter_code.into()));
+        refusal
+    }
+}
+
 impl Workspace {
     pub fn unlock(&self, passphrase: &Secret) -> Result<Unlocked, Refusal> {
         // Before the vault, or a write by another process would make this one's copy look rolled back.

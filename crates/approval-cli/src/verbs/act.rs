@@ -2,7 +2,7 @@
 
 use std::{path::PathBuf, time::Duration};
 
-use approval_core::{ActionKey, Class, Code, Money, Payload, Proposal, json, shell_word, visible};
+use approval_core::{ActionKey, Class, Code, Money, Payload, Proposal, State, json, shell_word, visible};
 use approval_workspace::{Progress, carry_out};
 use clap::Args;
 
@@ -66,7 +66,17 @@ impl Do {
     pub fn run(self, context: &Context) -> Answer {
         let (proposal, wait) = self.asking.proposal(input::payload(&self.payload)?, self.class);
         let gateway = context.gateway(UNNAMED_AGENT, Credentials::IfAtHand)?;
-        let ended = block_on(carry_out(&*gateway, &self.adapter, proposal, wait, &announce(context)));
+        let ended = block_on(async {
+            let progress = carry_out(&*gateway, &self.adapter, proposal, wait, &announce(context)).await;
+            gateway.close().await;
+            match progress {
+                // Closing ended the tries that this process was making.
+                Ok(progress) if progress.retrying && progress.state == State::Started => {
+                    gateway.wait(&progress.action_key, Duration::ZERO).await
+                }
+                progress => progress,
+            }
+        });
         let named = |refusal: approval_core::Refusal| match refusal.code {
             Code::PayloadInvalid => input::in_file(&self.payload)(refusal),
             _ => refusal,
@@ -79,7 +89,7 @@ pub fn announce(context: &Context) -> impl Fn(&Progress) + Sync + use<> {
     let json = context.global.json;
     move |progress| {
         if !json {
-            say(&format!("Waiting for a human to decide {} in `approval inbox`...", progress.id));
+            say(&format!("Waiting for a human to decide {} in `approval inbox`...", progress.action_key));
         }
     }
 }

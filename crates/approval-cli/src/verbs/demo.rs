@@ -137,7 +137,9 @@ impl Stage {
     fn execute(&self, key: &ActionKey, payload: Option<Value>) -> Result<(), Refusal> {
         let attempt =
             Attempt::new(self.agent.clone(), key.clone()).with_payload(payload.as_ref().map(Payload::new).transpose()?);
-        Ok(block_on(self.owner.execute(&self.workspace.adapters, "email", attempt))?.map(drop)?)
+        let Unlocked { gate, vault, .. } = &self.owner;
+        let email = self.workspace.adapters.held(gate, "email")?;
+        block_on(async { Ok(gate.execute(attempt, &*email, &**vault).await.map(drop)?) })
     }
 
     fn verify(&self) -> Result<u64, Refusal> {

@@ -1,15 +1,16 @@
 //! `approval inbox`: reading and deciding at the terminal, and carrying out what is allowed.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, time::Duration};
 
 use approval_channels::card::{Card, Choice};
-use approval_core::{Action, Attempt, Code, Decision, Payload, Refusal, State, visible};
-use approval_workspace::{Unlocked, Workspace, io_refusal};
+use approval_core::{Action, Code, Decision, Payload, Refusal, State, visible};
+use approval_workspace::{Executor, Unlocked, Workspace, io_refusal};
 use clap::Args;
 use console::Term;
 
 use crate::{
     context::{Context, Owner, unlock},
+    deliveries::Deliveries,
     input,
     process::{self, block_on},
     prompt,
@@ -29,6 +30,8 @@ struct Session {
     /// The records that have had their turn, so that nothing skipped or stuck comes round again.
     seen: HashSet<u64>,
     answered: bool,
+    /// Made when first needed, since it may take the passphrase.
+    deliveries: Option<Deliveries>,
 }
 
 enum Next {
@@ -44,11 +47,12 @@ impl Inbox {
         )?;
         let workspace = context.workspace()?;
         let owner = context.owner(&workspace)?;
-        let mut session = Session { workspace, owner, seen: HashSet::new(), answered: self.watch };
+        let mut session = Session { workspace, owner, seen: HashSet::new(), answered: self.watch, deliveries: None };
         let mut idle = false;
         loop {
             let gate = session.owner.gate.clone();
             gate.expire_lapsed()?;
+            session.deliveries.iter_mut().for_each(Deliveries::report);
             let head = gate.standing()?.head.map_or(0, |head| head.seq);
             let open = gate.open_actions()?;
             let fresh = |action: &&Action| !session.seen.contains(&action.seq);
@@ -65,7 +69,8 @@ impl Inbox {
                     say("Waiting for requests. Ctrl-C leaves.");
                 }
                 block_on(async {
-                    gate.store().changed(head).await;
+                    // An outcome is in the log a moment before it can be reported.
+                    let _ = tokio::time::timeout(Duration::from_secs(2), gate.store().changed(head)).await;
                     Ok(())
                 })?;
                 continue;
@@ -172,22 +177,14 @@ impl Session {
     }
 
     fn carry_out(&mut self, action: &Action) -> Result<Next, Refusal> {
-        let (id, name) = (action.key.short_id(), Unlocked::awaited_adapter(action).unwrap_or_default());
-        let unlocked = match &self.owner.unlocked {
-            Some(unlocked) => unlocked,
-            None => self.owner.unlocked.insert(unlock(&self.workspace)?),
+        let deliveries = match &mut self.deliveries {
+            Some(deliveries) => deliveries,
+            None => {
+                let unlocked = self.owner.unlocked.clone().map_or_else(|| unlock(&self.workspace), Ok)?;
+                self.deliveries.insert(Deliveries::new(Executor::new(unlocked, self.workspace.adapters.clone()))?)
+            }
         };
-        let attempt = Attempt::new(action.requester.clone(), action.key.clone());
-        match block_on(unlocked.execute(&self.workspace.adapters, name, attempt))? {
-            Ok(executed) => {
-                let reference = executed.provider_ref.map_or(String::new(), |found| format!(" as {}", found.id));
-                say(&format!("Carried out {id} with {name}{reference}."));
-            }
-            Err(not) if not.refusal().code == Code::AlreadyExecuted => {
-                say(&format!("Another process carried out {id}."))
-            }
-            Err(not) => return Err(not.into()),
-        }
+        deliveries.begin(action);
         Ok(Next::Continue)
     }
 }

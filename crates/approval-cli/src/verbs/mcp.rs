@@ -52,7 +52,12 @@ impl Mcp {
         let client = Client { input: Box::new(io::stdin()), output: Box::new(io::stdout()) };
         match self {
             Self::Serve(Patience { wait }) => {
-                block_on(Server { gateway: context.gateway(UNNAMED_AGENT, Credentials::IfAtHand)?, wait }.run(client))?;
+                let gateway = context.gateway(UNNAMED_AGENT, Credentials::IfAtHand)?;
+                block_on(async {
+                    let served = Server { gateway: gateway.clone(), wait }.run(client).await;
+                    gateway.close().await;
+                    served
+                })?;
             }
             Self::Proxy(proxy) => proxy.run(context, client)?,
         }

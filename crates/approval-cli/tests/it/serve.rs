@@ -133,7 +133,7 @@ fn sigterm_lets_an_execution_finish_and_tells_its_agent() {
     let call = std::thread::spawn(move || bot.ok("propose", json!({"adapter": "slow", "payload": {}})));
     await_act(&folder);
     served.signal(Signal::TERM);
-    served.await_log("stopping executing=1", 1);
+    served.await_log("stopping", 1);
     fs::write(folder.join("go"), "").unwrap();
     let action = call.join().unwrap()["action"].take();
     assert_eq!((&action["state"], &action["detail"]), (&json!("executed"), &json!({"took": "a while"})));

@@ -88,10 +88,12 @@ fn removing_an_agent_ends_its_calls_and_what_it_asked_for() {
     upload.read_exact(&mut [0; "HTTP/1.1 100 Continue\r\n\r\n".len()]).unwrap();
 
     assert_eq!(scratch.ok(&["agent", "remove", "bot", "--json"]).json()["closed"], json!([queued, pending, granted]));
-    let log = scratch.records();
+    // The open call may still record that it has heard of the rejection.
+    let records = || Vec::from_iter(scratch.records().into_iter().filter(|record| record["event"] != "route.accepted"));
+    let log = records();
     upload.write_all(body.as_bytes()).unwrap();
     assert_eq!([poll, upload].map(|call| refusal(answer(call).unwrap())), [unknown_key(), unknown_key()]);
-    assert_eq!(scratch.records(), log);
+    assert_eq!(records(), log);
     assert_eq!(other.ok("wait", json!({"action_key": kept}))["action"]["state"], "requested");
 }
 

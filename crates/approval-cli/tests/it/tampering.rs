@@ -240,8 +240,8 @@ fn a_request_dated_in_the_future_cannot_be_granted() {
     let mut stretched = siege.scratch.events("approval.requested").remove(0);
     stretched["ts"] = "2999-01-01T00:00:00.000Z".into();
     siege.scratch.append_by_hand(stretched);
-    siege.scratch.run(&["grant", &siege.key]).refused("expired");
-    siege.holds("token-required");
+    siege.scratch.run(&["grant", &siege.key]).refused("dated-in-future");
+    siege.holds("dated-in-future");
 }
 
 #[test]
@@ -249,7 +249,7 @@ fn a_forged_outcome_is_not_reported_as_done() {
     let siege = Siege::lay();
     siege.forge("execution.started", "agent:bot", json!({}));
     siege.forge("execution.completed", "agent:bot", json!({"exit_code": 0}));
-    assert_eq!(siege.scratch.propose(&mail(), &[]).exits(6).json()["state"], "started");
+    siege.scratch.propose(&mail(), &[]).refused("execution-indeterminate");
     siege.holds("already-executed");
 }
 

@@ -17,6 +17,8 @@ use super::{
 };
 use crate::{ActionKey, Code, Digest, Payload, Refusal, Remedy};
 
+const TIMED_OUT: &str = "adapter-timed-out";
+
 /// Runs the adapter's [`probe`](Adapter::probe), under the same rules as any other call.
 pub async fn probe(adapter: &dyn Adapter, source: &dyn CredentialSource) -> Result<Option<String>, Refusal> {
     let mut held = Held::resolve(adapter, source)?;
@@ -76,10 +78,15 @@ impl<'a> Held<'a> {
         Ok(Self { adapter, declared: Arc::new(declared), redactor: Redactor::new(&secrets) })
     }
 
-    pub async fn precheck(&mut self, payload: &Payload) -> Result<(), Refusal> {
+    pub async fn precheck(&mut self, payload: &Payload) -> Result<(), Failure> {
         let (adapter, window) = (self.adapter, self.window());
         let checked = bounded(adapter, async { adapter.precheck(payload.value(), &window.0).await }).await;
-        checked.map_err(|failure| self.refusal(Code::AdapterPrecheckRefused, failure))
+        // A precheck has no effect, so one that ran out of time leaves nothing unknown.
+        checked.map_err(|failure| Failure {
+            temporary: failure.temporary || failure.code == TIMED_OUT,
+            unknown: false,
+            ..self.redacted(failure)
+        })
     }
 
     pub async fn act(&mut self, key: ActionKey, payload: Payload, start: Digest) -> Result<Receipt, Failure> {
@@ -106,15 +113,14 @@ impl<'a> Held<'a> {
     }
 
     fn refusal(&mut self, code: Code, failure: Failure) -> Refusal {
-        let failure = self.redacted(failure);
-        Refusal::new(code, failure.message).with_adapter_code(failure.code)
+        self.redacted(failure).into_refusal(code)
     }
 }
 
 /// The adapter's verdict on a payload's shape, as a refusal with `code`.
 pub(crate) fn validated(adapter: &dyn Adapter, payload: &Value, code: Code) -> Result<(), Refusal> {
     let verdict = caught(|| adapter.validate(payload)).unwrap_or_else(|| Err(panicked()));
-    verdict.map_err(|failure| Refusal::new(code, failure.message).with_adapter_code(failure.code))
+    verdict.map_err(|failure| failure.into_refusal(code))
 }
 
 /// What `call` returns, or `None` if it panics.
@@ -127,7 +133,7 @@ async fn bounded<T>(adapter: &dyn Adapter, call: impl Future<Output = Result<T, 
     let call =
         poll_fn(|context| caught(|| call.as_mut().poll(context)).unwrap_or_else(|| Poll::Ready(Err(panicked()))));
     let Some(limit) = adapter.timeout() else { return call.await };
-    let late = |_| Err(Failure::unknown("adapter-timed-out", format!("the adapter did not finish in {limit:?}")));
+    let late = |_| Err(Failure::unknown(TIMED_OUT, format!("the adapter did not finish in {limit:?}")));
     tokio::time::timeout(limit, call).await.unwrap_or_else(late)
 }
 

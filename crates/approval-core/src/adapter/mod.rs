@@ -20,12 +20,13 @@ use serde_json::{Value, json};
 #[cfg(unix)]
 pub(crate) use {credentials::OpenWindow, guarded::panicked};
 
-use crate::Payload;
+use crate::{Code, Payload, Refusal};
 
 /// Performs one kind of effect, with credentials that the agent never sees.
 ///
 /// Write [`name`](Self::name), [`classes`](Self::classes) and [`act`](Self::act). The gate checks the grant, records
-/// the start, calls `act` at most once for a key, redacts what it returns and records the outcome.
+/// the start, calls `act`, redacts what it returns and records the outcome. `act` is called once for a key, unless it
+/// reports a [temporary](Failure::temporary) failure.
 ///
 /// ```
 /// use approval_core::{Adapter, Approved, Failure, Receipt, async_trait};
@@ -196,7 +197,8 @@ impl Receipt {
     }
 }
 
-/// Why an adapter did not succeed. The code and message are redacted, go to the caller and are never logged.
+/// Why an adapter did not succeed. The code and message are redacted and go to the caller. The log keeps the code, so
+/// put no personal data in it. The message is kept as a payload, which can be pruned.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[error("{code}: {message}")]
 #[non_exhaustive]
@@ -238,6 +240,10 @@ impl Failure {
     #[must_use]
     pub fn with_exit_code(self, exit_code: i32) -> Self {
         Self { exit_code: Some(exit_code), ..self }
+    }
+
+    pub(crate) fn into_refusal(self, code: Code) -> Refusal {
+        Refusal::new(code, self.message).with_adapter_code(self.code)
     }
 }
 

@@ -83,6 +83,10 @@ pub struct Action {
     pub expires_at: Option<Timestamp>,
     /// The edited action that a human granted in its place.
     pub replaced_by: Option<ActionKey>,
+    /// The action with the same bytes that a human granted after this one failed.
+    pub retried_as: Option<ActionKey>,
+    /// Set while its request is dated in the future, as after the clock was set back. It cannot be granted or start.
+    pub suspended_until: Option<Timestamp>,
     /// The far side's id for its effect.
     pub provider_ref: Option<String>,
     /// The status that its outcome records.
@@ -95,6 +99,13 @@ pub struct Action {
     pub inert: Vec<u64>,
     pub(super) grant: Option<Record>,
     pub(super) start: Option<Record>,
+    /// The presence that its start names, if that can be believed.
+    pub(super) executor: Option<String>,
+    /// The record that says why it failed or is held up.
+    pub(super) cause: Option<Record>,
+    pub(super) is_stopped: bool,
+    pub(super) is_resolved_by_human: bool,
+    pub(super) is_answer_delivered: bool,
     pub(super) task_budget: TaskBudget,
     /// The state that its records give it, before the clock is asked.
     pub(super) recorded: State,
@@ -105,6 +116,23 @@ impl Action {
     /// Whether its key is spent.
     pub fn has_started(&self) -> bool {
         self.start.is_some()
+    }
+
+    /// The action that a human granted in its place: its edit, or its retry.
+    pub fn successor(&self) -> Option<&ActionKey> {
+        self.replaced_by.as_ref().or(self.retried_as.as_ref())
+    }
+
+    /// Whether a human took its grant back after its start, so that it is not tried again.
+    #[doc(hidden)]
+    pub fn is_stopped(&self) -> bool {
+        self.is_stopped
+    }
+
+    /// Whether a human said no to something that its agent runs itself, and the agent has yet to hear it.
+    #[doc(hidden)]
+    pub fn has_undelivered_no(&self) -> bool {
+        matches!(self.state, State::Rejected | State::Revoked) && self.runs_on_agent_side() && !self.is_answer_delivered
     }
 
     /// Whether it ran out of time and no record says so yet.

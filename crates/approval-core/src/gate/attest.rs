@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use approval_log::{EventKind, Head, Record, Topic, event};
-use serde_json::json;
+use approval_log::{Head, Record, event};
+use serde_json::{Value, json};
 
-use super::{Gate, OwnerGesture};
+use super::{Gate, OwnerGesture, Txn};
 use crate::{Digest, Payload, PublicKey, Refusal, Timestamp, policy::Policy, refusal::refuse};
 
 /// The gate's footing at one moment.
@@ -44,22 +44,13 @@ impl Gate {
             if policy.sha256() != shown {
                 refuse!(PolicyDrift, "the policy changed while it was being shown; look at it again");
             }
-            // The text is kept so that a later change can be shown against it.
-            let text = Payload::new(&json!({"text": policy.text()}))?;
-            txn.keep_payload(&text);
-            let attested = event::PolicyUpdated::default()
-                .policy_path(self.policy.name())
-                .sha256(shown)
-                .payload_hash(text.hash())
-                .public_key(txn.trust.public.map(|key| key.to_string()));
-            txn.append_signed(gesture.draft(attested))
+            txn.attest(gesture, &policy, None)
         })
     }
 
     /// What is in force.
     pub fn standing(&self) -> Result<Standing, Refusal> {
         self.read(|txn| {
-            let attestations = txn.all(&Topic::Kind(EventKind::PolicyUpdated))?;
             Ok(Standing {
                 now: txn.now(),
                 head: txn.head(),
@@ -68,12 +59,36 @@ impl Gate {
                 unattested: txn.attested().err(),
                 last_attested: txn.last_attested.clone(),
                 attestation_seq: txn.attestation.as_ref().map(Record::seq),
-                inert_attestations: attestations
+                inert_attestations: txn
+                    .attestations
                     .iter()
+                    .rev()
                     .filter(|record| !txn.trust.believes(record))
                     .map(Record::seq)
                     .collect(),
             })
         })
+    }
+}
+
+impl Txn<'_> {
+    pub fn attest(
+        &mut self,
+        gesture: &OwnerGesture,
+        policy: &Policy,
+        set_aside: Option<Value>,
+    ) -> Result<Record, Refusal> {
+        // First, so that what has lapsed stays lapsed under a policy with a longer lifetime.
+        self.record_lapses()?;
+        // The text is kept so that a later change can be shown against it.
+        let text = Payload::new(&json!({"text": policy.text()}))?;
+        self.keep_payload(&text);
+        let attested = event::PolicyUpdated::default()
+            .policy_path(self.gate.policy.name())
+            .sha256(policy.sha256())
+            .payload_hash(text.hash())
+            .public_key(self.trust.public.map(|key| key.to_string()))
+            .set_aside(set_aside);
+        self.append_signed(gesture.draft(attested))
     }
 }

@@ -2,7 +2,7 @@
 
 use approval_log::{Draft, event};
 
-use super::{Action, Gate, OwnerGesture, RequestView, State, Txn};
+use super::{Action, Gate, OwnerGesture, RequestView, State, Txn, lapse::DRIFTED};
 use crate::{ActionKey, Actor, Code, Digest, Refusal, Remedy, Token, keys::seal, policy::Policy, refusal::refuse};
 
 /// Which request a human decided, and what they said.
@@ -67,11 +67,31 @@ impl Gate {
         })
     }
 
-    /// Takes a grant back before it is spent.
+    /// Takes a grant back before it is spent. For an action that has started and waits to be tried again, it stops
+    /// further tries; one that is under way may still succeed.
     pub fn revoke(&self, gesture: &OwnerGesture, decision: &Decision) -> Result<Action, Refusal> {
         self.write(|txn| {
+            let revoked = event::Revoked::default().note(decision.note.clone());
+            if let Some(action) = txn.find_action(&decision.key)?.filter(Action::is_between_tries) {
+                txn.require_signer()?;
+                return txn.close(&action, gesture.draft(revoked.after_start(true)));
+            }
             let action = txn.decidable(decision, State::Granted)?;
-            txn.close(&action, gesture.draft(event::Revoked::default().note(decision.note.clone())))
+            txn.close(&action, gesture.draft(revoked))
+        })
+    }
+
+    /// What [`grant`](Self::grant) would say to `human` on `channel` now. It records nothing.
+    #[doc(hidden)]
+    pub fn can_grant(&self, human: &Actor, channel: &str, key: &ActionKey) -> Result<(), Refusal> {
+        self.rehearse(|txn| {
+            let (policy, action) = (txn.attested()?, txn.action(key)?);
+            txn.expect_state(&action, State::Requested)?;
+            if action.has_drifted(&policy) {
+                refuse!(PolicyDrift, "{DRIFTED}; its requester can ask again");
+            }
+            txn.check_grantable(&policy, &action, human, channel, &Decision::on(key.clone()))?;
+            txn.check_budgets(&policy, &action, human, "grant")
         })
     }
 }
@@ -86,9 +106,21 @@ impl Txn<'_> {
         let policy = self.attested()?;
         let action = self.decidable(decision, State::Requested)?;
         self.refuse_if_drifted(&policy, &action, gesture)?;
-        check_approver(&policy, &action, gesture.human(), gesture.channel())?;
-        self.require_payload(&action, decision)?;
+        self.check_grantable(&policy, &action, gesture.human(), gesture.channel(), decision)?;
         Ok((policy, action))
+    }
+
+    fn check_grantable(
+        &self,
+        policy: &Policy,
+        action: &Action,
+        human: &Actor,
+        channel: &str,
+        decision: &Decision,
+    ) -> Result<(), Refusal> {
+        action.refuse_if_suspended()?;
+        check_approver(policy, action, human, channel)?;
+        self.require_payload(action, decision)
     }
 
     pub fn grant(
@@ -105,6 +137,7 @@ impl Txn<'_> {
         let token = asked.execution.is_none().then(Token::mint).transpose()?;
         let sealed = token.as_ref().zip(asked.token_recipient_key.as_ref());
         let lapses = [
+            asked.expires_at,
             policy.approval_ttl().map(|ttl| request.ts() + ttl),
             policy.spend_within().map(|within| self.now() + within),
         ];
@@ -193,7 +226,7 @@ impl Txn<'_> {
         self.record_refusal();
         let refused =
             self.append(action.about(Draft::new(Actor::system("gate"), refused).channel(gesture.channel())))?;
-        self.withdraw_drifted(action, Some(refused.seq()))?;
+        self.withdraw_drifted(action, DRIFTED, Some(refused.seq()))?;
         refuse!(
             PolicyDrift,
             "the policy changed after {} was requested, so it was withdrawn; its requester can ask again",

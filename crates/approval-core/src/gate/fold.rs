@@ -52,6 +52,7 @@ impl Txn<'_> {
             if action.expires_at.is_some_and(|deadline| deadline <= self.now()) {
                 action.state = State::Expired;
             }
+            action.suspended_until = self.suspension(&action);
         }
         Ok(Some(action))
     }
@@ -64,15 +65,21 @@ impl Txn<'_> {
         }))
     }
 
-    /// The earliest of every limit on its life.
+    /// Anybody can write a request, and one dated in the future would outlive its time.
+    fn suspension(&self, action: &Action) -> Option<Timestamp> {
+        let believable_from = action.request.as_ref()?.ts() - self.skew_tolerance();
+        (self.trust.is_protected() && action.state.is_live() && believable_from > self.now()).then_some(believable_from)
+    }
+
+    /// The earliest of every limit on its life. A later policy can shorten that life, and never lengthen it.
     fn deadline(&self, action: &Action) -> Option<Timestamp> {
-        let asked = action.request.as_ref()?.ts();
-        let policy = self.last_attested.as_deref();
-        let tolerance = policy.map(|policy| policy.skew_tolerance()).unwrap_or_default();
-        // Anybody can write a request, and one dated in the future would outlive its time.
-        if self.trust.is_protected() && asked > self.now() + tolerance {
-            return Some(self.now());
-        }
+        let (request, policy) = (action.request.as_ref()?, self.last_attested.as_deref());
+        let asked = request.ts();
+        let recorded = match request.event() {
+            Event::Requested(asked) => asked.expires_at,
+            Event::RouteProposed(route) => route.expires_at,
+            _ => None,
+        };
         let ttl = policy.and_then(|policy| policy.approval_ttl()).map(|ttl| asked + ttl);
         let further = match &action.grant {
             Some(grant) => {
@@ -84,7 +91,7 @@ impl Txn<'_> {
                 [latency.map(|latency| asked + latency), None]
             }
         };
-        further.into_iter().chain([ttl]).flatten().min()
+        further.into_iter().chain([ttl, recorded]).flatten().min()
     }
 }
 
@@ -144,6 +151,8 @@ impl Action {
             note: None,
             expires_at: None,
             replaced_by: None,
+            retried_as: None,
+            suspended_until: None,
             provider_ref: None,
             exit_code: None,
             request: None,
@@ -151,6 +160,11 @@ impl Action {
             inert: Vec::new(),
             grant: None,
             start: None,
+            executor: None,
+            cause: None,
+            is_stopped: false,
+            is_resolved_by_human: false,
+            is_answer_delivered: false,
             task_budget: registered.budget.clone().unwrap_or_default(),
             recorded: State::Registered,
             adviser,
@@ -185,22 +199,42 @@ impl Action {
                 (Rejected, rejected.note.clone())
             }
             (Event::Revoked(revoked), Requested | Granted) => (Revoked, revoked.note.clone()),
+            (Event::Revoked(revoked), Started) if revoked.after_start == Some(true) => {
+                (self.is_stopped, self.note) = (true, revoked.note.clone());
+                return true;
+            }
+            (Event::RouteAccepted(remark), _) => return self.apply_remark(record, remark, trust),
             (Event::Withdrawn(withdrawn), Queued | Requested | Granted) => (Withdrawn, withdrawn.note.clone()),
             (Event::Expired(_), Queued | Requested | Granted) => (Expired, None),
             (Event::Started(started), _) if self.start.is_none() => {
-                self.start = Some(record.clone());
+                (self.start, self.cause) = (Some(record.clone()), None);
                 self.adapter = self.adapter.take().or(started.adapter.clone());
-                let is_delegated = started.execution.is_some() && (trust.believes(record) || self.runs_on_agent_side());
-                (if is_delegated { Delegated } else { Started }, self.note.take())
+                let is_believed = trust.believes(record) || self.runs_on_agent_side();
+                self.executor = started.executor.clone().filter(|_| is_believed);
+                (if is_believed && started.execution.is_some() { Delegated } else { Started }, self.note.take())
             }
             _ => return self.apply_outcome(record, trust),
         };
         self.advance(record, next, note)
     }
 
+    fn apply_remark(&mut self, record: &Record, remark: &event::RouteAccepted, trust: &Trust) -> bool {
+        self.is_answer_delivered |= remark.answer_seq == Some(self.seq);
+        if remark.code.is_some() && self.recorded.is_live() && trust.believes(record) {
+            self.cause = Some(record.clone());
+        }
+        if self.recorded == State::Failed && self.retried_as.is_none() && trust.believes_human(record) {
+            self.retried_as = remark.retried_as.clone();
+        }
+        true
+    }
+
     fn apply_outcome(&mut self, record: &Record, trust: &Trust) -> bool {
         use State::*;
-        let (next, note, exit_code, by_human) = match (record.event(), self.recorded) {
+        let is_executors = self.start.as_ref().is_some_and(|start| start.actor() == record.actor());
+        let overrules = is_executors && self.can_be_overruled(trust);
+        let (next, note, exit_code, by_human) = match (record.event(), if overrules { Started } else { self.recorded })
+        {
             (Event::Completed(done), Started | Delegated) => {
                 (Executed, &done.note, &done.exit_code, done.attested_by_human)
             }
@@ -221,12 +255,27 @@ impl Action {
         if !trust.believes(record) && (by_human == Some(true) || !self.ran_on_agent_side(trust)) {
             return false;
         }
+        if overrules {
+            if by_human == Some(true) {
+                return true;
+            }
+            self.note = None;
+        }
+        self.is_resolved_by_human = by_human == Some(true);
+        if !self.is_resolved_by_human {
+            self.cause = (next != Executed).then(|| record.clone());
+        }
         if let Event::Completed(done) = record.event() {
             self.provider_ref = done.provider_ref.as_ref().map(|reference| reference.id.clone());
         }
         self.exit_code = exit_code.as_ref().and_then(Value::as_i64).and_then(|code| code.try_into().ok());
         let note = note.clone().or(self.note.take());
         self.advance(record, next, note)
+    }
+
+    /// Whether its executor's outcome would replace a human's word. In a protected log an agent's own never does.
+    pub(super) fn can_be_overruled(&self, trust: &Trust) -> bool {
+        self.is_resolved_by_human && !(trust.is_protected() && self.runs_on_agent_side())
     }
 
     /// Such an outcome is the agent's word in any case.
@@ -246,7 +295,7 @@ impl Action {
     }
 
     fn ask(&mut self, record: &Record, adapter: &Option<String>) {
-        (self.request, self.grant) = (Some(record.clone()), None);
+        (self.request, self.grant, self.cause, self.is_answer_delivered) = (Some(record.clone()), None, None, false);
         (self.requester, self.adapter) = (record.actor().clone(), adapter.clone());
     }
 

@@ -5,6 +5,8 @@ use approval_log::{Draft, event};
 use super::{Action, Gate, State, Txn, gesture::require_caller, propose::MAX_SUMMARY_BYTES};
 use crate::{ActionKey, Actor, Refusal, Remedy, policy::Policy, refusal::refuse};
 
+pub(super) const DRIFTED: &str = "the policy changed after it was requested";
+
 /// Why a requester takes its request back.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
@@ -75,14 +77,16 @@ impl Gate {
 
     /// Records the expiry of everything that has run out of time, and returns those keys.
     pub fn expire_lapsed(&self) -> Result<Vec<ActionKey>, Refusal> {
-        self.write(|txn| {
-            let lapsed = txn.open_actions()?.into_iter().filter(Action::has_lapsed_unrecorded);
-            lapsed.map(|action| txn.record_lapse(&action).map(|()| action.key)).collect()
-        })
+        self.write(|txn| txn.record_lapses())
     }
 }
 
 impl Txn<'_> {
+    pub fn record_lapses(&mut self) -> Result<Vec<ActionKey>, Refusal> {
+        let lapsed = self.open_actions()?.into_iter().filter(Action::has_lapsed_unrecorded);
+        lapsed.map(|action| self.record_lapse(&action).map(|()| action.key)).collect()
+    }
+
     pub fn record_lapse(&mut self, action: &Action) -> Result<(), Refusal> {
         let Some(request) = action.request.as_ref().filter(|_| action.has_lapsed_unrecorded()) else { return Ok(()) };
         let lived = action.expires_at.and_then(|at| u64::try_from(at.since(request.ts()).as_millis()).ok());
@@ -101,16 +105,16 @@ impl Txn<'_> {
         let stuck = action.state == State::Requested || (action.state == State::Granted && for_harness);
         let drifted = stuck && self.attested().is_ok_and(|policy| action.has_drifted(&policy));
         if drifted {
-            self.withdraw_drifted(action, None)?;
+            self.withdraw_drifted(action, DRIFTED, None)?;
         }
         Ok(drifted)
     }
 
-    pub fn withdraw_drifted(&mut self, action: &Action, refused_seq: Option<u64>) -> Result<(), Refusal> {
+    pub fn withdraw_drifted(&mut self, action: &Action, why: &str, refused_seq: Option<u64>) -> Result<(), Refusal> {
         let withdrawn = event::Withdrawn::default()
             .action_key(action.key.clone())
             .reason("policy-drift".to_owned())
-            .note("the policy changed after it was requested".to_owned())
+            .note(why.to_owned())
             .refused_seq(refused_seq);
         self.close(action, Draft::new(Actor::system("gate"), withdrawn)).map(drop)
     }
@@ -124,6 +128,17 @@ impl Txn<'_> {
 }
 
 impl Action {
+    /// Refuses while its request is dated in the future.
+    #[doc(hidden)]
+    pub fn refuse_if_suspended(&self) -> Result<(), Refusal> {
+        let Some(until) = self.suspended_until else { return Ok(()) };
+        refuse!(
+            DatedInFuture,
+            "{} is dated later than the clock, so it is suspended until {until}; check the clock, and if it is right, wait or end this request and ask again",
+            self.key
+        )
+    }
+
     pub(super) fn has_drifted(&self, policy: &Policy) -> bool {
         self.asked().and_then(|asked| asked.policy_sha256).is_some_and(|routed_by| routed_by != policy.sha256())
     }

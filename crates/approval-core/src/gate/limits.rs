@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use approval_log::{Draft, Event, Topic, Usage, event};
+use approval_log::{Draft, Event, Record, Topic, Usage, event};
 use serde::Serialize;
 use serde_json::json;
 
@@ -13,7 +13,7 @@ use crate::{
     refusal::refuse,
 };
 
-const DAY: Duration = Duration::from_secs(24 * 3600);
+pub(super) const DAY: Duration = Duration::from_secs(24 * 3600);
 const HOUR: Duration = Duration::from_secs(3600);
 /// Counts are written like amounts, so one type does for both.
 const ONE: Money = Money::from_micros(1_000_000);
@@ -47,6 +47,14 @@ impl BudgetVerdict {
         let remaining = cap - consumed - requested;
         Self { limit, scope, window, consumed, requested, remaining, pass: remaining >= Money::ZERO }
     }
+
+    pub(super) fn shortfall(&self) -> String {
+        let Self { limit, consumed, requested, remaining, .. } = self;
+        format!(
+            "{limit} is {}, of which {consumed} is used, and this needs {requested}",
+            *consumed + *requested + *remaining
+        )
+    }
 }
 
 impl Gate {
@@ -54,7 +62,7 @@ impl Gate {
     pub fn budgets(&self) -> Result<Vec<BudgetVerdict>, Refusal> {
         self.read(|txn| {
             let Some(policy) = &txn.last_attested else { return Ok(Vec::new()) };
-            let usage = txn.ledger.usage(txn.now() - DAY)?;
+            let usage = txn.daily_usage()?;
             let global = policy.budgets().flat_map(|(name, limits)| daily(name, "global", limits, usage.iter(), None));
             let by_class = policy.class_limits().flat_map(|(pattern, limits)| {
                 daily(pattern.as_str(), "class", limits, usage.iter().filter(|used| pattern.matches(&used.class)), None)
@@ -74,9 +82,7 @@ impl Txn<'_> {
         stage: &str,
     ) -> Result<(), Refusal> {
         let verdicts = self.budget_verdicts(policy, action)?;
-        let Some(BudgetVerdict { limit, consumed, requested, remaining, .. }) =
-            verdicts.iter().find(|verdict| !verdict.pass)
-        else {
+        let Some(shortfall) = verdicts.iter().find(|verdict| !verdict.pass).map(BudgetVerdict::shortfall) else {
             return Ok(());
         };
         let exceeded = event::BudgetExceeded::default()
@@ -89,14 +95,30 @@ impl Txn<'_> {
         self.record_refusal();
         // A key that was never declared stays free for the same proposal later.
         self.append(if declared_before { action.about(draft) } else { draft })?;
-        let cap = *consumed + *requested + *remaining;
-        refuse!(
-            BudgetExceeded,
-            "{limit} is {cap}, of which {consumed} is used, and this needs {requested}; a human can raise the limit, and daily use ages out after 24 hours"
-        )
+        refuse!(BudgetExceeded, "{shortfall}; a human can raise the limit, and daily use ages out after 24 hours")
+    }
+
+    /// The budget that a granted action would break by starting. Grants that have not started stand in line behind it.
+    pub fn budget_at_start(&self, policy: &Policy, action: &Action) -> Result<Option<BudgetVerdict>, Refusal> {
+        if self.budget_verdicts(policy, action)?.iter().all(|verdict| verdict.pass) {
+            return Ok(None);
+        }
+        let mut waiting = self.open_actions()?;
+        waiting.retain(|other| !other.has_started() && other.key != action.key);
+        Ok(self.verdicts_without(policy, action, &waiting)?.into_iter().find(|verdict| !verdict.pass))
     }
 
     pub fn budget_verdicts(&self, policy: &Policy, action: &Action) -> Result<Vec<BudgetVerdict>, Refusal> {
+        self.verdicts_without(policy, action, &[])
+    }
+
+    /// As if neither `action` nor `others` had been granted yet.
+    fn verdicts_without(
+        &self,
+        policy: &Policy,
+        action: &Action,
+        others: &[Action],
+    ) -> Result<Vec<BudgetVerdict>, Refusal> {
         let rule = policy.resolve(&action.class, None);
         let mut verdicts = Vec::new();
         if let Some(cap) = rule.limits.per_action_usd {
@@ -108,7 +130,11 @@ impl Txn<'_> {
         }
         let is_daily = |limits: &Limits| limits.daily_usd.is_some() || limits.daily_actions.is_some();
         if is_daily(&rule.limits) || policy.budgets().any(|(_, limits)| is_daily(limits)) {
-            let usage = self.ledger.usage(self.now() - DAY)?;
+            let mut usage = self.daily_usage()?;
+            let records = others.iter().chain([action]).filter(|it| !it.has_started()).flat_map(|it| &it.records);
+            for charge in records.filter(|record| record.ts() > self.now() - DAY).filter_map(Record::charge) {
+                deduct(&mut usage, &Usage::new(charge.class, charge.cost, 1));
+            }
             let of_rule = usage.iter().filter(|used| rule.counts(&used.class));
             verdicts.extend(daily("", "class", &rule.limits, of_rule, Some(action.cost)));
             for (name, limits) in policy.budgets() {
@@ -158,11 +184,19 @@ impl Txn<'_> {
         self.walk_back(&Topic::Requests(actor.clone()), |record| {
             let is_recent = record.ts() > since;
             if let Event::Requested(event::Requested { class: Some(class), .. }) = record.event() {
-                count += u64::from(is_recent && rule.counts(class));
+                // One that was made while the clock was far ahead would count until that time came.
+                count += u64::from(is_recent && record.ts() <= self.now() + HOUR && rule.counts(class));
             }
             is_recent
         })?;
         Ok(count)
+    }
+}
+
+pub(super) fn deduct(usage: &mut [Usage], part: &Usage) {
+    if let Some(used) = usage.iter_mut().find(|used| used.class == part.class) {
+        (used.cost, used.actions) =
+            ((used.cost - part.cost).max(Money::ZERO), used.actions.saturating_sub(part.actions));
     }
 }
 

@@ -3,23 +3,28 @@
 mod action;
 mod assess;
 mod attest;
+mod cause;
 pub(crate) mod checkpoint;
+mod clock;
 mod decide;
-mod edit;
+
 mod fold;
 mod gesture;
 mod lapse;
 mod limits;
+mod liveness;
 mod lookup;
 mod policy_file;
 mod propose;
 mod prune;
+mod recheck;
 mod register;
 mod request;
 mod review;
 mod sample;
 mod settle;
 mod spend;
+mod successor;
 mod trust;
 mod txn;
 mod view;
@@ -39,7 +44,7 @@ pub use propose::Proposal;
 pub use request::{RequestOptions, Routing};
 pub use review::{ReviewVerdict, Sample};
 pub use sample::Sampling;
-pub(crate) use settle::is_loggable;
+pub(crate) use settle::{End, is_loggable};
 pub use settle::{Outcome, Settlement};
 pub(crate) use spend::Spend;
 pub use spend::{Attempt, Start};
@@ -144,9 +149,14 @@ impl Gate {
     }
 
     fn read<T>(&self, mut look: impl FnMut(&Txn) -> Result<T, Refusal>) -> Result<T, Refusal> {
+        self.rehearse(|txn| look(txn))
+    }
+
+    /// Runs a verb, and drops whatever it would record.
+    fn rehearse<T>(&self, mut verb: impl FnMut(&mut Txn) -> Result<T, Refusal>) -> Result<T, Refusal> {
         let mut seen = None;
         self.store
-            .read(&mut |ledger| seen = Some(Txn::begin(self, ledger).and_then(|txn| look(&txn))))
+            .read(&mut |ledger| seen = Some(Txn::begin(self, ledger).and_then(|mut txn| verb(&mut txn))))
             .map_err(|error| self.store_refusal(error))?;
         seen.unwrap_or_else(store_skipped)
     }

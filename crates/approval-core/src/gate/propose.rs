@@ -98,6 +98,19 @@ impl Gate {
             txn.route(&policy, &txn.action(&key)?, &intake)
         })
     }
+
+    /// Records that the agent has heard a human's no, so that the same call may ask anew.
+    #[doc(hidden)]
+    pub fn deliver_no(&self, key: &ActionKey) -> Result<(), Refusal> {
+        self.write(|txn| {
+            let action = txn.action(key)?;
+            if action.has_undelivered_no() {
+                let remark = event::RouteAccepted::default().answer_seq(action.seq);
+                txn.append(action.about(Draft::new(action.requester.clone(), remark)))?;
+            }
+            Ok(())
+        })
+    }
 }
 
 impl Txn<'_> {
@@ -142,7 +155,9 @@ impl Txn<'_> {
         self.check_budgets(policy, action, actor, "request")?;
         self.keep_payload(&proposal.payload);
         if proposal.hand_over || action.request.is_some() {
-            let route = event::RouteProposed::default().adapter(adapter.to_owned());
+            let route = event::RouteProposed::default()
+                .adapter(adapter.to_owned())
+                .expires_at(policy.approval_ttl().map(|ttl| self.now() + ttl));
             self.append(action.about(Draft::new(actor.clone(), route)))?;
         }
         self.action(&action.key)
@@ -174,7 +189,9 @@ impl Intake<'_> {
     fn joins(&self, action: &Action) -> bool {
         match action.state {
             State::Registered | State::Expired | State::Withdrawn => false,
-            State::Rejected | State::Revoked => !self.proposal.repeatable || self.proposal.key.is_some(),
+            State::Rejected | State::Revoked => {
+                !self.proposal.repeatable || self.proposal.key.is_some() || action.has_undelivered_no()
+            }
             State::Queued => !self.proposal.ask_human,
             _ => true,
         }

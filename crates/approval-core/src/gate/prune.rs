@@ -7,7 +7,7 @@ use std::{
 
 use approval_log::{Draft, Event, Record, StoreError, event, format_duration};
 
-use super::{Gate, Sampling, State, Txn, lookup::PAGE};
+use super::{Gate, Sampling, State, Txn, cause::codes_of, lookup::PAGE};
 use crate::{ActionKey, Actor, Digest, Refusal, Timestamp, refusal::refuse};
 
 /// How many payloads are looked at in one hold of the store.
@@ -178,7 +178,7 @@ fn named_by(record: &Record) -> Vec<(Digest, Option<&ActionKey>)> {
         Event::PolicyUpdated(attested) => return attested.payload_hash.map(|hash| (hash, None)).into_iter().collect(),
         Event::Requested(asked) => asked.payload_hash,
         Event::Started(started) => started.payload_hash,
-        _ => None,
+        _ => codes_of(record).map(|(.., message)| message),
     };
     hash.map(|hash| (hash, record.action_key())).into_iter().collect()
 }

@@ -43,6 +43,9 @@ pub(super) struct Ask<'a> {
     pub self_deliver: bool,
     pub harness: bool,
     pub edited_from: Option<ActionKey>,
+    pub retry_of: Option<ActionKey>,
+    /// It takes the place of an earlier request, so it passed the limits on asking then.
+    pub is_asked_again: bool,
 }
 
 impl Gate {
@@ -107,11 +110,13 @@ impl Txn<'_> {
         if let Some(edited) = &action.replaced_by {
             refuse!(AlreadyDecided, "a human replaced {} with the edited {edited}, so it can never run", action.key);
         }
-        // An edit takes its original's place in the queue.
-        if ask.edited_from.is_none() {
-            self.check_volume(policy, &action.class, actor)?;
+        if !ask.is_asked_again {
+            // An edit or a retry is decided at once, and adds nothing to the queue.
+            if ask.edited_from.is_none() && ask.retry_of.is_none() {
+                self.check_volume(policy, &action.class, actor)?;
+            }
+            self.check_budgets(policy, action, actor, "request")?;
         }
-        self.check_budgets(policy, action, actor, "request")?;
         self.record_lapse(action)?;
         ask.payload.inspect(|payload| self.keep_payload(payload));
         let requested = event::Requested::default()
@@ -126,7 +131,9 @@ impl Txn<'_> {
             .token_delivery_self((ask.self_deliver && !ask.harness).then(|| "self".to_owned()))
             .adapter(ask.adapter.map(str::to_owned))
             .raised_by(ask.raised_by.map(str::to_owned))
-            .edited_from(ask.edited_from);
+            .edited_from(ask.edited_from)
+            .retry_of(ask.retry_of)
+            .expires_at(policy.approval_ttl().map(|ttl| self.now() + ttl));
         self.append(action.about(Draft::new(actor.clone(), requested)))?;
         self.action(&action.key)
     }
@@ -180,14 +187,16 @@ impl Action {
     }
 
     pub(super) fn refuse_if_started(&self) -> Result<(), Refusal> {
-        if let Some(start) = &self.start {
-            refuse!(
-                AlreadyExecuted,
-                "{} started at record {} and never starts again; use a new key to repeat it",
-                self.key,
-                start.seq()
-            );
+        let Some(start) = &self.start else { return Ok(()) };
+        let (key, seq) = (&self.key, start.seq());
+        refuse!(AlreadyExecuted, "{key} started at record {seq} and never starts again; {}", self.after_start())
+    }
+
+    /// What somebody who wants a spent action should do. While its outcome is open, a repeat could do it twice.
+    pub(crate) fn after_start(&self) -> &'static str {
+        match self.state {
+            State::Started | State::Indeterminate => "its outcome is not known, so do not repeat it",
+            _ => "use a new key to repeat it",
         }
-        Ok(())
     }
 }

@@ -113,12 +113,12 @@ impl Txn<'_> {
             return Ok((after, Vec::new()));
         };
         let page = self.ledger.range(after, PAGE)?;
-        let mut attestations = self.all(&Topic::Kind(EventKind::PolicyUpdated))?;
-        attestations.retain(|record| self.trust.believes_human(record));
+        let attestations: Vec<_> =
+            self.attestations.iter().filter(|record| self.trust.believes_human(record)).collect();
         let mut selected = Vec::new();
         for start in page.iter().filter(|record| record.kind() == EventKind::Started) {
             // Not the policy that the start names, since its writer chose that. A text that is gone excuses nothing.
-            let then = attestations.iter().rfind(|attestation| attestation.seq() < start.seq()).map(|attestation| {
+            let then = attestations.iter().find(|attestation| attestation.seq() < start.seq()).map(|attestation| {
                 let stored = || self.stored_policy(attestation).unwrap_or_else(|| current.clone());
                 policies.entry(attestation.seq()).or_insert_with(stored).clone()
             });

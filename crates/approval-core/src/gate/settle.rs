@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Action, Gate, OwnerGesture, State};
-use crate::{ActionKey, Actor, Adviser, Code, Refusal, Remedy, refusal::refuse};
+use crate::{ActionKey, Actor, Adviser, Code, Failure, Refusal, Remedy, refusal::refuse};
 
 /// How an execution ended, as its executor saw it.
 #[doc(hidden)]
@@ -15,6 +15,16 @@ pub enum Outcome {
     Completed { provider_ref: Option<String> },
     Failed { exit_code: i32 },
     Unknown {},
+}
+
+/// An outcome, with who reports it and the adapter's failure, if there was one.
+#[derive(Clone)]
+pub(crate) struct End {
+    pub actor: Actor,
+    pub key: ActionKey,
+    pub adapter: String,
+    pub outcome: Outcome,
+    pub failure: Option<Failure>,
 }
 
 /// What a human found out about an execution.
@@ -30,33 +40,56 @@ impl Gate {
     /// Records the outcome of what `actor` [started](Self::start) with `adapter`, and returns the record's number.
     #[doc(hidden)]
     pub fn finish(&self, actor: &Actor, key: &ActionKey, adapter: &str, outcome: &Outcome) -> Result<u64, Refusal> {
+        let (actor, key, adapter, outcome) = (actor.clone(), key.clone(), adapter.into(), outcome.clone());
+        self.record_end(&End { actor, key, adapter, outcome, failure: None })
+    }
+
+    pub(crate) fn record_end(&self, end: &End) -> Result<u64, Refusal> {
+        let End { actor, key, adapter, outcome, failure } = end;
         self.write(|txn| {
             let action = txn.action(key)?;
-            action.expect_running()?;
+            if !action.can_be_overruled(&txn.trust) {
+                action.expect_started()?;
+            }
             // Signing the end of a start that somebody else wrote would vouch for it.
             let ours = |start| txn.trust.signer().is_none() || txn.trust.is_signed(start);
             let start = action.start.as_ref().filter(|start| start.actor() == actor && ours(start));
-            if start.is_none() || action.adapter.as_deref() != Some(adapter) {
+            if start.is_none() || action.adapter.as_ref() != Some(adapter) {
                 refuse!(NotRequester, "only whoever started {key} can say how it ended");
             }
-            let class = action.class.clone();
+            let (class, failure) = (action.class.clone(), failure.as_ref().filter(|_| !action.runs_on_agent_side()));
+            let code =
+                failure.map(|failure| if is_loggable(&failure.code) { &failure.code } else { "unnamed" }.to_owned());
+            let cause = failure.map(|failure| txn.keep_message(&failure.message)).transpose()?;
             let event: Event = match outcome.clone() {
                 Outcome::Completed { provider_ref } => {
                     let reference = provider_ref.filter(|id| is_loggable(id)).map(|id| ProviderRef::new(adapter, id));
                     event::Completed::default().class(class).exit_code(Value::from(0)).provider_ref(reference).into()
                 }
-                Outcome::Failed { exit_code } => {
-                    event::Failed::default().class(class).exit_code(Value::from(exit_code)).into()
-                }
-                Outcome::Unknown {} => {
-                    event::Indeterminate::default().reason("act-threw".to_owned()).exit_code(Value::Null).into()
-                }
+                Outcome::Failed { exit_code } => event::Failed::default()
+                    .class(class)
+                    .exit_code(Value::from(exit_code))
+                    .adapter_code(code)
+                    .cause_hash(cause)
+                    .temporary(failure.is_some_and(|failure| failure.temporary).then_some(true))
+                    .into(),
+                Outcome::Unknown {} => event::Indeterminate::default()
+                    .reason("act-threw".to_owned())
+                    .exit_code(Value::Null)
+                    .adapter_code(code)
+                    .cause_hash(cause)
+                    .into(),
             };
             Ok(txn.append_signed(action.about(Draft::new(actor.clone(), event)))?.seq())
         })
     }
 
-    /// Closes an execution that a crash left without an outcome.
+    /// Closes an execution that a crash left without an outcome. Should its executor report after all, that wins.
+    ///
+    /// # Errors
+    ///
+    /// `execution-running` while it [is running](Self::is_running), `not-started` or `already-finished` if it has no
+    /// open start, and `note-required` for a blank note.
     pub fn resolve(
         &self,
         gesture: &OwnerGesture,
@@ -64,8 +97,16 @@ impl Gate {
         found: Settlement,
         note: &str,
     ) -> Result<Action, Refusal> {
+        let seen = self.read(|txn| txn.require_signer().and_then(|()| txn.action(key)))?;
+        seen.expect_started()?;
+        if self.is_running(&seen) {
+            refuse!(
+                ExecutionRunning,
+                "{key} is still running, and its executor will record how it ends; wait for that"
+            );
+        }
         self.settle(gesture, key, note, |action| {
-            action.expect_running()?;
+            action.expect_started()?;
             let (class, note) = (action.class.clone(), note.to_owned());
             Ok(match found {
                 Settlement::Executed => event::Completed::default()
@@ -132,7 +173,7 @@ impl Gate {
 }
 
 impl Action {
-    fn expect_running(&self) -> Result<(), Refusal> {
+    fn expect_started(&self) -> Result<(), Refusal> {
         let (key, state) = (&self.key, self.state);
         match state {
             State::Started => Ok(()),
@@ -141,6 +182,16 @@ impl Action {
             State::Executed | State::Failed => refuse!(AlreadyFinished, "{key} is already {state}"),
             _ => refuse!(NotStarted, "{key} is {state} and has not started"),
         }
+    }
+
+    /// What anybody who asks about it is told once its executor has gone.
+    #[doc(hidden)]
+    pub fn abandoned(&self) -> Refusal {
+        let (key, advice) = (&self.key, self.advice(Remedy::Resolve(&self.key)));
+        let message = format!(
+            "{key} started and its process ended, so it may or may not have happened; do not repeat it; {advice}"
+        );
+        Refusal::new(Code::ExecutionIndeterminate, message)
     }
 
     pub(crate) fn unknown_outcome(&self) -> Refusal {

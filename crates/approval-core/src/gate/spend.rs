@@ -9,10 +9,11 @@ use super::{
     gesture::require_caller,
     propose::checked_name,
     request::{Ask, HARNESS},
+    settle::is_loggable,
 };
 use crate::{
     ActionKey, Actor, Adapter, AgentSide, Class, Code, Digest, Payload, Refusal, Remedy, TaskId, Token,
-    adapter::validated,
+    adapter::{caught, validated},
     keys::seal,
     policy::{Autonomy, Policy, Verdict},
     refusal::refuse,
@@ -33,12 +34,15 @@ pub struct Attempt {
     /// An agent's host runs it and reports no outcome.
     #[doc(hidden)]
     pub harness: bool,
+    /// Another process runs it, so this one's presence says nothing about it.
+    #[doc(hidden)]
+    pub runs_elsewhere: bool,
 }
 
 impl Attempt {
     /// An attempt with no token and the stored payload.
     pub fn new(actor: Actor, key: ActionKey) -> Self {
-        Self { actor, key, token: None, payload: None, harness: false }
+        Self { actor, key, token: None, payload: None, harness: false, runs_elsewhere: false }
     }
 
     /// Presents a token.
@@ -72,6 +76,7 @@ pub(crate) struct Spend {
     pub payload: Payload,
     pub adapter: String,
     reversible: Option<bool>,
+    reference: Option<String>,
     shape: Result<(), Refusal>,
 }
 
@@ -87,7 +92,8 @@ impl Spend {
             );
         }
         let shape = validated(adapter, payload.value(), Code::AdapterPrecheckRefused);
-        Ok(Self { attempt, payload, adapter: name.into(), reversible: adapter.reversible(), shape })
+        let reference = caught(|| adapter.reference(&attempt.key, &payload)).flatten().filter(|text| is_loggable(text));
+        Ok(Self { attempt, payload, adapter: name.into(), reversible: adapter.reversible(), reference, shape })
     }
 }
 
@@ -123,6 +129,9 @@ impl Gate {
     }
 
     pub(crate) fn spend(&self, spend: &Spend) -> Result<Start, Refusal> {
+        let runs_here = !spend.attempt.harness && !spend.attempt.runs_elsewhere;
+        let executor =
+            runs_here.then(|| self.store.presence()).transpose().map_err(|error| self.store_refusal(error))?.flatten();
         let start = self.write(|txn| {
             let (policy, action) = txn.authorize(spend)?;
             // Its outcome would be unsigned, so nobody would believe it and the action would stay open for ever.
@@ -140,6 +149,8 @@ impl Gate {
                 .est_cost_usd(action.cost)
                 .payload_hash(spend.payload.hash())
                 .adapter(spend.adapter.clone())
+                .executor(executor.clone())
+                .reference(spend.reference.clone())
                 .policy_sha256(policy.sha256())
                 .execution(spend.attempt.harness.then(|| HARNESS.to_owned()))
                 .grant_seq(action.grant.as_ref().map(|grant| grant.seq()))
@@ -157,6 +168,20 @@ impl Gate {
         self.keyring.forget(&spend.attempt.key);
         Ok(start)
     }
+
+    /// Whether a started action may be tried once more. An error means not now.
+    pub(crate) fn allows_another_try(&self, spend: &Spend) -> Result<bool, Refusal> {
+        self.read(|txn| {
+            let action = txn.action(&spend.attempt.key)?;
+            if action.state != State::Started || action.is_stopped {
+                return Ok(false);
+            }
+            let policy = txn.attested()?;
+            let least = if action.grant.is_some() { Verdict::Ask } else { Verdict::GoAhead };
+            Ok(policy.assess(&action.case()).verdict >= least
+                && txn.lost_authority(&policy, &action, &spend.adapter).is_none())
+        })
+    }
 }
 
 impl Txn<'_> {
@@ -170,12 +195,14 @@ impl Txn<'_> {
         if action.adapter.as_ref().is_some_and(|named| *named != spend.adapter) {
             refuse!(AdapterClassMismatch, "{} was proposed for another adapter than {}", action.key, spend.adapter);
         }
+        action.refuse_if_suspended()?;
         let has_token = spend.attempt.token.is_some();
         if has_token && action.asked().is_none() && !action.has_started() && autonomy != Autonomy::Manual {
             refuse!(NotGranted, "nobody was asked about {}, so it has no token; leave the token out", action.key);
         }
         if action.asked().is_some() || has_token {
             self.check_grant(&policy, &action, spend)?;
+            self.ask_again_if_outdated(&policy, &action, &spend.adapter)?;
         } else {
             self.check_policy(&policy, autonomy, &action, spend)?;
         }
@@ -268,7 +295,7 @@ impl Action {
         match (self.granted(), state) {
             (Some(granted), State::Granted) => Ok(granted),
             (Some(_), _) if self.has_started() && has_token => {
-                refuse!(TokenConsumed, "the token of {key} is spent; use a new key to repeat the action")
+                refuse!(TokenConsumed, "the token of {key} is spent; {}", self.after_start())
             }
             (_, State::Revoked) => refuse!(TokenRevoked, "the grant of {key} was revoked; {ask}"),
             (granted, State::Expired) if has_token || granted.is_some() => {

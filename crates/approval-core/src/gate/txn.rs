@@ -1,4 +1,4 @@
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use approval_log::{Commit, Draft, Event, EventKind, Head, Ledger, Record, Topic};
 
@@ -14,6 +14,8 @@ pub(super) struct Txn<'a> {
     pub file: Result<Arc<Policy>, Refusal>,
     /// The latest attestation that counts.
     pub attestation: Option<Record>,
+    /// Every attestation, newest first, whether or not it counts.
+    pub attestations: Vec<Record>,
     /// The attested policy, even if the file has changed since. It sets lifetimes, and authorizes nothing.
     pub last_attested: Option<Arc<Policy>>,
     /// Actions whose sealing keys open nothing once the staged records are written.
@@ -28,7 +30,7 @@ impl<'a> Txn<'a> {
     pub fn begin(gate: &'a Gate, ledger: &'a dyn Ledger) -> Result<Self, Refusal> {
         let attestations = ledger.find(&Topic::Kind(EventKind::PolicyUpdated), u64::MAX, usize::MAX)?;
         let trust = Trust::establish(&gate.trust, &attestations);
-        let attestation = attestations.into_iter().find(|record| trust.has_human_authority(record));
+        let attestation = attestations.iter().find(|record| trust.has_human_authority(record)).cloned();
         let (file, commit) = (gate.policy.load(gate.adviser), Commit::default());
         let mut txn = Self {
             gate,
@@ -36,6 +38,7 @@ impl<'a> Txn<'a> {
             trust,
             file,
             attestation,
+            attestations,
             last_attested: None,
             dead_keys: Vec::new(),
             registrations: Registrations::default(),
@@ -76,6 +79,10 @@ impl<'a> Txn<'a> {
 
     pub fn now(&self) -> Timestamp {
         self.ledger.now()
+    }
+
+    pub fn skew_tolerance(&self) -> Duration {
+        self.last_attested.as_deref().map(Policy::skew_tolerance).unwrap_or_default()
     }
 
     pub fn head(&self) -> Option<Head> {

@@ -31,6 +31,8 @@ pub struct RequestView {
     pub budgets: Vec<BudgetVerdict>,
     /// How long until it lapses.
     pub time_left: Option<Duration>,
+    /// Why it failed, or what holds it up; see [`Gate::cause`].
+    pub cause: Option<Refusal>,
 }
 
 impl RequestView {
@@ -75,6 +77,7 @@ impl Txn<'_> {
             approvers: assessment.and_then(|assessment| assessment.rule.approvers),
             budgets: undecided.map(|policy| self.budget_verdicts(policy, &action)).transpose()?.unwrap_or_default(),
             time_left: action.expires_at.filter(|_| action.state.is_live()).map(|at| at.since(self.now())),
+            cause: self.cause(&action),
             reading: None,
             payload,
             action,

@@ -13,6 +13,8 @@ use super::{Action, Gate, State, lookup::PAGE};
 use crate::{ActionKey, Refusal};
 
 const LONGEST_WAIT: Duration = Duration::from_secs(10 * 365 * 86_400);
+/// A process that dies writes no record, so nothing wakes those who wait for it.
+const PRESENCE_EVERY: Duration = Duration::from_secs(1);
 const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(200);
 
 #[derive(Default)]
@@ -65,6 +67,27 @@ impl Gate {
                 () = tokio::time::sleep_until(lapses.map_or(give_up, |at| at.min(give_up))) => {}
             }
         }
+    }
+
+    /// Like [`wait_until`](Self::wait_until), and also ends when the action [is abandoned](Self::is_abandoned).
+    #[doc(hidden)]
+    pub async fn wait_while_attended(
+        &self,
+        key: &ActionKey,
+        timeout: Duration,
+        done: impl Fn(&Action) -> bool,
+    ) -> Result<Action, Refusal> {
+        let began = Instant::now();
+        let left = || timeout.saturating_sub(began.elapsed());
+        let mut action = self.wait_until(key, timeout, |action| done(action) || action.has_started()).await?;
+        while !done(&action) && !left().is_zero() {
+            let seen = action.clone();
+            if self.off_thread(move |gate| Ok(gate.is_abandoned(&seen))).await? {
+                break;
+            }
+            action = self.wait_until(key, left().min(PRESENCE_EVERY), &done).await?;
+        }
+        Ok(action)
     }
 
     /// Never returns: it is dropped when its own waiter wakes, and the next waiter takes over.

@@ -25,6 +25,7 @@ pub enum Concern {
     LiveDraw,
     NoSamplingSecret,
     Failures,
+    GrantOutdated,
     Requester,
     AskedBefore,
 }
@@ -39,6 +40,7 @@ const CONCERNS: &[(Concern, &str, &str)] = &[
         "its class is drawn for live review, and there is no sampling secret",
     ),
     (Concern::Failures, "failures", "three attempts in a row failed"),
+    (Concern::GrantOutdated, "grant-outdated", "its earlier grant no longer meets the policy"),
     (Concern::Requester, "requester", "its requester asked for a human"),
     (
         Concern::AskedBefore,
@@ -46,6 +48,12 @@ const CONCERNS: &[(Concern, &str, &str)] = &[
         "a human was asked about it under an earlier policy, so it never goes ahead unasked",
     ),
 ];
+impl Concern {
+    pub(crate) fn name(self) -> Option<&'static str> {
+        CONCERNS.iter().find(|known| known.0 == self).map(|known| known.1)
+    }
+}
+
 const IRREVERSIBLE: &str = "irreversible";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

@@ -121,13 +121,14 @@ fn a_start_left_by_a_crash_is_closed_by_its_executor_or_a_human() {
     world.propose("a", "free").unwrap();
     refused(resolve(), Code::NotStarted);
     refused(reconcile(), Code::NotIndeterminate);
-    world.gate.start(attempt("a"), &*world.tool).unwrap();
+    let mut elsewhere = attempt("a");
+    elsewhere.runs_elsewhere = true;
+    world.gate.start(elsewhere, &*world.tool).unwrap();
     refused(world.gate.finish(&"agent:other".parse().unwrap(), &key("a"), "tool", &done), Code::NotRequester);
     refused(world.gate.finish(&bot(), &key("a"), "run", &done), Code::NotRequester);
     advised(reconcile(), Code::NotIndeterminate, "Gate::resolve");
     assert_eq!(resolve().unwrap().state, State::Failed);
     refused(resolve(), Code::AlreadyFinished);
-    refused(world.gate.finish(&bot(), &key("a"), "tool", &done), Code::AlreadyFinished);
 }
 
 #[tokio::test]

@@ -2,15 +2,18 @@
 #![cfg(test)]
 
 mod autonomy;
+mod clock;
 mod execution;
 mod inspection;
 mod lifecycle;
 mod limits;
 mod model;
+mod outcomes;
 mod oversight;
 mod policy;
 mod proposing;
 mod protected;
 mod pruning;
+mod recheck;
 mod waiting;
 mod world;

@@ -197,8 +197,8 @@ async fn a_date_in_the_future_stretches_no_lifetime() {
         world.propose(id, class).unwrap();
         world.append_by_hand(|head, now| about("agent:bot", id, event.clone()).chain(head, now + 100 * HOUR).unwrap());
     }
-    refused(world.grant("asked"), Code::Expired);
-    refused(world.run("queued").await, Code::Expired);
+    refused(world.grant("asked"), Code::DatedInFuture);
+    refused(world.run("queued").await, Code::DatedInFuture);
 }
 
 #[tokio::test]

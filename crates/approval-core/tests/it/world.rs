@@ -342,6 +342,7 @@ impl Adapter for Tool {
         let secret = action.credentials().get("tool.key")?.expose().to_owned();
         match order(action.payload()) {
             "fail" => Err(Failure::refused(format!("no-{secret}"), format!("{secret} was refused")).with_exit_code(7)),
+            "busy" => Err(Failure::temporary("tool-busy", "come back later")),
             "unknown" => Err(Failure::unknown("tool-cut", "the line was cut")),
             "panic" => panic!("a bug that quotes {secret}"),
             "hang" => std::future::pending().await,

@@ -67,15 +67,6 @@ impl Gated {
     async fn through_gate(&mut self, call: Call) -> Result<Vec<u8>, Refusal> {
         let relay = self.relay.clone();
         let (gateway, (proposal, origin)) = (&*relay.proxy.gateway, self.proposal(call).await?);
-        let hash = proposal.payload.hash();
-        // A repeat would ask anew, so a rejection that came between two calls would never be heard.
-        let earlier = relay.books().pending.remove(&hash);
-        if let Some(key) = earlier {
-            let progress = gateway.wait(&key, Duration::ZERO).await?;
-            if matches!(progress.state, State::Rejected | State::Revoked) {
-                return Err(not_sent(&progress));
-            }
-        }
         let waits = |_: &Progress| _ = self.waiting.send_replace(true);
         let ran = tokio::select! {
             ran = run_here(gateway, self, proposal, relay.proxy.wait, &waits) => ran?,
@@ -83,12 +74,7 @@ impl Gated {
         };
         let not = match ran {
             Ran::Here(result) => result.err(),
-            Ran::Not(progress) => {
-                if progress.state == State::Requested {
-                    relay.books().pending.insert(hash, progress.action_key.clone());
-                }
-                return Err(not_sent(&progress));
-            }
+            Ran::Not(progress) => return Err(not_sent(&progress)),
         };
         match (self.answer.take(), not) {
             (Some(answer), not) => {

@@ -5,7 +5,7 @@ use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
-use approval_core::{ActionKey, Code, Digest, Refusal, exposure::Origin};
+use approval_core::{Code, Refusal, exposure::Origin};
 use tokio::{
     sync::{mpsc, oneshot, watch},
     task::JoinSet,
@@ -39,8 +39,6 @@ pub enum Phase {
 pub struct Books {
     /// The client's requests that have no answer yet, by [`Id::key`].
     pub open: HashMap<String, Request>,
-    /// The payloads that the model was last told are pending.
-    pub pending: HashMap<Digest, ActionKey>,
     /// Set once an untrusted tool is called, since its result may come later, as a task's.
     pub task_origin: Option<Origin>,
 }

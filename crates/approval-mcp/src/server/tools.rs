@@ -76,7 +76,8 @@ fn ended(progress: &Progress) -> CallToolResult {
 fn report(progress: &Progress) -> Value {
     let (mut report, verdict) = (json!(progress), progress.verdict());
     report["done"] = verdict.is_ok().into();
-    if matches!(progress.state, State::Executed | State::Failed) {
+    let is_revoked = verdict.as_ref().is_err_and(|refusal| refusal.code == Code::Rejected);
+    if matches!(progress.state, State::Executed | State::Failed) && !is_revoked {
         report["repeat_key"] = progress.next_key().into();
     }
     report["next"] = match &verdict {

@@ -1,6 +1,6 @@
 //! What each call does. All of them go through the caller's own gateway, which shows it only its own actions.
 
-use std::{pin::pin, time::Duration};
+use std::time::Duration;
 
 use approval_core::{
     ActionKey, Code, Outcome, Payload, Proposal, Refusal, State, Value, WithdrawReason, async_trait, exposure::Origin,
@@ -17,10 +17,8 @@ pub(super) trait Answer: Call {
 
 #[async_trait]
 impl Answer for ListAdapters {
-    async fn answer(self, api: &Api, _: &LocalGateway, _: &mut Hold<'_>) -> Result<Adapters, Refusal> {
-        let (adapters, vault) = (api.adapters.clone(), api.unlocked.vault.clone());
-        let adapters = api.unlocked.gate.off_thread(move |gate| adapters.offers(gate, Some(&*vault))).await?;
-        Ok(Adapters { adapters })
+    async fn answer(self, _: &Api, gateway: &LocalGateway, _: &mut Hold<'_>) -> Result<Adapters, Refusal> {
+        Ok(Adapters { adapters: gateway.adapters().await? })
     }
 }
 
@@ -38,17 +36,12 @@ impl Answer for Propose {
         (proposal.key, proposal.class, proposal.summary) = (self.action_key, self.class, self.summary);
         proposal.cost = self.est_cost_usd.unwrap_or_default();
         (proposal.ask_human, proposal.repeatable) = (self.ask_human, self.repeatable);
-        let filed = api.notices.explain(gateway.propose(&self.adapter, proposal).await?).await;
-        if !matches!(filed.state, State::Queued | State::Granted) || !api.is_ours(&filed) {
-            return Ok(api.report(filed));
+        let filed = gateway.file(&self.adapter, proposal).await?;
+        if api.is_ours(&filed) && matches!(filed.state, State::Queued | State::Granted | State::Started) {
+            hold.begin();
         }
-        if filed.problem.is_some() {
-            let Ok(retry) = api.retry.try_reserve() else { return Ok(api.report(filed)) };
-            api.notices.forget(&filed.action_key);
-            retry.send(filed.edited.map_or(filed.action_key.clone(), |edit| edit.action_key));
-        }
-        hold.begin();
-        api.follow(gateway, &filed.action_key, LONGEST_HOLD).await
+        let key = filed.action_key.clone();
+        api.unless_closing(gateway, &key, gateway.await_try(&self.adapter, filed)).await
     }
 }
 
@@ -56,7 +49,8 @@ impl Answer for Propose {
 impl Answer for Wait {
     async fn answer(self, api: &Api, gateway: &LocalGateway, hold: &mut Hold<'_>) -> Result<Report, Refusal> {
         hold.begin();
-        api.follow(gateway, &self.action_key, Duration::from_millis(self.timeout_ms).min(LONGEST_HOLD)).await
+        let timeout = Duration::from_millis(self.timeout_ms).min(LONGEST_HOLD);
+        api.unless_closing(gateway, &self.action_key, gateway.wait(&self.action_key, timeout)).await
     }
 }
 
@@ -106,30 +100,26 @@ impl Answer for Expose {
 
 impl Api {
     async fn payload(&self, value: Value) -> Result<Payload, Refusal> {
-        self.unlocked.gate.off_thread(move |_| Payload::new(&value)).await
+        self.executor.unlocked().gate.off_thread(move |_| Payload::new(&value)).await
     }
 
-    /// Waits as the gateway does, but also ends when the action meets an obstacle or the server closes.
-    async fn follow(&self, gateway: &LocalGateway, key: &ActionKey, timeout: Duration) -> Result<Report, Refusal> {
-        let (mut waiting, mut seen) = (pin!(gateway.wait(key, timeout)), 0);
-        loop {
-            let (progress, is_last) = tokio::select! {
-                progress = &mut waiting => (progress, true),
-                newer = self.closing.or(self.notices.problem(key, seen)) => {
-                    seen = newer.unwrap_or(seen);
-                    (gateway.wait(key, Duration::ZERO).await, newer.is_none())
-                }
-            };
-            let report = self.report(self.notices.explain(progress?).await);
-            if is_last || !report.waiting {
-                return Ok(report);
-            }
-        }
+    /// When the server closes, the answer is where the action stands.
+    async fn unless_closing(
+        &self,
+        gateway: &LocalGateway,
+        key: &ActionKey,
+        waiting: impl Future<Output = Result<Progress, Refusal>>,
+    ) -> Result<Report, Refusal> {
+        Ok(self.report(match self.closing.or(waiting).await {
+            Some(progress) => progress?,
+            None => gateway.wait(key, Duration::ZERO).await?,
+        }))
     }
 
     fn report(&self, action: Progress) -> Report {
         let agents_turn = action.state == State::Granted && !self.is_ours(&action);
-        Report { waiting: action.state.is_live() && action.problem.is_none() && !agents_turn, action }
+        let is_stuck = action.problem.is_some() && !action.retrying;
+        Report { waiting: action.state.is_live() && !is_stuck && !agents_turn, action }
     }
 
     /// Whether it is the server that carries the action out.

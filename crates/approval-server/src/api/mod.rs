@@ -5,8 +5,8 @@ mod calls;
 
 use std::sync::Arc;
 
-use approval_core::{ActionKey, Actor, Code, Refusal, Secret, exposure::Exposures, json, visible};
-use approval_workspace::{LocalGateway, Registry, Unlocked};
+use approval_core::{Actor, Code, Refusal, Secret, exposure::Exposures, json, visible};
+use approval_workspace::{Executor, LocalGateway, Registry};
 use axum::{
     Router,
     extract::{Request, State},
@@ -15,17 +15,15 @@ use axum::{
     routing::{MethodFilter, get, on},
 };
 use serde::Serialize;
-use tokio::sync::{SemaphorePermit, mpsc};
+use tokio::sync::SemaphorePermit;
 
 use self::{body::Bodies, calls::Answer};
-use crate::{agents, notices::Notices, openapi, server::Flag, wire::*};
+use crate::{agents, openapi, server::Flag, wire::*};
 
 pub struct Api {
-    unlocked: Unlocked,
+    executor: Executor,
     adapters: Arc<Registry>,
     exposures: Arc<Exposures>,
-    notices: Arc<Notices>,
-    retry: mpsc::Sender<ActionKey>,
     closing: Flag,
     bodies: Bodies,
 }
@@ -46,15 +44,8 @@ impl Hold<'_> {
 struct Rejection(StatusCode, Refusal);
 
 impl Api {
-    pub fn new(
-        unlocked: Unlocked,
-        adapters: Arc<Registry>,
-        exposures: Arc<Exposures>,
-        notices: Arc<Notices>,
-        retry: mpsc::Sender<ActionKey>,
-        closing: Flag,
-    ) -> Self {
-        Self { unlocked, adapters, exposures, notices, retry, closing, bodies: Bodies::new() }
+    pub fn new(executor: Executor, adapters: Arc<Registry>, exposures: Arc<Exposures>, closing: Flag) -> Self {
+        Self { executor, adapters, exposures, closing, bodies: Bodies::new() }
     }
 
     pub fn router(self) -> Router {
@@ -89,8 +80,7 @@ impl Api {
         if C::BODY.is_some() {
             self.identify(&key).await?;
         }
-        let gateway =
-            LocalGateway::new(agent, self.unlocked.gate.clone(), self.adapters.clone(), self.exposures.clone());
+        let gateway = LocalGateway::served(agent, self.executor.clone(), self.adapters.clone(), self.exposures.clone());
         let mut hold = Hold { room, has_begun: false };
         let answer = call.answer(self, &gateway, &mut hold).await?;
         if hold.has_begun {
@@ -100,8 +90,8 @@ impl Api {
     }
 
     async fn identify(&self, key: &Secret) -> Result<Actor, Refusal> {
-        let (vault, key) = (self.unlocked.vault.clone(), key.clone());
-        match self.unlocked.gate.off_thread(move |_| agents::identify(&vault, &key)).await {
+        let (vault, key) = (self.executor.unlocked().vault.clone(), key.clone());
+        match self.executor.unlocked().gate.off_thread(move |_| agents::identify(&vault, &key)).await {
             Err(refusal) if refusal.code != Code::AgentKeyInvalid => {
                 tracing::error!(code = %refusal.code, "no agent can be let in: {}", visible(&refusal.message));
                 Err(Refusal::new(Code::VaultRefused, "the server cannot read its vault; its operator's log says why"))
@@ -134,8 +124,9 @@ async fn handle<C: Answer>(State(api): State<Arc<Api>>, request: Request) -> Res
 
 /// Anybody may ask, so the answer names no file.
 async fn health(State(api): State<Arc<Api>>) -> Response {
-    let vault = api.unlocked.vault.clone();
-    match api.unlocked.gate.off_thread(move |gate| gate.records(0, 0).and_then(|_| vault.read(|_| ()))).await {
+    let vault = api.executor.unlocked().vault.clone();
+    match api.executor.unlocked().gate.off_thread(move |gate| gate.records(0, 0).and_then(|_| vault.read(|_| ()))).await
+    {
         Ok(()) => respond(StatusCode::OK, &Done { ok: true }),
         Err(Refusal { code, .. }) => {
             Rejection(StatusCode::SERVICE_UNAVAILABLE, Refusal::new(code, code.meaning())).into_response()

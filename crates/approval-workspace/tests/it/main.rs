@@ -1,6 +1,7 @@
 //! A workspace in a scratch folder, through this crate's API.
 #![cfg(test)]
 
+mod executor;
 mod health;
 mod registry;
 mod scratch;

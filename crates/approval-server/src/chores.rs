@@ -24,7 +24,7 @@ async fn follow(workspace: &Workspace) {
             });
             Ok((sampled, head))
         };
-        // The keeper reports a log that cannot be read.
+        // The follower reports a log that cannot be read.
         (sampled, head) = workspace.gate.off_thread(catch_up).await.unwrap_or((sampled, head));
         sleep(SHORTEST_PAUSE).await;
         workspace.gate.store().changed(head).await;

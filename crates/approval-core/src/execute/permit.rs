@@ -1,0 +1,76 @@
+//! Waiting for leave to execute.
+
+use std::time::{Duration, Instant};
+
+use crate::{
+    ActionKey, Actor, Adapter, Attempt, CredentialSource, Executed, Gate, NotExecuted, Refusal, State, refusal::refuse,
+};
+
+impl Gate {
+    /// Waits up to `timeout` for a proposed action to be allowed. If a human edited or retried it, the permit is for
+    /// that. If another caller is executing it, this waits for the outcome.
+    ///
+    /// # Errors
+    ///
+    /// `pending` if it is still undecided or running: call again. `rejected`, `expired` or `request-withdrawn` if it was
+    /// not allowed. `already-executed` once it has an outcome, and `execution-indeterminate` if it may have happened.
+    pub async fn permit(&self, actor: &Actor, key: &ActionKey, timeout: Duration) -> Result<Permit, Refusal> {
+        let (began, mut current) = (Instant::now(), key.clone());
+        let action = loop {
+            let left = timeout.saturating_sub(began.elapsed());
+            let action = self
+                .wait_while_attended(&current, left, |action| {
+                    !matches!(action.state, State::Requested | State::Started)
+                })
+                .await?;
+            let seen = action.clone();
+            match self.off_thread(move |gate| gate.latest_successor(seen)).await? {
+                latest if latest.key == action.key => break action,
+                latest => current = latest.key,
+            }
+        };
+        let note = action.note.as_ref().map_or(String::new(), |note| format!(": {note}"));
+        match action.state {
+            State::Registered | State::Queued | State::Granted => {
+                Ok(Permit { gate: self.clone(), attempt: Attempt::new(actor.clone(), action.key) })
+            }
+            State::Requested => refuse!(Pending, "{key} still waits for a human; wait again"),
+            State::Rejected | State::Revoked => refuse!(Rejected, "{key} was {}{note}", action.state),
+            State::Withdrawn => refuse!(RequestWithdrawn, "{key} was withdrawn; propose it again to ask anew"),
+            State::Expired => refuse!(Expired, "{key} ran out of time; propose it again to ask anew"),
+            State::Indeterminate => Err(action.unknown_outcome()),
+            State::Started => {
+                self.off_thread(move |gate| if gate.is_abandoned(&action) { Err(action.abandoned()) } else { Ok(()) })
+                    .await?;
+                refuse!(Pending, "{key} is running and has no outcome yet; wait again")
+            }
+            state => refuse!(AlreadyExecuted, "{key} is already {state}; {}", action.after_start()),
+        }
+    }
+}
+
+/// Leave to execute one action once. It cannot be cloned or made by hand, and everything is checked again when it is
+/// used, so a grant that is revoked in between does not run.
+///
+/// ```compile_fail,E0599
+/// fn twice(permit: approval_core::Permit) -> [approval_core::Permit; 2] {
+///     [permit.clone(), permit]
+/// }
+/// ```
+#[derive(Debug)]
+#[must_use]
+pub struct Permit {
+    gate: Gate,
+    attempt: Attempt,
+}
+
+impl Permit {
+    /// Hands the action to `adapter`, as [`Gate::execute`] does.
+    pub async fn execute(
+        self,
+        adapter: &dyn Adapter,
+        credentials: &dyn CredentialSource,
+    ) -> Result<Executed, NotExecuted> {
+        self.gate.execute(self.attempt, adapter, credentials).await
+    }
+}

@@ -1,0 +1,167 @@
+//! The tries at one action: before its start for as long as it is allowed, and after it while a failure is temporary.
+
+use std::time::Duration;
+
+use approval_core::{Action, Attempt, Code, Executed, Gate, NotExecuted, Pause, Refusal, State, async_trait};
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
+use tokio::{
+    sync::{OwnedSemaphorePermit, watch},
+    time::{Instant, sleep, sleep_until},
+};
+
+use super::{Executor, Job, Stage};
+
+const MINUTE: Duration = Duration::from_secs(60);
+const PAUSES: ExponentialBuilder =
+    ExponentialBuilder::new().with_max_delay(MINUTE.saturating_mul(5)).without_max_times();
+/// Each refusal by a budget is a record, and a budget recovers slowly.
+const BUDGET_PAUSE: Duration = MINUTE.saturating_mul(20);
+const TRYING_AFTER_START: Duration = MINUTE.saturating_mul(15);
+/// How long a started action is still tried once the executor is told to stop.
+const GRACE: Duration = Duration::from_secs(5);
+
+pub struct Tries {
+    executor: Executor,
+    job: Job,
+    attempt: Attempt,
+    adapter: String,
+    allowed_as: State,
+    stop: watch::Receiver<Option<Instant>>,
+    slot: Option<OwnedSemaphorePermit>,
+    pauses: ExponentialBackoff,
+    /// Set by the first failure after the start.
+    gives_up_at: Option<Instant>,
+    last: Stage,
+}
+
+impl Tries {
+    pub fn new(
+        executor: Executor,
+        job: Job,
+        attempt: Attempt,
+        action: &Action,
+        adapter: &str,
+        stop: watch::Receiver<Option<Instant>>,
+    ) -> Self {
+        let (adapter, allowed_as, pauses) = (adapter.into(), action.state, PAUSES.build());
+        let last = Stage::Ended(Err(Refusal::new(Code::Internal, "the executor stopped unexpectedly")));
+        Self { executor, job, attempt, adapter, allowed_as, stop, slot: None, pauses, gives_up_at: None, last }
+    }
+
+    /// Messages can quote the payload, so only codes are logged.
+    pub async fn run(mut self) {
+        let id = self.attempt.key.short_id();
+        self.last = loop {
+            if !self.take_slot().await {
+                break Stage::Left;
+            }
+            let (obstacle, is_outage) = match self.try_once().await {
+                Ok(Ok(executed)) => {
+                    tracing::info!(%id, adapter = %executed.adapter, "executed");
+                    break Stage::Ended(Ok(executed.into()));
+                }
+                Ok(Err(not)) if not.acted() => {
+                    let Refusal { code, adapter_code, .. } = not.refusal();
+                    tracing::warn!(%id, %code, adapter_code, "started and did not complete");
+                    break Stage::Ended(Err(not.into()));
+                }
+                Ok(Err(not)) => (not.refusal().clone(), not.is_temporary()),
+                Err(refusal) => (refusal, false),
+            };
+            if self.has_moved_within(Duration::ZERO).await {
+                break Stage::Left;
+            }
+            tracing::warn!(%id, code = %obstacle.code, adapter_code = obstacle.adapter_code, "did not start");
+            // It was never handed over, so it has no deadline and nobody could withdraw it.
+            if self.allowed_as == State::Registered {
+                break Stage::Ended(Err(obstacle));
+            }
+            let pause =
+                if obstacle.code == Code::BudgetExceeded { BUDGET_PAUSE } else { self.pauses.next().unwrap_or(MINUTE) };
+            if !self.hold(obstacle, is_outage, pause).await {
+                break Stage::Left;
+            }
+        };
+    }
+
+    fn gate(&self) -> &Gate {
+        &self.executor.0.unlocked.gate
+    }
+
+    async fn try_once(&mut self) -> Result<Result<Executed, NotExecuted>, Refusal> {
+        let (shared, name) = (self.executor.0.clone(), self.adapter.clone());
+        let (unlocked, adapters) = (&shared.unlocked, shared.adapters.clone());
+        let adapter = unlocked.gate.off_thread(move |gate| adapters.held(gate, &name)).await?;
+        Ok(unlocked.gate.execute_with_tries(self.attempt.clone(), &*adapter, &*unlocked.vault, Some(self)).await)
+    }
+
+    async fn take_slot(&mut self) -> bool {
+        let slots = self.executor.0.slots.clone();
+        self.slot = tokio::select! {
+            biased;
+            () = self.stopped() => None,
+            slot = slots.acquire_owned() => slot.ok(),
+        };
+        self.slot.is_some()
+    }
+
+    /// Waits without a slot, and says whether to try again.
+    async fn hold(&mut self, obstacle: Refusal, is_outage: bool, pause: Duration) -> bool {
+        self.slot = None;
+        let (Attempt { actor, key, .. }, recorded) = (self.attempt.clone(), obstacle.clone());
+        // The obstacle may be the log itself.
+        let _ = self.gate().off_thread(move |gate| gate.record_obstacle(&actor, &key, &recorded)).await;
+        self.job.stage.send_replace(Stage::HeldUp { obstacle, is_outage });
+        let goes_on = tokio::select! {
+            _ = self.job.until(|stage| matches!(stage, Stage::Trying)) => true,
+            has_moved = self.has_moved_within(pause) => !has_moved,
+            () = self.stopped() => false,
+        };
+        self.job.try_now();
+        goes_on
+    }
+
+    async fn has_moved_within(&self, time: Duration) -> bool {
+        let has_moved = |action: &Action| match self.gives_up_at {
+            Some(_) => action.state != State::Started || action.is_stopped(),
+            None => (action.seq, action.state) != (self.job.seq, self.allowed_as),
+        };
+        match self.gate().wait_until(&self.attempt.key, time, has_moved).await {
+            Ok(action) => has_moved(&action),
+            Err(refusal) if refusal.code == Code::ActionNotRegistered => true,
+            Err(_) => {
+                sleep(time).await;
+                false
+            }
+        }
+    }
+
+    async fn stopped(&self) {
+        let at = self.stop.clone().wait_for(Option::is_some).await.ok().and_then(|at| *at);
+        if let Some(at) = at.filter(|_| self.gives_up_at.is_some()) {
+            sleep_until(at + GRACE).await;
+        }
+    }
+}
+
+#[async_trait]
+impl Pause for Tries {
+    async fn after(&mut self, failure: &Refusal) -> bool {
+        if self.gives_up_at.is_none() {
+            self.pauses = PAUSES.build();
+        }
+        let gives_up_at = *self.gives_up_at.get_or_insert_with(|| Instant::now() + TRYING_AFTER_START);
+        let Some(pause) = self.pauses.next().filter(|&pause| Instant::now() + pause < gives_up_at) else {
+            return false;
+        };
+        tracing::warn!(id = %self.attempt.key.short_id(), adapter_code = failure.adapter_code, "failed for now, and will be tried again");
+        self.hold(failure.clone(), true, pause).await && self.take_slot().await
+    }
+}
+
+/// In a drop, so that those who wait are told even if the task panics or its runtime ends.
+impl Drop for Tries {
+    fn drop(&mut self) {
+        self.executor.end(&self.attempt.key, &self.job, std::mem::replace(&mut self.last, Stage::Left));
+    }
+}
