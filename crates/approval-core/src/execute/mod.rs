@@ -27,6 +27,14 @@ impl Gate {
     /// [`NotExecuted::acted`] says whether the action was spent. If it was, the code is `adapter-failed` or
     /// `execution-indeterminate`, or the store's if it would not take the outcome for ten seconds. A thread then goes on
     /// trying to record it.
+    ///
+    #[doc = include_str!("../gate/example.md")]
+    /// # gate.grant(&owner, &Decision::on(key.clone()))?;
+    /// let attempt = Attempt::new(agent, key);
+    /// gate.execute(attempt.clone(), &blog, &()).await?; // This adapter needs no credentials.
+    /// assert!(gate.execute(attempt, &blog, &()).await.is_err());
+    /// # Ok(()) }
+    /// ```
     pub async fn execute(
         &self,
         attempt: Attempt,

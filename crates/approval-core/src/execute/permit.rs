@@ -14,6 +14,14 @@ impl Gate {
     ///
     /// `pending` if it is still undecided or running: call again. `rejected`, `expired` or `request-withdrawn` if it was
     /// not allowed. `already-executed` once it has an outcome, and `execution-indeterminate` if it may have happened.
+    ///
+    #[doc = include_str!("../gate/example.md")]
+    /// # gate.grant(&owner, &Decision::on(key.clone()))?;
+    /// let permit = gate.permit(&agent, &key, Duration::from_secs(600)).await?;
+    /// permit.execute(&blog, &()).await?; // This adapter needs no credentials.
+    /// assert_eq!(gate.action(&key)?.state, State::Executed);
+    /// # Ok(()) }
+    /// ```
     pub async fn permit(&self, actor: &Actor, key: &ActionKey, timeout: Duration) -> Result<Permit, Refusal> {
         let (began, mut current) = (Instant::now(), key.clone());
         let action = loop {

@@ -31,7 +31,19 @@ pub struct Standing {
 }
 
 impl Gate {
-    /// Puts the policy in force as it is now. It refuses a policy that does not load.
+    /// Puts the policy in force as it is now. Until a human has done so, and after every edit, the gate allows nothing.
+    ///
+    /// # Errors
+    ///
+    /// `policy-invalid` if the policy does not load.
+    ///
+    #[doc = include_str!("example.md")]
+    /// let gate = Gate::in_memory("~~~yaml approval-policy\nversion: '0.1'\n~~~");
+    /// assert!(gate.standing()?.unattested.is_some());
+    /// gate.attest(&owner)?;
+    /// assert!(gate.standing()?.unattested.is_none());
+    /// # Ok(()) }
+    /// ```
     pub fn attest(&self, gesture: &OwnerGesture) -> Result<Record, Refusal> {
         self.attest_shown(gesture, self.policy.load(self.adviser)?.sha256())
     }

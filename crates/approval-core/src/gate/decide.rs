@@ -52,6 +52,20 @@ pub struct Grant {
 
 impl Gate {
     /// Allows a pending request's exact bytes, once.
+    ///
+    /// # Errors
+    ///
+    /// `not-requested`, `already-decided`, `request-withdrawn` or `expired` if it is not pending, and `dated-in-future`
+    /// while it is suspended. `payload-mismatch`, `request-changed` or `payload-unavailable` if it is not what was
+    /// shown. `policy-not-attested`, `actor-not-approver` or `budget-exceeded` from the policy. `policy-drift` if the
+    /// policy has changed since the request, which is then withdrawn.
+    ///
+    #[doc = include_str!("example.md")]
+    /// let view = gate.view(&key, &[&blog])?; // Show this to the owner, and ask.
+    /// let grant = gate.grant(&owner, &Decision::on_shown(&view))?;
+    /// assert_eq!(grant.action.state, State::Granted);
+    /// # Ok(()) }
+    /// ```
     pub fn grant(&self, gesture: &OwnerGesture, decision: &Decision) -> Result<Grant, Refusal> {
         self.write(|txn| {
             let (policy, action) = txn.grantable(gesture, decision)?;
@@ -60,6 +74,18 @@ impl Gate {
     }
 
     /// Refuses a pending request. The note reaches its requester.
+    ///
+    /// # Errors
+    ///
+    /// `not-requested`, `already-decided`, `request-withdrawn` or `expired` if it is not pending. `payload-mismatch` or
+    /// `request-changed` if it is not what was shown.
+    ///
+    #[doc = include_str!("example.md")]
+    /// gate.reject(&owner, &Decision::on(key.clone()).with_note("Not before Monday."))?;
+    /// let refusal = gate.permit(&agent, &key, Duration::ZERO).await.unwrap_err();
+    /// assert!(refusal.message.ends_with("Not before Monday."));
+    /// # Ok(()) }
+    /// ```
     pub fn reject(&self, gesture: &OwnerGesture, decision: &Decision) -> Result<Action, Refusal> {
         self.write(|txn| {
             let action = txn.decidable(decision, State::Requested)?;
@@ -69,6 +95,17 @@ impl Gate {
 
     /// Takes a grant back before it is spent. For an action that has started and waits to be tried again, it stops
     /// further tries; one that is under way may still succeed.
+    ///
+    /// # Errors
+    ///
+    /// `already-executed` if it is too late, and `not-granted` if it is still pending. `not-requested`,
+    /// `already-decided`, `request-withdrawn` or `expired` if there is no grant to take back.
+    ///
+    #[doc = include_str!("example.md")]
+    /// gate.grant(&owner, &Decision::on(key.clone()))?;
+    /// assert_eq!(gate.revoke(&owner, &Decision::on(key))?.state, State::Revoked);
+    /// # Ok(()) }
+    /// ```
     pub fn revoke(&self, gesture: &OwnerGesture, decision: &Decision) -> Result<Action, Refusal> {
         self.write(|txn| {
             let revoked = event::Revoked::default().note(decision.note.clone());

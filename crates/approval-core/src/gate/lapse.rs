@@ -21,6 +21,17 @@ pub enum WithdrawReason {
 
 impl Gate {
     /// Takes back `actor`'s own request while it is undecided, or its action while it is queued.
+    ///
+    /// # Errors
+    ///
+    /// `not-requester` if another actor asked for it. `not-requested`, `already-decided`, `request-withdrawn` or
+    /// `expired` if it is neither pending nor queued.
+    ///
+    #[doc = include_str!("example.md")]
+    /// let action = gate.withdraw(&agent, &key, WithdrawReason::Cancelled)?;
+    /// assert_eq!(action.state, State::Withdrawn);
+    /// # Ok(()) }
+    /// ```
     pub fn withdraw(&self, actor: &Actor, key: &ActionKey, reason: WithdrawReason) -> Result<Action, Refusal> {
         self.withdraw_with_note(actor, key, reason, "")
     }

@@ -20,6 +20,17 @@ impl Gate {
     }
 
     /// The requests that wait for a human, oldest first.
+    ///
+    /// # Errors
+    ///
+    /// Only those of the store, such as `log-corrupt`.
+    ///
+    #[doc = include_str!("example.md")]
+    /// assert_eq!(gate.pending()?[0].key, key);
+    /// gate.reject(&owner, &Decision::on(key))?;
+    /// assert!(gate.pending()?.is_empty());
+    /// # Ok(()) }
+    /// ```
     pub fn pending(&self) -> Result<Vec<Action>, Refusal> {
         self.read(|txn| txn.pending())
     }

@@ -58,6 +58,15 @@ type SecretLookup = dyn Fn(&str) -> Option<Secret> + Send + Sync;
 /// Decides what may happen, and records it. Cloning it is cheap, and clones share everything.
 ///
 /// Its plain methods block while the store reads or syncs. Its async methods need a Tokio runtime with timers.
+///
+/// The methods' examples share one setting: `gate` has an attested policy, `owner` is a human's
+/// [`OwnerGesture`], and `agent` has proposed the payload `post` to the adapter `blog`. That request, `key`, is pending.
+///
+/// # Errors
+///
+/// Each method lists the [codes](Code) that are particular to it. Any of them can also fail with the store's, such as
+/// `log-corrupt` or `append-failed`. In a protected log, those that take an [`OwnerGesture`] fail with
+/// `passphrase-required` unless the gate has [the owner's key](Self::with_owner_key).
 #[derive(Clone)]
 pub struct Gate {
     store: Arc<dyn Store>,

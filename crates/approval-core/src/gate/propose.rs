@@ -70,6 +70,21 @@ impl Gate {
     ///
     /// Proposing it again returns the same action as it now stands, or asks again if it expired or was withdrawn. If
     /// its state is [`State::Registered`], the policy allows it and it can be executed at once.
+    ///
+    /// # Errors
+    ///
+    /// `payload-invalid` or `adapter-class-mismatch` if the adapter cannot carry it out, and `adapter-unknown` if the
+    /// adapter's name is malformed or reserved. `policy-not-attested`, `class-human-only`, `budget-exceeded`,
+    /// `queue-full` or `rate-limited` from the policy. `not-requester`, `payload-mismatch` or `key-class-mismatch` if
+    /// its key belongs to another action.
+    ///
+    #[doc = include_str!("example.md")]
+    /// let proposal = Proposal::new(Payload::new(&json!({"text": "Hello."}))?);
+    /// let action = gate.propose(&agent, &blog, &proposal)?;
+    /// assert_eq!(action.state, State::Requested);
+    /// assert_eq!(gate.propose(&agent, &blog, &proposal)?.key, action.key);
+    /// # Ok(()) }
+    /// ```
     pub fn propose(&self, actor: &Actor, adapter: &dyn Adapter, proposal: &Proposal) -> Result<Action, Refusal> {
         require_caller(actor)?;
         if proposal.summary.as_ref().is_some_and(|summary| summary.len() > MAX_SUMMARY_BYTES) {

@@ -42,7 +42,16 @@ impl Gate {
     ///
     /// # Errors
     ///
-    /// `credential-unavailable` if the policy draws actions for review and this gate lacks the sampling secret.
+    /// `policy-not-attested`, or `credential-unavailable` if the policy draws actions for review and this gate lacks
+    /// the sampling secret.
+    ///
+    #[doc = include_str!("example.md")]
+    /// // Under `payload_retention: 30d`, what ended just now is kept.
+    /// gate.reject(&owner, &Decision::on(key))?;
+    /// assert!(gate.prune()?.is_empty());
+    /// assert!(gate.payload(post.hash())?.is_some());
+    /// # Ok(()) }
+    /// ```
     pub fn prune(&self) -> Result<Vec<Digest>, Refusal> {
         let (policy, now) = self.read(|txn| Ok((txn.attested()?, txn.now())))?;
         let Some(retention) = policy.payload_retention() else { return Ok(Vec::new()) };

@@ -6,7 +6,21 @@ use super::{Gate, Txn, gesture::require_caller};
 use crate::{Actor, Code, Money, Refusal, Task, refusal::refuse};
 
 impl Gate {
-    /// Declares a task's actions. From then on their class, cost and payload hash come from the log alone.
+    /// Declares a task's actions ahead of time, to be [requested](Self::request) one by one. From then on their class,
+    /// cost and payload hash come from the log alone. For a single action, [`propose`](Self::propose) does both steps.
+    ///
+    /// # Errors
+    ///
+    /// `task-already-registered` if the task's id or one of its keys is in use.
+    ///
+    #[doc = include_str!("example.md")]
+    /// let mut declared = Declaration::new("public.post".parse()?, "launch:post".parse()?);
+    /// declared.payload_hash = Some(post.hash());
+    /// let task = Task::new("launch".parse()?, vec![declared]);
+    /// gate.register(&agent, &task)?;
+    /// assert_eq!(gate.task(&task.id)?[0].state, State::Registered);
+    /// # Ok(()) }
+    /// ```
     pub fn register(&self, actor: &Actor, task: &Task) -> Result<Record, Refusal> {
         require_caller(actor)?;
         self.write(|txn| txn.register(actor, task))

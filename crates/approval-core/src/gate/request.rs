@@ -49,7 +49,25 @@ pub(super) struct Ask<'a> {
 }
 
 impl Gate {
-    /// Asks a human about a registered action if the policy says so. Otherwise it appends nothing.
+    /// Asks a human about a [registered](Self::register) action if the policy says so. Otherwise it appends nothing.
+    ///
+    /// # Errors
+    ///
+    /// `not-registered` or `action-not-registered` if it was not declared, and `payload-hash-required` or
+    /// `payload-mismatch` if the declaration names no payload or another. `duplicate-request` while an earlier request
+    /// or grant is live, and `already-executed` once it has started. `policy-not-attested`, `class-human-only`,
+    /// `budget-exceeded`, `queue-full`, `rate-limited` or `loop-escalated` from the policy.
+    ///
+    #[doc = include_str!("example.md")]
+    /// # let mut declared = Declaration::new("public.post".parse()?, "launch:post".parse()?);
+    /// # declared.payload_hash = Some(post.hash());
+    /// # gate.register(&agent, &Task::new("launch".parse()?, vec![declared]))?;
+    /// let mut options = RequestOptions::default();
+    /// options.payload = Some(post); // So that the approver can read it.
+    /// let routing = gate.request(&agent, &"launch".parse()?, &"launch:post".parse()?, &options)?;
+    /// assert_eq!(routing.action.state, State::Requested);
+    /// # Ok(()) }
+    /// ```
     pub fn request(
         &self,
         actor: &Actor,

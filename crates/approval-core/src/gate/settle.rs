@@ -84,12 +84,25 @@ impl Gate {
         })
     }
 
-    /// Closes an execution that a crash left without an outcome. Should its executor report after all, that wins.
+    /// Records what a human found out about an action that a crash left without an outcome. If the process that started
+    /// it reports an outcome after all, that one counts.
     ///
     /// # Errors
     ///
     /// `execution-running` while it [is running](Self::is_running), `not-started` or `already-finished` if it has no
     /// open start, and `note-required` for a blank note.
+    ///
+    #[doc = include_str!("example.md")]
+    /// # gate.grant(&owner, &Decision::on(key.clone()))?;
+    /// # let mut attempt = Attempt::new(agent, key.clone());
+    /// # attempt.runs_elsewhere = true;
+    /// # gate.start(attempt, &blog)?;
+    /// let action = gate.action(&key)?;
+    /// assert!(action.state == State::Started && !gate.is_running(&action));
+    /// let action = gate.resolve(&owner, &key, Settlement::Executed, "The post is on the site.")?;
+    /// assert_eq!(action.state, State::Executed);
+    /// # Ok(()) }
+    /// ```
     pub fn resolve(
         &self,
         gesture: &OwnerGesture,
@@ -125,7 +138,23 @@ impl Gate {
         })
     }
 
-    /// Settles an execution whose outcome is recorded as unknown.
+    /// Records what a human found out about an action whose adapter could not tell whether the effect happened.
+    /// [`Action::reference`] says what to look for.
+    ///
+    /// # Errors
+    ///
+    /// `not-indeterminate` or `already-reconciled` unless its outcome is recorded as unknown, and `note-required` for a
+    /// blank note.
+    ///
+    #[doc = include_str!("example.md")]
+    /// # gate.grant(&owner, &Decision::on(key.clone()))?;
+    /// # let blog = Blog(Err(Failure::unknown("timeout", "the site did not answer")));
+    /// # gate.execute(Attempt::new(agent, key.clone()), &blog, &()).await.unwrap_err();
+    /// assert_eq!(gate.action(&key)?.state, State::Indeterminate);
+    /// let action = gate.reconcile(&owner, &key, Settlement::NotExecuted, "The post is not on the site.")?;
+    /// assert_eq!(action.state, State::Failed);
+    /// # Ok(()) }
+    /// ```
     pub fn reconcile(
         &self,
         gesture: &OwnerGesture,

@@ -54,6 +54,17 @@ impl Gate {
     ///
     /// `not-retryable` unless [`Action::can_be_retried`], `payload-unavailable` once the bytes are pruned, and whatever
     /// refuses a [`grant`](Self::grant).
+    ///
+    #[doc = include_str!("example.md")]
+    /// # gate.grant(&owner, &Decision::on(key.clone()))?;
+    /// # let full = Blog(Err(Failure::refused("quota", "the site is full")));
+    /// # gate.execute(Attempt::new(agent.clone(), key.clone()), &full, &()).await.unwrap_err();
+    /// assert_eq!(gate.action(&key)?.state, State::Failed);
+    /// let retry = gate.retry(&owner, &key)?.action;
+    /// let done = gate.permit(&agent, &key, Duration::ZERO).await?.execute(&blog, &()).await?;
+    /// assert_eq!(done.action_key, retry.key);
+    /// # Ok(()) }
+    /// ```
     pub fn retry(&self, gesture: &OwnerGesture, key: &ActionKey) -> Result<Grant, Refusal> {
         self.write(|txn| {
             txn.require_signer()?;

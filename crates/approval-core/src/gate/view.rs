@@ -55,6 +55,17 @@ impl RequestView {
 impl Gate {
     /// Prepares an action for showing. The adapter that it names says how its payload reads; if it names none, the
     /// first of `adapters` that could execute it does.
+    ///
+    /// # Errors
+    ///
+    /// `action-not-registered` if no action has this key. A payload that is missing is no error: the view has none.
+    ///
+    #[doc = include_str!("example.md")]
+    /// let view = gate.view(&key, &[&blog])?;
+    /// println!("Asked because {}", visible(&view.reason));
+    /// assert_eq!(view.payload.map(|shown| shown.hash()), Some(post.hash()));
+    /// # Ok(()) }
+    /// ```
     pub fn view(&self, key: &ActionKey, adapters: &[&dyn Adapter]) -> Result<RequestView, Refusal> {
         let mut view = self.read(|txn| txn.view(txn.action(key)?))?;
         view.reading = view.payload.as_ref().map(|payload| read(&view.action, payload, adapters));

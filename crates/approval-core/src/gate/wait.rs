@@ -34,6 +34,18 @@ struct Subscriptions {
 
 impl Gate {
     /// Waits until a human has decided the action, it has lapsed or `timeout` has passed, and says where it stands.
+    ///
+    /// # Errors
+    ///
+    /// `action-not-registered` if no action has this key. A timeout is no error: the state is still
+    /// [`State::Requested`].
+    ///
+    #[doc = include_str!("example.md")]
+    /// assert_eq!(gate.wait(&key, Duration::ZERO).await?.state, State::Requested);
+    /// gate.grant(&owner, &Decision::on(key.clone()))?;
+    /// assert_eq!(gate.wait(&key, Duration::from_secs(600)).await?.state, State::Granted);
+    /// # Ok(()) }
+    /// ```
     pub async fn wait(&self, key: &ActionKey, timeout: Duration) -> Result<Action, Refusal> {
         self.wait_until(key, timeout, |action| action.state != State::Requested).await
     }
