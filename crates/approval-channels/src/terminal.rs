@@ -24,7 +24,8 @@ impl Screen {
     pub fn card(self, card: &Card) -> String {
         let (view, action, mut out) = (&card.view, &card.view.action, String::new());
         let heading = format!("{} from {}", visible(card.title()), visible(action.requester.as_str()));
-        let about = format!("{} · {} · {}", card.name(), action.class, action.state);
+        let state = if card.status.is_running { "running".into() } else { action.state.to_string() };
+        let about = format!("{} · {} · {state}", card.name(), action.class);
         let _ =
             writeln!(out, "{}  {}", self.paint(Style::new().bold(), &heading), self.paint(Style::new().dim(), &about));
         match &view.reading {

@@ -119,6 +119,8 @@ verbs! {
     Reject(decide::Reject),
     /// Take back a grant that is not yet spent
     Revoke(decide::Revoke),
+    /// Approve a failed action's exact content again
+    Retry(decide::Retry),
     /// Settle an execution whose outcome is missing or unknown
     #[command(subcommand)]
     Execution(execution::Execution),

@@ -1,6 +1,6 @@
 //! What is wrong with a workspace or waits for a human, and the command that sees to it.
 
-use approval_core::{Action, BudgetVerdict, Code, Refusal, Sampling, Standing, State, shell_word};
+use approval_core::{Action, ActionKey, BudgetVerdict, Code, Gate, Refusal, Sampling, Standing, State, shell_word};
 use serde::Serialize;
 
 use crate::{Unlocked, Workspace};
@@ -10,6 +10,8 @@ pub struct Health {
     pub budgets: Vec<BudgetVerdict>,
     /// How many requests wait for a decision.
     pub pending: usize,
+    /// The actions that an executor is at work on.
+    pub running: Vec<ActionKey>,
     pub needs: Vec<Need>,
     /// Settings that have no effect.
     pub notes: Vec<String>,
@@ -28,7 +30,8 @@ impl Workspace {
         let (standing, open) = (self.gate.standing()?, self.gate.open_actions()?);
         let (needs, notes) = (needs(self, &standing, &open)?, notes(self, &standing)?);
         let pending = count(&open, |action| action.state == State::Requested);
-        Ok(Health { standing, budgets: self.gate.budgets()?, pending, needs, notes })
+        let running = open.iter().filter(|action| self.gate.is_running(action)).map(|it| it.key.clone()).collect();
+        Ok(Health { standing, budgets: self.gate.budgets()?, pending, running, needs, notes })
     }
 }
 
@@ -38,7 +41,7 @@ pub struct Need {
     pub code: String,
     pub message: String,
     pub command: String,
-    /// False for the ordinary work of deciding and reviewing.
+    /// False for the ordinary work of deciding, reviewing and retrying.
     pub wrong: bool,
     /// The action on whose card it is seen to.
     #[serde(skip)]
@@ -54,6 +57,43 @@ impl Need {
             _ => "approval log verify",
         };
         Self::wrong(stopped.code, &stopped.message, command)
+    }
+
+    /// What is amiss with one action, if anything.
+    pub fn of(gate: &Gate, action: &Action) -> Result<Option<Self>, Refusal> {
+        let (key, word) = (&action.key, shell_word(action.key.as_str()));
+        if let Some(suspended) = action.refuse_if_suspended().err().filter(|_| action.state.is_live()) {
+            return Ok(Some(Self::wrong(suspended.code, suspended.message, format!("approval show {word}"))));
+        }
+        let cause = gate.cause(action)?;
+        let said = cause.as_ref().zip(action.cause_code());
+        let why = said.map(|(cause, code)| format!(" ({code}: {})", cause.message)).unwrap_or_default();
+        let need = match (action.state, cause) {
+            (State::Started, _) if !gate.is_running(action) => {
+                let doubt =
+                    if gate.is_abandoned(action) { "its process has ended, so" } else { "if it is not still running," };
+                Self::wrong(
+                    Code::Pending,
+                    format!("{key} started and has no outcome; {doubt} find out what happened"),
+                    format!("approval execution resolve {word} --outcome completed|failed --note TEXT"),
+                )
+            }
+            (State::Queued | State::Granted | State::Started, Some(cause)) if !action.is_stopped() => {
+                Self::wrong(cause.code, format!("{key} is allowed, and held up{why}"), "approval doctor --probe")
+            }
+            (State::Indeterminate, _) => Self::wrong(
+                Code::ExecutionIndeterminate,
+                format!("{key} may or may not have happened{why}; find out which"),
+                format!("approval execution reconcile {word} --resolution executed|not-executed --note TEXT"),
+            ),
+            // Leaving it failed is a fair choice, so the gate is healthy all the same.
+            _ if action.can_be_retried() => Self {
+                wrong: false,
+                ..Self::wrong(Code::AdapterFailed, format!("{key} failed{why}"), format!("approval retry {word}"))
+            },
+            _ => return Ok(None),
+        };
+        Ok(Some(Self { action: Some(action.clone()), ..need }))
     }
 
     fn wrong(code: Code, message: impl Into<String>, command: impl Into<String>) -> Self {
@@ -102,23 +142,19 @@ fn needs(workspace: &Workspace, standing: &Standing, open: &[Action]) -> Result<
             .filter(|&&seq| seq > latest_signed)
             .map(|seq| forged(seq, "approval log verify".into())),
     );
+    let ahead: u64 = workspace.gate.future_use()?.iter().map(|used| used.actions).sum();
+    if ahead > 0 {
+        let message = format!("actions dated in the future that count against daily budgets: {ahead}");
+        needs.push(Need::wrong(
+            Code::DatedInFuture,
+            message,
+            "if the clock is right now: approval log repair --accept-clock",
+        ));
+    }
     for action in open {
-        let (key, word) = (&action.key, shell_word(action.key.as_str()));
+        let word = shell_word(action.key.as_str());
         needs.extend(action.inert.iter().map(|seq| forged(seq, format!("approval show {word} --details"))));
-        let need = match action.state {
-            State::Started => Need::wrong(
-                Code::Pending,
-                format!("{key} started and has no outcome; if it is not still running, find out what happened"),
-                format!("approval execution resolve {word} --outcome completed|failed --note TEXT"),
-            ),
-            State::Indeterminate => Need::wrong(
-                Code::ExecutionIndeterminate,
-                format!("{key} may or may not have happened; find out which"),
-                format!("approval execution reconcile {word} --resolution executed|not-executed --note TEXT"),
-            ),
-            _ => continue,
-        };
-        needs.push(Need { action: Some(action.clone()), ..need });
+        needs.extend(Need::of(&workspace.gate, action)?);
     }
     let ready = count(open, |action| Unlocked::awaited_adapter(action).is_some());
     needs.extend(Need::chore(
@@ -134,6 +170,9 @@ fn needs(workspace: &Workspace, standing: &Standing, open: &[Action]) -> Result<
         "supervised actions to review",
         "approval audit list",
     ));
+    for failed in workspace.gate.recent_failures()? {
+        needs.extend(Need::of(&workspace.gate, &failed)?);
+    }
     Ok(needs)
 }
 

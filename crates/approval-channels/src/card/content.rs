@@ -1,7 +1,7 @@
 //! What a card says beside the payload.
 
 use approval_core::{
-    Action, ActorKind, Money, RequestView, State,
+    Action, ActorKind, Money, Refusal, RequestView, State,
     exposure::{Finding, FindingKind},
 };
 
@@ -41,12 +41,26 @@ pub fn note_is_a_claim(action: &Action) -> bool {
         && action.records.iter().any(|record| record.seq() == action.seq && record.actor().kind() == ActorKind::Agent)
 }
 
+/// Why it failed or is held up, and what to look for at the far side.
+pub fn trouble(action: &Action, cause: Option<&Refusal>) -> Rows {
+    let is_in_doubt = matches!(action.state, State::Started | State::Failed | State::Indeterminate);
+    present([
+        ("Cause", cause.zip(action.cause_code()).map(|(cause, code)| format!("{code}: {}", cause.message))),
+        ("Reference", action.reference().filter(|_| is_in_doubt)),
+    ])
+}
+
 pub fn facts(view: &RequestView) -> Rows {
+    let mut rows = trouble(&view.action, view.cause.as_ref());
+    rows.extend(present([
+        ("Tried again as", view.action.retried_as.as_ref().map(words::name)),
+        ("Suspended", view.action.suspended_until.map(|at| format!("until {at}, as it is dated in the future"))),
+    ]));
     let time = view.time_left_text().map(|left| ("Time left", left));
     let budgets = view.budgets.iter().map(|verdict| ("Budget", words::budget(verdict)));
     let asked = view.action.request.is_some().then(|| ("Asked because", view.reason.clone()));
     let approvers = view.approvers.as_ref().map(|listed| ("Approvers", listed.join(", ")));
-    time.into_iter().chain(budgets).chain(asked).chain(approvers).collect()
+    rows.into_iter().chain(time).chain(budgets).chain(asked).chain(approvers).collect()
 }
 
 pub fn present<const N: usize>(rows: [(&'static str, Option<String>); N]) -> Rows {

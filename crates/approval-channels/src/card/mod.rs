@@ -9,8 +9,10 @@ mod tests;
 
 use approval_core::{Action, ActionKey, Actor, Code, Gate, Refusal, RequestView, log::Event};
 use approval_workspace::Registry;
-pub use content::{CLAIMS, NO_CONTENT};
+pub use content::{CLAIMS, NO_CONTENT, trouble};
 pub use status::{Duty, Status, Tone};
+
+use crate::{telegram, words};
 
 /// Labelled lines.
 pub type Rows = Vec<(&'static str, String)>;
@@ -41,6 +43,7 @@ pub enum Choice {
     Happened,
     ShouldNotHaveRun,
     Fine,
+    Retry,
 }
 
 /// Who is shown a card, and where.
@@ -78,7 +81,7 @@ impl Card {
     }
 
     pub fn name(&self) -> String {
-        crate::words::name(&self.view.action.key)
+        words::name(&self.view.action.key)
     }
 
     pub fn offers(&self, choice: Choice) -> bool {
@@ -87,7 +90,11 @@ impl Card {
 
     /// The sentence that stands in place of Approve.
     pub fn why_not(&self) -> Option<String> {
-        let verb = if self.status.duty == Duty::Review { "review" } else { "approve" };
+        let verb = match self.status.duty {
+            Duty::Review => "review",
+            Duty::Retry => "retry",
+            _ => "approve",
+        };
         self.obstacle.as_ref().map(|obstacle| format!("You cannot {verb} this: {}.", obstacle.message))
     }
 
@@ -109,30 +116,37 @@ impl Card {
 impl Choice {
     /// Whether it vouches for the content, and so is for somebody who is shown all of it and is its approver.
     pub fn needs_reading(self) -> bool {
-        matches!(self, Self::Approve | Self::Edit | Self::Fine | Self::ShouldNotHaveRun)
+        matches!(self, Self::Approve | Self::Edit | Self::Retry | Self::Fine | Self::ShouldNotHaveRun)
     }
 }
 
 impl Viewer<'_> {
     fn obstacle(self, gate: &Gate, view: &RequestView, duty: Duty) -> Result<Option<Refusal>, Refusal> {
-        let human = match (self, duty) {
-            (Self::Terminal(human) | Self::Web(human), Duty::Decide(_) | Duty::Review) => Some(human),
-            (Self::Chat, Duty::Decide(_)) => None,
-            _ => return Ok(None),
+        let (humans, channel) = match (self, duty) {
+            (Self::Reader, _) | (_, Duty::Revoke | Duty::Resolve | Duty::Reconcile | Duty::Nothing) => return Ok(None),
+            (Self::Terminal(human), _) => (vec![human.clone()], "cli"),
+            (Self::Web(human), _) => (vec![human.clone()], "web"),
+            (Self::Chat, _) => (telegram::approvers(gate)?, telegram::CHANNEL),
         };
         let (action, because) = (&view.action, |code, reason: &str| Some(Refusal::new(code, reason)));
-        let others = view.approvers.as_ref().filter(|ids| human.is_some_and(|it| !ids.iter().any(|id| id == it.id())));
+        let is_listed =
+            |human: &&Actor| view.approvers.as_ref().is_none_or(|ids| ids.iter().any(|id| id == human.id()));
         let may_go_by_hash = duty == Duty::Review || (matches!(self, Self::Terminal(_)) && action.adapter.is_none());
-        Ok(if let Some(others) = others {
-            because(Code::ActorNotApprover, &format!("the policy leaves {} to {}", action.class, others.join(" or ")))
-        } else if view.payload.is_none() && !may_go_by_hash {
-            because(Code::PayloadUnavailable, "there is nothing to read")
-        } else if let Some(over) = view.budgets.iter().find(|budget| !budget.pass) {
-            because(Code::BudgetExceeded, &format!("it is over the budget {}", over.limit))
-        } else if matches!(self, Self::Chat) && needs_token_by_hand(action) {
-            because(Code::TokenDeliveryUnavailable, "its token has to be handed over")
-        } else {
-            gate.standing()?.unattested
+        Ok(match (humans.iter().find(is_listed), &view.approvers) {
+            (None, Some(others)) => because(
+                Code::ActorNotApprover,
+                &format!("the policy leaves {} to {}", action.class, others.join(" or ")),
+            ),
+            (None, None) => because(Code::ActorNotApprover, "the policy lets nobody decide in this chat"),
+            _ if view.payload.is_none() && !may_go_by_hash => {
+                because(Code::PayloadUnavailable, "there is nothing to read")
+            }
+            (Some(human), _) if matches!(duty, Duty::Decide(_)) => {
+                let by_hand = because(Code::TokenDeliveryUnavailable, "its token has to be handed over");
+                let by_hand = by_hand.filter(|_| matches!(self, Self::Chat) && needs_token_by_hand(action));
+                gate.can_grant(human, channel, &action.key).err().or(by_hand)
+            }
+            _ => gate.standing()?.unattested,
         })
     }
 }

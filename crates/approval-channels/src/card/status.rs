@@ -10,8 +10,8 @@ use super::{Choice, content};
 #[derive(Clone)]
 pub struct Status {
     pub duty: Duty,
-    /// What a human approved in its place. The label and the tone are then the edit's.
-    pub edit: Option<Action>,
+    /// The edit or the retry that a human approved in its place. The label and the tone are then that one's.
+    pub successor: Option<Action>,
     pub label: &'static str,
     pub tone: Tone,
     /// The human's last word on its latest request.
@@ -19,6 +19,8 @@ pub struct Status {
     /// A human's or the gate's, and never the agent's.
     pub note: Option<String>,
     pub is_reviewed: bool,
+    /// Its executor is still at work, so nobody is asked what happened.
+    pub is_running: bool,
 }
 
 /// What a human can do about an action now.
@@ -30,6 +32,7 @@ pub enum Duty {
     Resolve,
     Reconcile,
     Review,
+    Retry,
     Nothing,
 }
 
@@ -46,23 +49,26 @@ impl Status {
     /// `samples` are those that wait for review.
     pub fn of(gate: &Gate, action: &Action, samples: &[Sample]) -> Result<Self, Refusal> {
         let asked = action.request.as_ref().map_or(0, Record::seq);
+        let is_running = gate.is_running(action);
         let duty = match action.state {
             State::Requested => Duty::Decide(asked),
             State::Granted => Duty::Revoke,
+            State::Started if is_running && action.is_between_tries() => Duty::Revoke,
             State::Indeterminate => Duty::Reconcile,
             _ if samples.iter().any(|sample| sample.action.key == action.key) => Duty::Review,
             // After a review, since a sample is drawn as its action starts and is most likely still running.
-            State::Started => Duty::Resolve,
+            State::Started if !is_running => Duty::Resolve,
+            _ if action.can_be_retried() => Duty::Retry,
             _ => Duty::Nothing,
         };
-        let edit = action.replaced_by.as_ref().map(|key| gate.action(key)).transpose()?;
-        let current = edit.as_ref().unwrap_or(action);
-        let (tone, label) = label(current.state);
+        let successor = action.successor().map(|key| gate.action(key)).transpose()?;
+        let current = successor.as_ref().unwrap_or(action);
+        let (tone, label) = label(current, successor.as_ref().map_or(is_running, |it| gate.is_running(it)));
         let is_reviewed = duty != Duty::Review && latest(current, &[EventKind::Reviewed]).is_some();
         let decision = latest(action, &[EventKind::Granted, EventKind::Rejected, EventKind::Revoked]);
         let decision = decision.filter(|record| record.seq() > asked).cloned();
         let note = action.note.clone().filter(|_| !content::note_is_a_claim(action));
-        Ok(Self { duty, edit, label, tone, decision, note, is_reviewed })
+        Ok(Self { duty, successor, label, tone, decision, note, is_reviewed, is_running })
     }
 }
 
@@ -73,6 +79,7 @@ impl Duty {
             Self::Revoke => &[Choice::Revoke],
             Self::Resolve | Self::Reconcile => &[Choice::DidNotHappen, Choice::Happened],
             Self::Review => &[Choice::ShouldNotHaveRun, Choice::Fine],
+            Self::Retry => &[Choice::Retry],
             Self::Nothing => &[],
         }
     }
@@ -80,10 +87,11 @@ impl Duty {
     /// Why a human is needed, unless that is plain.
     pub fn explanation(self) -> Option<&'static str> {
         match self {
-            Self::Revoke => Some("It is approved, and has not started yet."),
+            Self::Revoke => Some("It is approved, and has not been carried out yet."),
             Self::Resolve => Some("It started and has no outcome. If it is no longer running, find out what happened."),
             Self::Reconcile => Some("Nobody knows whether this happened. Find out, and say so here."),
             Self::Review => Some("This ran without asking, and was drawn for review."),
+            Self::Retry => Some("It failed and had no effect. Trying again approves the same content once more."),
             Self::Decide(_) | Self::Nothing => None,
         }
     }
@@ -93,12 +101,16 @@ fn latest<'a>(action: &'a Action, kinds: &[EventKind]) -> Option<&'a Record> {
     action.records.iter().rfind(|record| kinds.contains(&record.kind()) && !action.inert.contains(&record.seq()))
 }
 
-fn label(state: State) -> (Tone, &'static str) {
-    match state {
+fn label(action: &Action, is_running: bool) -> (Tone, &'static str) {
+    let is_held_up = action.cause_code().is_some();
+    match action.state {
+        state if state.is_live() && action.suspended_until.is_some() => (Tone::Open, "Suspended"),
+        State::Queued | State::Granted if is_held_up => (Tone::Open, "Held up"),
+        State::Started if is_running => (Tone::Open, if action.is_between_tries() { "Held up" } else { "Running" }),
         State::Requested => (Tone::Open, "Waiting"),
         State::Queued => (Tone::Open, "Allowed"),
         State::Granted => (Tone::Open, "Approved"),
-        State::Started => (Tone::Open, "Started"),
+        State::Started => (Tone::Doubt, "No outcome"),
         State::Executed => (Tone::Good, "Done"),
         State::Delegated => (Tone::Good, "Handed over"),
         State::Failed => (Tone::Bad, "Failed"),

@@ -11,7 +11,7 @@ use crate::terminal::Screen;
 const POLICY: &str = "```yaml approval-policy
 version: '0.1'
 defaults: { autonomy: manual }
-approvers: { alice: { channels: [cli] }, bob: { channels: [cli] } }
+approvers: { alice: { channels: [cli, telegram], senders: { telegram: '1' } }, bob: { channels: [cli] } }
 classes: { communicate.email.external: { autonomy: manual, approvers: [alice] } }
 budgets: { global: { daily_usd: 10 } }
 ```
@@ -108,4 +108,18 @@ fn an_action_is_named_by_its_key_unless_that_could_mislead() {
         let key: ActionKey = odd.parse().unwrap();
         assert_eq!(crate::words::name(&key), key.short_id());
     }
+}
+
+#[test]
+fn a_failure_can_be_tried_again_once_and_only_by_its_approver() {
+    let (scene, bob) = (Scene::new(), "human:bob".parse().unwrap());
+    let key = scene.propose("Hello", "0");
+    scene.grant(&key);
+    scene.gate.start(Attempt::new(scene.bot.clone(), key.clone()), &Email::default()).unwrap();
+    scene.gate.finish(&scene.bot, &key, "email", &Outcome::Failed { exit_code: 1 }).unwrap();
+    assert_eq!(scene.card(&key).choices, [Retry]);
+    assert_eq!(scene.card_for(&key, Viewer::Web(&bob)).choices, []);
+    let retry = scene.gate.retry(&scene.alice, &key).unwrap().action.key;
+    let card = scene.card(&key);
+    assert!(card.choices.is_empty() && card.facts.contains(&("Tried again as", retry.to_string())));
 }

@@ -2,13 +2,13 @@
 //! link, mention or command of it.
 
 use approval_core::{
-    Action, Code, RequestView, State,
+    Action, Code, Refusal, RequestView, State,
     exposure::{self, Finding},
     visible, visible_lines,
 };
 
 use crate::{
-    card::{CLAIMS, Card, NO_CONTENT, Status, Tone},
+    card::{CLAIMS, Card, NO_CONTENT, Status, Tone, trouble},
     terminal::Screen,
     words::{clipped, name},
 };
@@ -92,7 +92,7 @@ pub fn document(card: &Card) -> Option<(String, String)> {
 }
 
 /// What became of a request that no longer waits.
-pub fn outcome(action: &Action, status: &Status) -> String {
+pub fn outcome(action: &Action, status: &Status, cause: Option<&Refusal>) -> String {
     let by = status.decision.as_ref().map_or(String::new(), |record| {
         format!(" by {} ({})", code(record.actor().id(), 30), code(record.channel().unwrap_or("cli"), 10))
     });
@@ -105,7 +105,13 @@ pub fn outcome(action: &Action, status: &Status) -> String {
             Tone::Over => "❌",
         },
     );
-    let line = match (&status.edit, action.state) {
+    let line = match (&status.successor, action.state) {
+        (Some(retry), State::Failed) => {
+            format!(
+                "{icon} <b>Tried again: {label}.</b> It failed, and was approved again as <code>{}</code>.",
+                name(&retry.key)
+            )
+        }
         (Some(edit), _) => {
             format!(
                 "✏️ <b>Edited</b>{by}. This text will not run; <code>{}</code> was approved in its place.",
@@ -116,7 +122,8 @@ pub fn outcome(action: &Action, status: &Status) -> String {
         _ if action.has_started() => format!("{icon} <b>{label}.</b> Approved{by}."),
         _ => format!("{icon} <b>{label}.</b> It did not run."),
     };
-    line + &status.note.as_ref().map_or(String::new(), |note| format!("\nNote: {}", code(note, 130)))
+    let rows = trouble(action, cause).into_iter().chain(status.note.clone().map(|note| ("Note", note)));
+    rows.fold(line, |text, (label, value)| format!("{text}\n{label}: {}", code(&value, 200)))
 }
 
 pub const REPLACED: &str = "↩️ <b>Replaced</b> by a newer request.";

@@ -20,6 +20,7 @@ use approval_server::{Channel, Flag};
 use approval_workspace::{Unlocked, Workspace};
 use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 pub use pair::{Pairing, Sender};
+pub(crate) use press::approvers;
 pub use settings::{API_BASE, CHAT_ID, TOKEN};
 use tokio::{sync::mpsc, time::sleep};
 

@@ -16,7 +16,7 @@ use super::{
     posted::{Backlog, Post, Posted},
     signer::Verb,
 };
-use crate::card::{Card, Choice, Status, Viewer};
+use crate::card::{Card, Choice, Duty, Status, Viewer};
 
 /// How many undecided requests are in the chat at once. The rest are counted in one message.
 const WINDOW: usize = 10;
@@ -131,27 +131,32 @@ impl<'a> Poster<'a> {
     }
 
     async fn send_request(&mut self, card: &Card, content: Content, was_shown: bool) -> Result<i64, ApiError> {
+        self.write(None, content.asking(card, was_shown), vec![self.buttons(card, was_shown)]).await
+    }
+
+    fn buttons(&self, card: &Card, was_shown: bool) -> Vec<Value> {
         let button = |choice: &Choice| {
             let (text, verb) = match choice {
                 Choice::Approve if was_shown => ("✅ Approve", Verb::Approve),
+                Choice::Retry if was_shown => ("🔁 Try again", Verb::Retry),
                 Choice::Reject => ("❌ Reject", Verb::Reject),
                 _ => return None,
             };
             let request = card.view.action.request.as_ref()?.head();
             Some(json!({"text": text, "callback_data": self.bot.signer.button(verb, request)}))
         };
-        let buttons = card.choices.iter().rev().filter_map(button).collect();
-        self.write(None, content.asking(card, was_shown), vec![buttons]).await
+        card.choices.iter().rev().filter_map(button).collect()
     }
 
     async fn tell(&mut self, index: usize, rewrite: Rewrite) -> Result<(), ApiError> {
         let Post { message, key, .. } = self.posted.posts[index].clone();
         let card = self.card_of_first(vec![key]).await.ok();
-        let outcome = rewrite.outcome.clone();
-        let draw = move |_: &Gate| Ok(card.map(|card| Content::of(&card).ended(&outcome)).unwrap_or(outcome));
-        let html = self.bot.gate.off_thread(draw).await?;
+        let drawn = self.bot.gate.off_thread(move |_| Ok(card.map(|card| (Content::of(&card), card)))).await?;
+        let to_retry = drawn.as_ref().filter(|(content, card)| content.is_whole && card.offers(Choice::Retry));
+        let buttons = to_retry.filter(|_| !rewrite.is_last).map(|(_, card)| self.buttons(card, true));
+        let html = drawn.map_or(rewrite.outcome.clone(), |(content, _)| content.ended(&rewrite.outcome));
         // Refused if the message is deleted, or says this already.
-        unless_refused(self.write(Some(message), html, Vec::new()).await)?;
+        unless_refused(self.write(Some(message), html, buttons.into_iter().collect()).await)?;
         match rewrite.is_last {
             true => drop(self.posted.posts.remove(index)),
             false => self.posted.posts[index].outcome = Some(Digest::of(rewrite.outcome)),
@@ -245,8 +250,10 @@ fn rewrite(gate: &Gate, adapters: &Registry, post: &Post) -> Result<Option<Rewri
         let has_cleared = post.has_obstacle && Card::read(gate, adapters, &post.key, Viewer::Chat)?.obstacle.is_none();
         return if has_cleared { last("It can be approved now, so it is posted again.") } else { Ok(None) };
     }
-    let outcome = message::outcome(&action, &Status::of(gate, &action, &[])?);
-    let is_last = !action.state.is_live() && action.state != State::Indeterminate;
+    let status = Status::of(gate, &action, &[])?;
+    let outcome = message::outcome(&action, &status, gate.cause(&action)?.as_ref());
+    let current = status.successor.as_ref().filter(|_| action.retried_as.is_some()).unwrap_or(&action).state;
+    let is_last = status.duty == Duty::Nothing && !current.is_live() && current != State::Indeterminate;
     Ok((is_last || post.outcome != Some(Digest::of(&outcome))).then_some(Rewrite { outcome, is_last }))
 }
 

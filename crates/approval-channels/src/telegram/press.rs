@@ -1,6 +1,6 @@
 //! From a pressed button to a decision.
 
-use approval_core::{Actor, Code, Decision, Gate, OwnerGesture, Refusal, Value, json, log::Record};
+use approval_core::{Actor, Code, Decision, Gate, OwnerGesture, Refusal, Value, json, log::Record, policy::Policy};
 
 use super::{
     Bot, CHANNEL,
@@ -40,7 +40,7 @@ struct Press {
 
 impl Press {
     fn check(gate: &Gate, signer: &Signer, chat: i64, query: &Value) -> Result<Self, Refusal> {
-        let human = approver(gate, query["from"]["id"].as_u64().unwrap_or(0))?;
+        let human = approver(gate.standing()?.last_attested.as_deref(), query["from"]["id"].as_u64().unwrap_or(0))?;
         let not_ours =
             || Refusal::new(Code::NotRequested, "this button is not one of this gate's, so nothing was changed");
         let message = query["message"]["message_id"].as_i64().filter(|_| query["message"]["chat"]["id"] == chat);
@@ -62,6 +62,7 @@ impl Press {
         let decided = match self.verb {
             Verb::Approve => gate.grant(&self.gesture, &decision).map(|_| "Approved."),
             Verb::Reject => gate.reject(&self.gesture, &decision).map(|_| "Rejected."),
+            Verb::Retry => gate.retry(&self.gesture, &decision.key).map(|_| "Approved again."),
         };
         let stale = |why: &str| Err(format!("This request {why}, so nothing was changed."));
         let answer = match decided {
@@ -81,10 +82,16 @@ impl Press {
     }
 }
 
-/// The human whom the attested policy maps this account to, as of now.
-fn approver(gate: &Gate, account: u64) -> Result<Actor, Refusal> {
-    let refused = |message: String| Refusal::new(Code::ActorNotApprover, message);
+/// Everybody whose presses count.
+pub fn approvers(gate: &Gate) -> Result<Vec<Actor>, Refusal> {
     let policy = gate.standing()?.last_attested;
+    let accounts = policy.iter().flat_map(|policy| policy.approvers()).filter_map(|approver| approver.telegram_id);
+    Ok(accounts.filter_map(|account| approver(policy.as_deref(), account).ok()).collect())
+}
+
+/// The human whom the attested policy maps this account to.
+fn approver(policy: Option<&Policy>, account: u64) -> Result<Actor, Refusal> {
+    let refused = |message: String| Refusal::new(Code::ActorNotApprover, message);
     let mut approvers = policy.iter().flat_map(|policy| policy.approvers());
     let Some(approver) = approvers.find(|approver| approver.telegram_id == Some(account)) else {
         return Err(refused(format!("the attested policy gives account {account} to no approver (senders.telegram)")));

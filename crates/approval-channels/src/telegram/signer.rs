@@ -57,6 +57,7 @@ fn button_text(verb: Verb, request: Head) -> String {
 pub enum Verb {
     Approve,
     Reject,
+    Retry,
 }
 
 impl Verb {
@@ -64,6 +65,7 @@ impl Verb {
         match self {
             Self::Approve => "a",
             Self::Reject => "r",
+            Self::Retry => "t",
         }
     }
 }
@@ -79,7 +81,7 @@ pub struct Button {
 impl Button {
     pub fn parse(data: &str) -> Option<Self> {
         let [letter, seq, tag] = data.split('.').collect::<Vec<_>>()[..] else { return None };
-        let verb = [Verb::Approve, Verb::Reject].into_iter().find(|verb| verb.letter() == letter)?;
+        let verb = [Verb::Approve, Verb::Reject, Verb::Retry].into_iter().find(|verb| verb.letter() == letter)?;
         Some(Self { verb, seq: seq.parse().ok()?, tag: tag.into() })
     }
 }

@@ -12,9 +12,10 @@ impl Visit {
         let (view, duty) = (&card.view, card.status.duty);
         let (url, status) = (self.action_url(&view.action), self.status(&view.action, &card.status));
         let prompt = match duty {
-            Duty::Decide(_) | Duty::Revoke => "Note to the agent (optional)",
-            Duty::Resolve | Duty::Reconcile => "How do you know?",
-            Duty::Review => "Note (optional)",
+            Duty::Decide(_) | Duty::Revoke => Some("Note to the agent (optional)"),
+            Duty::Resolve | Duty::Reconcile => Some("How do you know?"),
+            Duty::Review => Some("Note (optional)"),
+            Duty::Retry => None,
             Duty::Nothing => return html! { .decide.closed { .buttons { (status) } } },
         };
         let settle = |found: &str, label| button(&format!("{}-{found}", duty_name(duty)), label, false);
@@ -26,6 +27,7 @@ impl Visit {
             Choice::DidNotHappen => settle("not-executed", "It did not happen"),
             Choice::Happened => settle("executed", "It happened"),
             Choice::ShouldNotHaveRun => button("review-denied", "Should not have run", false),
+            Choice::Retry => button("retry", "Try again", true),
             Choice::Fine => button("review-ok", "Fine", true),
         };
         html! {
@@ -33,7 +35,7 @@ impl Visit {
                 (self.form_token())
                 (shown_hashes(view, is_whole))
                 @if let Some(words) = card.why_not().as_deref().or(duty.explanation()) { p.why { (text::line(words)) } }
-                (note(prompt, "", matches!(duty, Duty::Resolve | Duty::Reconcile)))
+                @if let Some(prompt) = prompt { (note(prompt, "", matches!(duty, Duty::Resolve | Duty::Reconcile))) }
                 .buttons {
                     @for &choice in &card.choices { @if is_whole || !choice.needs_reading() { (control(choice)) } }
                     @if !is_whole { a.button.primary href=(url) data-key="a" { "Read all of it" } }

@@ -15,6 +15,7 @@ pub fn decide(visit: &Visit) -> Answer {
     let review = |verdict| gate.review(&gesture, &key, verdict, Some(&note)).map(|_| done("Reviewed."));
     let notice = match visit.text("verb") {
         "approve" => granted(gate.grant(&gesture, &visit.approval()?)?),
+        "retry" => gate.retry(&gesture, &key).map(|_| done("Approved again."))?,
         "reject" => gate.reject(&gesture, &visit.decision()?).map(|_| done("Rejected."))?,
         "revoke" => gate.revoke(&gesture, &visit.decision()?).map(|_| done("Taken back."))?,
         "resolve-executed" => gate.resolve(&gesture, &key, Settlement::Executed, &note).map(settled)?,

@@ -1,6 +1,6 @@
 //! What has happened: the gate's state, what needs settling, and the actions that moved last.
 
-use approval_core::{Action, Code, Reading, Refusal};
+use approval_core::{Action, Code, Reading, Refusal, State};
 use approval_workspace::Health;
 use maud::{Markup, html};
 
@@ -25,13 +25,16 @@ pub fn page(visit: &Visit) -> Answer {
     let (health, before) = (visit.inbox.0.workspace.health()?, visit.optional::<u64>("before")?);
     let head = health.standing.head.map_or(0, |head| head.seq);
     let (recent, older) = moved_last(visit, before.map_or(head, |before| before.saturating_sub(1).min(head)))?;
-    let unsettled: Vec<_> = health.needs.iter().filter_map(|need| need.action.clone()).collect();
+    let needy = health.needs.iter().filter_map(|need| need.action.clone()).filter(|_| before.is_none());
+    let (failed, unsettled): (Vec<_>, Vec<_>) = needy.partition(|action| action.state == State::Failed);
     let main = html! {
         .history data-head=[before.is_none().then_some(head)] {
             @if before.is_none() { (overview(&health)) }
-            @if before.is_none() && !unsettled.is_empty() {
-                h2 { "Without an outcome" @if unsettled.len() > PAGE_ACTIONS { ": the oldest of " (unsettled.len()) } }
-                (rows(visit, &unsettled[..unsettled.len().min(PAGE_ACTIONS)])?)
+            @for (heading, actions) in [("Without an outcome", &unsettled), ("Failed in the last day", &failed)] {
+                @if !actions.is_empty() {
+                    h2 { (heading) @if actions.len() > PAGE_ACTIONS { ": " (PAGE_ACTIONS) " of " (actions.len()) } }
+                    (rows(visit, &actions[..actions.len().min(PAGE_ACTIONS)])?)
+                }
             }
             h2 { @if before.is_none() { "Recent" } @else { "Older" } }
             @if recent.is_empty() { p.hint { "No actions here." } } @else { (rows(visit, &recent)?) }

@@ -21,10 +21,10 @@ impl Visit {
     pub fn status(&self, action: &Action, status: &Status) -> Markup {
         let tone = format!("{:?}", status.tone).to_lowercase();
         html! {
-            a class={ "status " (tone) } href=(self.action_url(status.edit.as_ref().unwrap_or(action)))
+            a class={ "status " (tone) } href=(self.action_url(status.successor.as_ref().unwrap_or(action)))
                 data-slot={ "status-" (id(action)) } data-duty=(duty_name(status.duty))
                 data-final[status.tone != Tone::Open && status.duty == Duty::Nothing] {
-                @if status.edit.is_some() { "Edited · " }
+                @if action.replaced_by.is_some() { "Edited · " } @else if action.retried_as.is_some() { "Tried again · " }
                 (status.label)
                 @if status.is_reviewed { " · reviewed" }
             }

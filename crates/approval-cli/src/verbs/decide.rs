@@ -1,4 +1,4 @@
-//! `approval grant`, `reject` and `revoke`.
+//! `approval grant`, `reject`, `revoke` and `retry`.
 
 use approval_channels::card::Card;
 use approval_core::{Action, Decision, Digest, Gate, Refusal, State, json};
@@ -84,7 +84,32 @@ pub struct Revoke {
 impl Revoke {
     pub fn run(self, context: &Context) -> Answer {
         let owner = context.owner(&context.workspace()?)?;
-        Ok(decided("revoke", &owner.gate.revoke(&owner.gesture, &self.target.decision(&owner.gate)?)?, ""))
+        let action = owner.gate.revoke(&owner.gesture, &self.target.decision(&owner.gate)?)?;
+        let more = if action.has_started() { " It is not tried again, but a try under way may succeed." } else { "" };
+        Ok(decided("revoke", &action, more))
+    }
+}
+
+#[derive(Args)]
+pub struct Retry {
+    /// The failed action's key or short id
+    key: String,
+}
+
+impl Retry {
+    pub fn run(self, context: &Context) -> Answer {
+        let workspace = context.workspace()?;
+        let owner = context.owner(&workspace)?;
+        let key = owner.gate.resolve_key(&self.key)?;
+        if prompt::on_terminal() && owner.gate.action(&key)?.can_be_retried() {
+            confirm(&owner.card(&workspace, &key)?, "Approve it again?")?;
+        }
+        let retry = owner.gate.retry(&owner.gesture, &key)?.action;
+        let text = format!(
+            "{key} is approved again as {}, which `approval serve` or `approval inbox` carries out.",
+            retry.key
+        );
+        Ok(state_reply(text, &retry).with(json!({"retry_of": key})))
     }
 }
 

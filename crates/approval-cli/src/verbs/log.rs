@@ -12,7 +12,7 @@ use clap::{Args, Subcommand};
 
 use super::verify::{Checkpoint, Verify};
 use crate::{
-    context::Context,
+    context::{Context, Owner},
     process::{self, block_on},
     reply::{Answer, Reply, json_text, say, written},
 };
@@ -47,6 +47,9 @@ pub enum Log {
         /// Also accept a log that was restored from an older copy. Grants spent since then come back to life
         #[arg(long)]
         accept_head: bool,
+        /// Instead, say that the clock is right now, so that daily budgets leave out what is dated later
+        #[arg(long, conflicts_with = "accept_head")]
+        accept_clock: bool,
     },
     /// Copy the workspace's log and payloads into the empty database that $APPROVAL_STORE names
     Import,
@@ -63,7 +66,8 @@ impl Log {
             Self::Follow { from, cursor_hash } => {
                 follow(&context.workspace()?.gate, from, cursor_hash, if json { Form::Lines } else { Form::Text })
             }
-            Self::Repair { accept_head } => repair(context, accept_head),
+            Self::Repair { accept_clock: true, .. } => accept_clock(context),
+            Self::Repair { accept_head, .. } => repair(context, accept_head),
             Self::Import => import(context),
         }
     }
@@ -180,6 +184,16 @@ fn repair(context: &Context, accept_head: bool) -> Answer {
     ];
     let done: Vec<String> = done.into_iter().flatten().collect();
     Ok(Reply::new(if done.is_empty() { "The log needs no repair.".into() } else { done.join("\n") }, json!(repair)))
+}
+
+fn accept_clock(context: &Context) -> Answer {
+    let Owner { gate, gesture, .. } = context.owner(&context.workspace()?)?;
+    let actions: u64 = gate.future_use()?.iter().map(|used| used.actions).sum();
+    let text = match actions {
+        0 => "Nothing that counts against a budget is dated in the future.",
+        _ => gate.accept_clock(&gesture).map(|_| "Daily budgets now leave out what is dated in the future.")?,
+    };
+    Ok(Reply::new(text, json!({"actions_left_out": actions})))
 }
 
 fn import(context: &Context) -> Answer {

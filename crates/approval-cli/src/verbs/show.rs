@@ -5,6 +5,7 @@ use approval_channels::{
     words::{clipped, name},
 };
 use approval_core::{Action, Timestamp, Value, json};
+use approval_workspace::Need;
 use clap::Args;
 use console::Term;
 
@@ -67,10 +68,14 @@ impl Show {
                 "payload": view.payload.as_ref().map(|payload| payload.value()), "reading": view.reading,
                 "findings": view.findings, "warnings": card.warnings, "reason": view.reason,
                 "budgets": view.budgets, "note": view.action.note, "records": view.action.records,
+                "running": card.status.is_running, "cause": view.cause, "reference": view.action.reference(),
+                "retried_as": view.action.retried_as, "suspended_until": view.action.suspended_until,
             })));
         }
         let screen = screen(&Term::stdout());
         let details = if self.details || view.payload.is_none() { screen.details(&card) } else { String::new() };
-        out((screen.card(&card) + &details).trim_end()).map(|()| Reply::printed())
+        let need = Need::of(&workspace.gate, &view.action)?.filter(|need| need.action.is_some());
+        let next = need.map(|need| format!("\nNext:\n{}", screen.quoted(&need.command))).unwrap_or_default();
+        out((screen.card(&card) + &details + &next).trim_end()).map(|()| Reply::printed())
     }
 }

@@ -17,6 +17,7 @@ mod mcp_proxy;
 mod mcp_relay;
 mod mcp_serve;
 mod mcp_support;
+mod outcomes;
 mod oversight;
 mod postgres;
 mod promises;

@@ -1,5 +1,5 @@
 use approval_adapters::Email;
-use approval_core::{Attempt, Outcome};
+use approval_core::{Attempt, Code, Outcome, OwnerKey, Refusal};
 use approval_workspace::Need;
 
 use crate::scratch::{Scratch, alice, bot};
@@ -47,4 +47,40 @@ fn a_torn_log_stops_the_gate_and_has_a_repair() {
     let scratch = Scratch::attested();
     scratch.tear_the_log();
     assert_eq!(Need::stopped(&scratch.reopened().health().err().unwrap()).command, "approval log repair");
+}
+
+#[test]
+fn an_action_that_an_outage_holds_up_is_named_with_its_cause() {
+    let scratch = Scratch::attested();
+    let outage = Refusal::new(Code::AdapterPrecheckRefused, "the relay is down");
+    scratch.workspace.gate.record_obstacle(&bot(), &scratch.granted("k"), &outage).unwrap();
+    let health = scratch.workspace.health().unwrap();
+    assert_eq!(health.needs[0].message, "k is allowed, and held up (adapter-precheck-refused: the relay is down)");
+    assert!(!health.is_healthy());
+}
+
+#[test]
+fn a_failure_needs_a_human_until_it_is_retried() {
+    let scratch = Scratch::attested();
+    let (key, gate) = (scratch.granted("k"), &scratch.workspace.gate);
+    gate.start(Attempt::new(bot(), key.clone()), &Email::default()).unwrap();
+    gate.finish(&bot(), &key, "email", &Outcome::Failed { exit_code: 1 }).unwrap();
+    let need = || Need::of(gate, &gate.action(&key).unwrap()).unwrap().map(|need| (need.command, need.wrong));
+    assert_eq!(need(), Some(("approval retry k".into(), false)));
+    gate.retry(&alice(), &key).unwrap();
+    assert_eq!(need(), None);
+}
+
+#[test]
+fn what_a_fast_clock_left_behind_is_named_with_the_way_out() {
+    let (mut scratch, owner) = (Scratch::empty(), OwnerKey::generate().unwrap());
+    scratch.workspace.gate = scratch.workspace.gate.with_owner_key(owner.clone());
+    scratch.write_policy("defaults: { autonomy: manual }\nbudgets: { global: { daily_actions: 5 } }");
+    scratch.workspace.gate.attest(&alice()).unwrap();
+    scratch.with_a_fast_clock(&owner, |scratch| scratch.granted("k"));
+    let needs = scratch.workspace.health().unwrap().needs;
+    assert!(needs[0].command.ends_with("approval log repair --accept-clock"), "{needs:?}");
+    assert!(needs[1].wrong && needs[1].message.contains("suspended"), "{needs:?}");
+    scratch.workspace.gate.accept_clock(&alice()).unwrap();
+    assert!(!commands(&scratch).concat().contains("--accept-clock"));
 }

@@ -1,7 +1,10 @@
-use std::{fs, io::Write};
+use std::{fs, io::Write, sync::Arc, time::Duration};
 
 use approval_adapters::Email;
-use approval_core::{ActionKey, Actor, Decision, OwnerGesture, Payload, Proposal, json};
+use approval_core::{
+    ActionKey, Actor, Decision, Gate, OwnerGesture, OwnerKey, Payload, PolicySource, Proposal, json,
+    log::{Clock, FileStore, ManualClock, SystemClock},
+};
 use approval_workspace::{Host, Overrides, Paths, Workspace};
 use tempfile::TempDir;
 
@@ -30,6 +33,18 @@ impl Scratch {
     /// As another process would find it.
     pub fn reopened(&self) -> Workspace {
         Workspace::open(self.workspace.paths.clone(), Host::isolated(self.folder.path().join("state"))).unwrap()
+    }
+
+    /// Whatever `act` records is dated a year ahead.
+    pub fn with_a_fast_clock<T>(&mut self, owner: &OwnerKey, act: impl FnOnce(&Self) -> T) -> T {
+        let paths = &self.workspace.paths;
+        let clock = Arc::new(ManualClock::new(SystemClock.now() + Duration::from_secs(365 * 86_400)));
+        let store = FileStore::new(&paths.log, paths.data.join("payloads")).with_clock(clock);
+        self.workspace.gate =
+            Gate::new(Arc::new(store), PolicySource::File(paths.policy.clone())).with_owner_key(owner.clone());
+        let result = act(self);
+        self.workspace.gate = self.reopened().gate.with_owner_key(owner.clone());
+        result
     }
 
     pub fn write_policy(&self, yaml: &str) {
