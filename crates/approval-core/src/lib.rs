@@ -71,12 +71,12 @@ mod report;
 mod task;
 mod text;
 
-#[doc(hidden)]
-pub use adapter::AgentSide;
 pub use adapter::{
-    Adapter, Approved, Body, BodyFormat, CredentialError, CredentialSource, CredentialSpec, Credentials, Effect,
+    Adapter, Approved, Body, BodyFormat, CredentialError, CredentialSource, CredentialSpec, Credentials, Effect, Facts,
     Failure, Field, Observation, Reading, Receipt, Secret, Window, observe, probe,
 };
+#[doc(hidden)]
+pub use adapter::{AgentSide, facts_of};
 /// Records, verification and stores.
 pub use approval_log as log;
 pub use approval_log::{ActionKey, Actor, ActorKind, Class, Digest, Money, TaskId, Timestamp};
@@ -86,10 +86,11 @@ pub use execute::Permit;
 pub use execute::{Bookkeeper, Pause, perform};
 pub use gate::{
     Action, Attempt, BudgetVerdict, Decision, Gate, Grant, OwnerGesture, PolicySource, Proposal, RequestOptions,
-    RequestView, ReviewVerdict, Routing, Sample, Sampling, Settlement, Standing, State, WithdrawReason,
+    RequestView, ReviewVerdict, Routing, Sample, Sampling, Scope, Settlement, Standing, StandingApproval, State, Terms,
+    WithdrawReason,
 };
 #[doc(hidden)]
-pub use gate::{Outcome, Start};
+pub use gate::{AdapterSource, Attested, Outcome, Start};
 pub use keys::{OwnerKey, PublicKey, Token};
 pub use payload::Payload;
 pub use refusal::{Code, Refusal};

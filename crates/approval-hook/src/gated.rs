@@ -95,7 +95,7 @@ fn proposal(call: &Call, action: &Proposed, payload: &Payload) -> Proposal {
     let mut proposal = Proposal::new(payload.clone());
     proposal.summary = Some(summary.trim_end().chars().take(MAX_SUMMARY_CHARS).collect());
     proposal.class = Some(action.class.clone());
-    proposal.ask_human = action.asks;
+    proposal.ask_human = action.insists;
     proposal.repeatable = true;
     proposal
 }

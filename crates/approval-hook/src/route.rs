@@ -2,7 +2,7 @@
 
 use approval_core::{
     Class,
-    policy::{Autonomy, Case, Concern, Limits, Policy, Resolution, Verdict},
+    policy::{Autonomy, Case, Concern, Limits, Matches, Policy, Resolution, Verdict},
 };
 
 use crate::{Findings, class};
@@ -23,8 +23,10 @@ pub enum Route {
 pub struct Proposed {
     /// Its class.
     pub class: Class,
-    /// Whether a human is always asked.
+    /// Whether its class alone would have a human asked.
     pub asks: bool,
+    /// Whether a human is asked whatever the rules say, and unless a standing approval covers this very call.
+    pub insists: bool,
 }
 
 struct Judged {
@@ -32,6 +34,8 @@ struct Judged {
     rule: Resolution,
     /// The rule's level, or manual if the class is guarded and the rule does not name it.
     level: Autonomy,
+    /// Named rules may tighten or loosen it, and only the gate knows which match.
+    has_rules: bool,
 }
 
 /// The strictest class decides. Another is proposed beside it only if it has approvers or limits that would be lost.
@@ -43,12 +47,14 @@ pub fn route(findings: &Findings, policy: &Policy) -> Route {
             _ => return Route::Deny(name.clone()),
         }
     }
-    judged.retain(|one| one.level != Autonomy::Autonomous || one.has_limits());
+    judged.retain(|one| one.level != Autonomy::Autonomous || one.has_limits() || one.has_rules);
     judged.sort_by_key(|one| (one.level, one.roster_size(), !one.has_limits(), vagueness(&one.proposed.class)));
     let mut kept: Vec<Judged> = Vec::new();
     for one in judged {
-        if !kept.iter().any(|stricter| stricter.covers(&one)) {
-            kept.push(one);
+        match kept.iter_mut().find(|stricter| stricter.covers(&one)) {
+            // A standing approval of the stricter class is no yes to this one.
+            Some(stricter) => stricter.proposed.insists |= one.proposed.asks,
+            None => kept.push(one),
         }
     }
     if kept.is_empty() { Route::Pass } else { Route::Gate(kept.into_iter().map(|one| one.proposed).collect()) }
@@ -60,15 +66,21 @@ fn vagueness(class: &Class) -> (bool, bool, bool) {
 }
 
 fn judge(class: Class, policy: &Policy) -> Judged {
-    let case = Case::new(&class, None);
-    let mut assessment = policy.assess(&case);
-    let pattern = assessment.rule.pattern.as_ref().map_or("", |pattern| pattern.as_str());
-    if class::is_guarded(class.as_str()) && pattern != class.as_str() && !pattern.starts_with(class::POLICY_EDIT) {
-        assessment = policy.assess(&case.with(Concern::Requester, true));
-    }
+    let unmatched = Matches::default();
+    let case = Case::new(&class, None, &unmatched);
+    let pattern = policy.resolve(&class, None).pattern;
+    let pattern = pattern.as_ref().map_or("", |pattern| pattern.as_str());
+    let insists =
+        class::is_guarded(class.as_str()) && pattern != class.as_str() && !pattern.starts_with(class::POLICY_EDIT);
+    let assessment = policy.assess(&case.with(Concern::Requester, insists));
     let asks = assessment.verdict == Verdict::Ask;
     let level = if asks { Autonomy::Manual } else { assessment.rule.autonomy };
-    Judged { proposed: Proposed { class, asks }, rule: assessment.rule, level }
+    Judged {
+        has_rules: policy.has_rules_for(&class),
+        proposed: Proposed { class, asks, insists },
+        rule: assessment.rule,
+        level,
+    }
 }
 
 impl Judged {
@@ -80,7 +92,9 @@ impl Judged {
         let may_ask = other.level <= Autonomy::SupervisedLive;
         let is_sampled_as_often = self.level == Autonomy::Manual
             || (self.rule.live_rate >= other.rule.live_rate && self.rule.retro_rate >= other.rule.retro_rate);
-        (!may_ask || other.rule.approvers.as_ref().is_none_or(within))
+        !self.has_rules
+            && !other.has_rules
+            && (!may_ask || other.rule.approvers.as_ref().is_none_or(within))
             && is_sampled_as_often
             && (!other.has_limits() || self.rule.pattern == other.rule.pattern)
     }

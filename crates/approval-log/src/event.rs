@@ -6,7 +6,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::{ActionKey, Class, Digest, EventKind, Money, Timestamp};
+use crate::{ActionKey, Actor, Class, Digest, EventKind, Money, Timestamp};
 
 macro_rules! events {
     ($($(#[$doc:meta])* $name:ident { $($field:ident: $type:ty),* $(,)? })*) => {
@@ -74,19 +74,22 @@ macro_rules! events {
 
 events! {
     /// A task declared its actions.
-    Registered { actions: Vec<Declaration>, state: String, budget: TaskBudget }
+    Registered { actions: Vec<Declaration>, state: String, budget: TaskBudget, authenticated: bool, ask_human: bool }
     /// An action that needs no human was handed to whoever holds its adapter's credentials.
-    RouteProposed { adapter: String, expires_at: Timestamp }
+    RouteProposed { adapter: String, expires_at: Timestamp, authenticated: bool, adapter_cost_usd: Money }
     /// A human was asked.
     Requested {
         class: Class, est_cost_usd: Money, payload_hash: Digest, summary: String, reversible: bool, execution: String,
         policy_sha256: Digest, token_recipient_key: String, token_delivery_self: String, adapter: String,
-        raised_by: String, edited_from: ActionKey, retry_of: ActionKey, expires_at: Timestamp,
+        raised_by: String, edited_from: ActionKey, retry_of: ActionKey, expires_at: Timestamp, asked_again: bool,
+        authenticated: bool, on_behalf_of: Actor, adapter_cost_usd: Money, rule: String, rules: Vec<String>,
+        undecided_rules: Vec<String>,
     }
-    /// A human allowed exact bytes.
+    /// A human allowed exact bytes or, with `scope`, gave a standing approval.
     Granted {
         class: Class, est_cost_usd: Money, payload_hash: Digest, token_sha256: Digest, execution: String, note: String,
-        policy_sha256: Digest, token_sealed: Value, adapter: String, expires_at: Timestamp,
+        policy_sha256: Digest, token_sealed: Value, adapter: String, expires_at: Timestamp, scope: Digest,
+        max_cost_usd: Money, times: u64,
     }
     /// A human said no, or allowed an edited version in its place.
     Rejected { note: String, replaced_by: ActionKey }
@@ -100,6 +103,8 @@ events! {
     Started {
         class: Class, est_cost_usd: Money, payload_hash: Digest, token_sha256: Digest, execution: String,
         grant_seq: u64, adapter: String, policy_sha256: Digest, executor: String, reference: String,
+        adapter_cost_usd: Money, rule: String, rules: Vec<String>, undecided_rules: Vec<String>,
+        standing_approval: ActionKey,
     }
     /// The effect happened.
     Completed { exit_code: Value, class: Class, provider_ref: ProviderRef, note: String, attested_by_human: bool }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::{ActionKey, Actor, Class, Event, EventKind, Money, Record, TaskId};
+use crate::{ActionKey, Actor, Class, Digest, Event, EventKind, Money, Record, TaskId};
 
 /// A list of records that a store can find without reading the others. Its text is a stable name for storage.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -15,7 +15,7 @@ pub enum Topic {
     /// A task's registration.
     Task(TaskId),
     /// The records of a type, except registrations, routes and the `approval.*` and `execution.*` types. Of those
-    /// there is one list: the failures that name an adapter's code.
+    /// there are two lists: the failures that name an adapter's code, and the grants of standing approvals.
     Kind(EventKind),
     /// The requests of an actor.
     Requests(Actor),
@@ -23,6 +23,12 @@ pub enum Topic {
     TaskOutcomes(TaskId),
     /// The completions and failures of an actor in one class, except temporary failures and reads.
     ClassOutcomes(Actor, Class),
+    /// The starts that name this rule of the policy.
+    RuleStarts(String),
+    /// The grants of standing approvals with this scope.
+    Scope(Digest),
+    /// The starts that relied on this standing approval.
+    Uses(ActionKey),
 }
 
 impl fmt::Display for Topic {
@@ -35,6 +41,9 @@ impl fmt::Display for Topic {
             Self::Requests(actor) => write!(f, "r:{actor}"),
             Self::TaskOutcomes(task) => write!(f, "o:{task}"),
             Self::ClassOutcomes(actor, class) => write!(f, "c:{class}:{actor}"),
+            Self::RuleStarts(rule) => write!(f, "n:{rule}"),
+            Self::Scope(scope) => write!(f, "s:{scope}"),
+            Self::Uses(key) => write!(f, "u:{key}"),
         }
     }
 }
@@ -62,6 +71,20 @@ impl Record {
                 topics.extend(self.task().cloned().map(Topic::Task));
                 let mut seen = std::collections::HashSet::new();
                 topics.retain(|topic| seen.insert(topic.clone()));
+                return topics;
+            }
+            Event::Granted(granted) => {
+                topics.extend(
+                    granted.scope.into_iter().flat_map(|scope| [Topic::Scope(scope), Topic::Kind(EventKind::Granted)]),
+                );
+                return topics;
+            }
+            Event::Started(started) => {
+                // Anybody can write a record, and no store should have to file any text whatever.
+                let is_name = |rule: &&String| rule.len() <= 512 && rule.bytes().all(|byte| byte.is_ascii_graphic());
+                let rules: std::collections::BTreeSet<_> = started.rules.iter().flatten().filter(is_name).collect();
+                topics.extend(rules.into_iter().cloned().map(Topic::RuleStarts));
+                topics.extend(started.standing_approval.clone().map(Topic::Uses));
                 return topics;
             }
             Event::Completed(completed) => &completed.class,
@@ -99,7 +122,8 @@ impl Record {
             // A harness runs the command itself and may never report back.
             Event::Started(started) => Some(started.execution.is_none()),
             Event::Requested(_) | Event::Indeterminate(_) => Some(true),
-            Event::Granted(_) => None,
+            // A standing approval is never spent, so it waits for nothing.
+            Event::Granted(granted) => granted.scope.map(|_| false),
             Event::Revoked(revoked) if revoked.after_start == Some(true) => None,
             other => other.kind().is_lifecycle().then_some(false),
         }
@@ -108,7 +132,7 @@ impl Record {
     /// What this record takes from the budgets.
     pub fn charge(&self) -> Option<Charge> {
         let (class, cost, replaces_grant) = match self.event() {
-            Event::Granted(granted) => (&granted.class, granted.est_cost_usd, false),
+            Event::Granted(granted) if granted.scope.is_none() => (&granted.class, granted.est_cost_usd, false),
             Event::Started(started) => (&started.class, started.est_cost_usd, true),
             _ => return None,
         };

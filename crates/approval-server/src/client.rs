@@ -129,8 +129,9 @@ impl Gateway for Client {
     }
 
     async fn propose(&self, adapter: &str, proposal: Proposal) -> Result<Progress, Refusal> {
-        let Proposal { payload, key: action_key, class, summary, cost, ask_human, repeatable, .. } = proposal;
-        let (adapter, payload, est_cost_usd) = (adapter.into(), payload.value().clone(), Some(cost));
+        let est_cost_usd = proposal.stated_cost();
+        let Proposal { payload, key: action_key, class, summary, ask_human, repeatable, .. } = proposal;
+        let (adapter, payload) = (adapter.into(), payload.value().clone());
         let call = Propose { adapter, payload, action_key, class, summary, est_cost_usd, ask_human, repeatable };
         Ok(self.call(&call, LONGEST_HOLD).await?.action)
     }

@@ -6,8 +6,8 @@ use std::{
 };
 
 use approval_core::{
-    Action, ActionKey, Actor, Adapter, Attempt, Code, CredentialSource, Gate, Outcome, Payload, Proposal, Refusal,
-    Secret, Start, State, WithdrawReason, async_trait,
+    Action, ActionKey, Actor, Adapter, AgentSide, Attempt, Code, CredentialSource, Gate, Outcome, Payload, Proposal,
+    Refusal, Secret, Start, State, WithdrawReason, async_trait,
     exposure::{Exposures, Origin},
     log::{Clock, SystemClock},
     policy::Policy,
@@ -16,7 +16,6 @@ use tokio::time::timeout;
 
 use crate::{Executor, Gateway, Job, Offer, Progress, Registry, Stage, Unlocked, Workspace};
 
-const HARNESS_ADAPTER: &str = "hook";
 /// How long a proposal waits for the outcome of an action that somebody else is carrying out.
 const JOIN_TIME: Duration = Duration::from_secs(25);
 /// An outcome is in the log a moment before its job has kept the detail.
@@ -80,7 +79,8 @@ impl LocalGateway {
     /// The first half of [`Gateway::propose`], which does not wait.
     pub async fn file(&self, adapter: &str, mut proposal: Proposal) -> Result<Progress, Refusal> {
         proposal.hand_over = self.adapters.agent_side(adapter).is_none() && !self.executes_here();
-        proposal.harness = adapter == HARNESS_ADAPTER;
+        proposal.harness = adapter == AgentSide::HOOK;
+        proposal.authenticated = matches!(self.carried_out, CarriedOut::ByServer(_));
         let name = adapter.to_owned();
         self.blocking(move |gateway| {
             let adapter = gateway.adapters.any(&gateway.gate, &name)?;
@@ -306,7 +306,7 @@ impl Gateway for LocalGateway {
         let (adapter, key) = (self.agent_side(adapter)?, key.clone());
         self.blocking(move |gateway| {
             let mut attempt = Attempt::new(gateway.actor.clone(), gateway.own(&key)?.key).with_payload(payload);
-            attempt.harness = adapter.name() == HARNESS_ADAPTER;
+            attempt.harness = adapter.name() == AgentSide::HOOK;
             attempt.runs_elsewhere = matches!(gateway.carried_out, CarriedOut::ByServer(_));
             gateway.gate.start(attempt, &*adapter)
         })

@@ -7,7 +7,9 @@ use std::{
 };
 
 use approval_adapters::{AgentMail, Email, Subprocess};
-use approval_core::{ActionKey, Adapter, Code, CredentialSource, Gate, Refusal, RequestView, plugin::Plugin, policy};
+use approval_core::{
+    ActionKey, Adapter, AdapterSource, Code, CredentialSource, Gate, Refusal, RequestView, plugin::Plugin, policy,
+};
 
 use crate::{
     Offer,
@@ -110,6 +112,29 @@ impl Registry {
         let plugin: Shared = Arc::new(Plugin::load(&pin.name, &pin.program, pin.sha256, &pin.credentials, &self.root)?);
         plugins.push((pin.clone(), plugin.clone()));
         Ok(plugin)
+    }
+}
+
+impl AdapterSource for Registry {
+    /// Those that hold credentials come first, since the agent's side serves every class.
+    fn names(&self, policy: &policy::Policy) -> Vec<String> {
+        let name = |adapter: &Shared| adapter.name().to_owned();
+        let pinned = policy.plugins().iter().map(|pin| pin.name.clone());
+        self.added.iter().map(name).chain(pinned).chain(self.agent_side.iter().map(name)).collect()
+    }
+
+    fn get(&self, policy: &policy::Policy, name: &str) -> Result<Shared, Refusal> {
+        match (
+            named(&self.added, name).or_else(|| self.agent_side(name)),
+            policy.plugins().iter().find(|pin| pin.name == name),
+        ) {
+            (Some(adapter), _) => Ok(adapter),
+            (None, Some(pin)) => self.load(pin),
+            (None, None) => Err(Refusal::new(
+                Code::AdapterUnknown,
+                format!("there is no adapter {name:?}; use one of {}", self.names(policy).join(", ")),
+            )),
+        }
     }
 }
 

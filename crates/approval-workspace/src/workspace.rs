@@ -65,16 +65,10 @@ impl Workspace {
         paths.require_workspace()?;
         let pin = PinFile::new(&host.state, &paths.root);
         let pinned = pin.read()?.map(|pin| pin.public_key);
-        let gate = gate(&paths, &host, Arc::new(files(&paths, &host, Caches::Trusted)), pinned);
-        Ok(Self {
-            adapters: Arc::new(Registry::new(paths.root.clone())?),
-            gate,
-            paths,
-            host,
-            database: None,
-            pin,
-            pinned,
-        })
+        let adapters = Arc::new(Registry::new(paths.root.clone())?);
+        let gate = gate(&paths, &host, Arc::new(files(&paths, &host, Caches::Trusted)), pinned)
+            .with_adapter_source(adapters.clone());
+        Ok(Self { adapters, gate, paths, host, database: None, pin, pinned })
     }
 
     /// The same workspace with a gate, only for reading, that shows the finished records of a torn or rolled-back log.
@@ -136,7 +130,7 @@ impl Workspace {
     }
 
     fn gate_on(&self, store: Arc<dyn Store>) -> Gate {
-        gate(&self.paths, &self.host, store, self.pinned)
+        gate(&self.paths, &self.host, store, self.pinned).with_adapter_source(self.adapters.clone())
     }
 }
 

@@ -55,9 +55,9 @@ pub struct Asking {
 
 impl Asking {
     pub fn proposal(self, payload: Payload, class: Option<Class>) -> (Proposal, Duration) {
-        let mut proposal = Proposal::new(payload);
+        let mut proposal = Proposal::new(payload).with_cost(self.cost);
         (proposal.key, proposal.class, proposal.summary) = (self.key, class, self.summary);
-        (proposal.cost, proposal.ask_human) = (self.cost.unwrap_or_default(), self.ask_human);
+        proposal.ask_human = self.ask_human;
         (proposal, self.wait.unwrap_or_default())
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use approval_core::{
     Class, Code, Digest, Gate, OwnerGesture, Refusal, json,
-    policy::{self, Case, Policy, PolicyError, Resolution, Verdict},
+    policy::{self, Case, Policy, PolicyError, Resolution, Subject, Verdict},
 };
 use clap::Subcommand;
 use console::Term;
@@ -75,7 +75,9 @@ fn test(context: &Context, class: &Class, reversible: Option<bool>) -> Answer {
         true => Policy::parse(&input::bytes(&path, policy::MAX_BYTES)?),
         false => Err(PolicyError::file_missing()),
     };
-    let (rule, because) = match loaded.map(|policy| policy.assess(&Case::new(class, reversible))) {
+    let (rule, because) = match loaded
+        .map(|policy| policy.assess(&Case::new(class, reversible, &policy.matches(class, &Subject::default()))))
+    {
         Ok(assessment) => {
             (assessment.rule.clone(), (assessment.verdict == Verdict::Ask).then(|| assessment.to_string()))
         }

@@ -64,7 +64,8 @@ fn only_a_mapped_account_decides_and_typed_text_never_does() {
     rig.scratch.write_policy(&POLICY.replace("1001", "666"), "");
     assert!(press(&rig, 666, &asked, "Reject").contains("to no approver"), "an edit that nobody attested maps nobody");
     rig.scratch.ok(&["policy", "attest"]);
-    assert!(press(&rig, ALICE, &asked, "Reject").contains("to no approver"), "the mapping is read at the press");
+    let (key, asked) = (rig.ask("second"), rig.telegram.sees("second"));
+assert!(press(&rig, ALICE, &asked, "Reject").contains("to no approver"), "the mapping is read at the press");
     assert_eq!(rig.state(&key), State::Requested);
     assert_eq!(press(&rig, 666, &asked, "Reject"), "Rejected.");
     rig.telegram.sees("Rejected by alice (telegram)");

@@ -11,7 +11,7 @@ use std::{
 use serde_json::Value;
 
 use super::{
-    Adapter, Approved, CredentialError, CredentialSource, Failure, Observation, Receipt, Window,
+    Adapter, Approved, CredentialError, CredentialSource, Facts, Failure, Observation, Receipt, Window,
     credentials::{Declared, OpenWindow},
     redact::Redactor,
 };
@@ -117,10 +117,17 @@ impl<'a> Held<'a> {
     }
 }
 
-/// The adapter's verdict on a payload's shape, as a refusal with `code`.
-pub(crate) fn validated(adapter: &dyn Adapter, payload: &Value, code: Code) -> Result<(), Refusal> {
-    let verdict = caught(|| adapter.validate(payload)).unwrap_or_else(|| Err(panicked()));
-    verdict.map_err(|failure| failure.into_refusal(code))
+/// Validates a payload and works out its facts. The adapter's objection becomes a refusal with `code`.
+#[doc(hidden)]
+pub fn facts_of(adapter: &dyn Adapter, payload: &Value, code: Code) -> Result<Facts, Refusal> {
+    let stated = caught(|| adapter.validate(payload).and_then(|()| adapter.facts(payload)));
+    let checked = stated.unwrap_or_else(|| Err(panicked())).and_then(|facts| match facts.flaw() {
+        Some(flaw) => {
+            Err(Failure::refused("adapter-facts-invalid", format!("the adapter's facts cannot be used: {flaw}")))
+        }
+        None => Ok(facts),
+    });
+    checked.map_err(|failure| failure.into_refusal(code))
 }
 
 /// What `call` returns, or `None` if it panics.

@@ -1,6 +1,7 @@
 //! The contract between the gate and the code that has an effect.
 
 mod credentials;
+mod facts;
 mod guarded;
 mod observation;
 mod reading;
@@ -11,8 +12,9 @@ use std::time::Duration;
 use approval_log::{ActionKey, Class, Digest};
 use async_trait::async_trait;
 pub use credentials::{CredentialError, CredentialSource, CredentialSpec, Credentials, Secret};
-pub(crate) use guarded::{Held, caught, validated};
-pub use guarded::{observe, probe};
+pub use facts::Facts;
+pub(crate) use guarded::{Held, caught};
+pub use guarded::{facts_of, observe, probe};
 pub use observation::{Effect, Observation, Window};
 pub use reading::{Body, BodyFormat, Field, Reading};
 use serde::{Deserialize, Serialize};
@@ -82,6 +84,18 @@ pub trait Adapter: Send + Sync {
         Ok(())
     }
 
+    /// What a valid payload means. It must depend on the payload alone, since the gate asks again before the start.
+    /// An error refuses the payload, so that no rule or budget is judged without them.
+    fn facts(&self, _payload: &Value) -> Result<Facts, Failure> {
+        Ok(Facts::default())
+    }
+
+    /// The name of every fact that it can state, and `cost` if it states one. A policy whose rule tests another name
+    /// is not attested.
+    fn fact_names(&self) -> Vec<&str> {
+        Vec::new()
+    }
+
     /// The JSON Schema of its payloads, which agents are shown.
     fn schema(&self) -> Value {
         json!({"type": "object"})
@@ -132,7 +146,9 @@ pub trait Adapter: Send + Sync {
 pub struct AgentSide;
 
 impl AgentSide {
-    pub const NAMES: [&str; 3] = ["run", "mcp", "hook"];
+    pub const HOOK: &str = "hook";
+    pub const MCP: &str = "mcp";
+    pub const NAMES: [&str; 3] = ["run", Self::MCP, Self::HOOK];
 }
 
 /// An action whose start is on record. Only the gate makes one.

@@ -32,6 +32,10 @@ impl<'a> Field<'a> {
         &self.path
     }
 
+    pub fn line(&self) -> usize {
+        self.line
+    }
+
     pub fn fault(&self, message: impl Display) -> Fault {
         let separator = if self.path.is_empty() { "" } else { ": " };
         Fault::new("schema-invalid", self.line, format!("{}{separator}{message}", self.path))
@@ -89,6 +93,11 @@ impl<'a> Field<'a> {
             Value::List(nodes) if nodes.is_empty() => Err(self.expected("at least one entry")),
             _ => self.list(read),
         }
+    }
+
+    /// A list, or one entry without the brackets.
+    pub fn one_or_more<T>(self, mut read: impl FnMut(Self) -> Result<T>) -> Result<Vec<T>> {
+        if matches!(self.value, Value::List(_)) { self.non_empty_list(read) } else { Ok(vec![read(self)?]) }
     }
 
     /// The value under `key`, if this is a mapping that has it.
@@ -149,6 +158,17 @@ impl<'a> Field<'a> {
             Some("false" | "False" | "FALSE") => Ok(false),
             _ => Err(self.expected("true or false")),
         }
+    }
+
+    pub fn number(self) -> Result<f64> {
+        self.as_number().ok_or_else(|| self.expected("a number"))
+    }
+
+    /// A boolean or a number if it is spelt as one without quotes, and otherwise text.
+    pub fn scalar(self) -> Result<serde_json::Value> {
+        let text = self.as_text().ok_or_else(|| self.expected("a text, a number, true or false"))?;
+        let number = self.as_unquoted().and_then(|text| text.parse::<serde_json::Number>().ok());
+        Ok(self.clone().boolean().map_or_else(|_| number.map_or(text.into(), Into::into), Into::into))
     }
 
     pub fn count(self) -> Result<u64> {
@@ -239,7 +259,7 @@ fn segment(key: &str) -> String {
     if is_id(key) { key.into() } else { format!("{key:?}") }
 }
 
-fn suggest(given: &str, known: &[&str]) -> String {
+pub(crate) fn suggest(given: &str, known: &[&str]) -> String {
     let given: String = given.chars().take(80).flat_map(char::to_lowercase).collect();
     match known.iter().map(|word| (strsim::osa_distance(&given, word), word)).min() {
         Some((distance, word)) if distance <= word.len() / 3 => format!("did you mean `{word}`?"),

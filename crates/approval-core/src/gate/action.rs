@@ -3,7 +3,7 @@ use std::fmt;
 use approval_log::{Draft, Event, Record, TaskBudget, event};
 use serde::{Deserialize, Serialize};
 
-use crate::{ActionKey, Actor, Adviser, Class, Digest, Money, Remedy, TaskId, Timestamp};
+use crate::{ActionKey, Actor, Adviser, Class, Digest, Money, Remedy, TaskId, Timestamp, policy::Matches};
 
 /// Where an action stands.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -69,8 +69,16 @@ pub struct Action {
     pub requester: Actor,
     /// The agent's claim of what it is.
     pub summary: Option<String>,
-    /// The agent's claim of what it costs.
+    /// What budgets count: the higher of its two costs, or zero if it has neither.
     pub cost: Money,
+    /// The agent's claim of what it costs, if it made one.
+    pub claimed_cost: Option<Money>,
+    /// What its adapter says that it costs.
+    pub adapter_cost: Option<Money>,
+    /// The named rule of the policy that gave its level, when it was asked about or started.
+    pub rule: Option<String>,
+    /// The standing approval on which it started.
+    pub standing_approval: Option<ActionKey>,
     /// Whether it was declared reversible.
     pub reversible: Option<bool>,
     /// Where it stands.
@@ -103,6 +111,13 @@ pub struct Action {
     pub(super) executor: Option<String>,
     /// The record that says why it failed or is held up.
     pub(super) cause: Option<Record>,
+    /// Whose action it is, as rules see it. An edit is asked for by a human, and stays the agent's.
+    pub(super) agent: Actor,
+    /// Always true in a log that is not protected.
+    pub(super) is_authenticated: bool,
+    pub(super) matches: Matches,
+    /// Its proposer insisted on a human.
+    pub(super) wants_human: bool,
     pub(super) is_stopped: bool,
     pub(super) is_resolved_by_human: bool,
     pub(super) is_answer_delivered: bool,
@@ -116,6 +131,15 @@ impl Action {
     /// Whether its key is spent.
     pub fn has_started(&self) -> bool {
         self.start.is_some()
+    }
+
+    /// Whether it is a [standing approval](super::Gate::allow), which is granted and never starts.
+    pub fn is_standing_approval(&self) -> bool {
+        self.granted().is_some_and(|granted| granted.scope.is_some())
+    }
+
+    pub(super) fn set_adapter_cost(&mut self, cost: Option<Money>) {
+        (self.adapter_cost, self.cost) = (cost, cost.max(self.claimed_cost).unwrap_or_default());
     }
 
     /// The action that a human granted in its place: its edit, or its retry.

@@ -6,9 +6,9 @@ use sha2::Sha256;
 
 use super::{Action, Gate, Txn};
 use crate::{
-    Actor, Class, Digest, Payload, Refusal, Remedy, Secret,
+    Actor, Class, Digest, Facts, Payload, Refusal, Remedy, Secret,
     exposure::Finding,
-    policy::{Assessment, Case, Concern, Policy, Verdict},
+    policy::{Assessment, Case, Concern, Policy, Subject, Verdict},
     refusal::refuse,
 };
 
@@ -18,6 +18,8 @@ const FAILURES_IN_A_ROW: usize = 3;
 #[derive(Default, Clone, Copy)]
 pub(super) struct Known<'a> {
     pub payload: Option<&'a Payload>,
+    /// The adapter that would carry it out, and what that says of the payload.
+    pub adapter: Option<(&'a str, &'a Facts)>,
     /// Its adapter's word.
     pub reversible: Option<bool>,
     pub ask_human: bool,
@@ -29,43 +31,71 @@ impl Gate {
     /// Whether the policy would let this declared action start with nobody asked, as far as its declaration tells.
     #[doc(hidden)]
     pub fn needs_no_grant(&self, action: &Action) -> Result<bool, Refusal> {
-        self.read(|txn| {
-            Ok(txn
-                .last_attested
-                .as_ref()
-                .is_some_and(|policy| policy.assess(&action.case()).verdict == Verdict::GoAhead))
-        })
+        let policy = self.read(|txn| Ok(txn.last_attested.clone()))?;
+        Ok(policy.is_some_and(|policy| {
+            policy.assess(&self.examined(&policy, action.clone()).case()).verdict == Verdict::GoAhead
+        }))
     }
 }
 
 impl Action {
-    /// What its records say, with whatever sent it to a human.
+    /// With its rules and cost worked out afresh. What its records say of them is only their writer's word.
+    pub(super) fn examined(mut self, policy: &Policy, payload: Option<&Payload>, facts: Option<&Facts>) -> Self {
+        let agent = Some(&self.agent).filter(|_| self.is_authenticated);
+        self.matches = policy.matches(&self.class, &Subject { agent, facts, payload: payload.map(Payload::value) });
+        if let Some(facts) = facts {
+            self.set_adapter_cost(facts.cost());
+        }
+        self
+    }
+
+    /// What is known of it, with whatever sent it to a human.
     pub(super) fn case(&self) -> Case<'_> {
         let recorded = self.asked().and_then(|asked| asked.raised_by.as_deref());
-        let case = Case::new(&self.class, self.reversible).with_recorded(recorded);
+        let case = Case::new(&self.class, self.reversible, &self.matches).with_recorded(recorded);
         case.with(Concern::AskedBefore, self.asked().is_some())
+            .with(Concern::NoCost, self.is_proposal() && self.lacks_cost())
+    }
+
+    /// As opposed to a declared action's request, which names no adapter.
+    pub(super) fn is_proposal(&self) -> bool {
+        self.request.is_some() && self.adapter.is_some()
+    }
+
+    fn lacks_cost(&self) -> bool {
+        self.claimed_cost.or(self.adapter_cost).is_none()
     }
 }
 
 impl Assessment {
     pub(super) fn unless_refused(self, class: &Class) -> Result<Self, Refusal> {
-        if self.verdict == Verdict::Refuse {
-            refuse!(
+        match (self.verdict, &self.decided_by) {
+            (Verdict::Refuse, Some(_)) => {
+                refuse!(ClassHumanOnly, "the policy keeps this for humans, since {self}; ask a human to do it")
+            }
+            (Verdict::Refuse, None) => refuse!(
                 ClassHumanOnly,
                 "the policy keeps {class} for humans, so it cannot be requested or run here; ask a human to do it"
-            );
+            ),
+            _ => {}
         }
         Ok(self)
     }
 }
 
 impl Txn<'_> {
-    /// Refuses what the policy keeps for humans.
+    /// For an [examined](Action::examined) action. It refuses what the policy keeps for humans.
     pub fn assess(&self, policy: &Policy, action: &Action, known: Known) -> Result<Assessment, Refusal> {
-        let case = Case::new(&action.class, known.reversible.filter(|can| !can).or(action.reversible));
+        let is_proposal = known.proposer.is_some() || action.is_proposal();
+        let mut case =
+            Case::new(&action.class, known.reversible.filter(|can| !can).or(action.reversible), &action.matches)
+                .with(Concern::NoCost, is_proposal && action.lacks_cost());
         let by_policy = policy.assess(&case).unless_refused(&action.class)?;
-        // The concerns cost a scan and two look-ups, and could not change the answer.
-        if by_policy.verdict == Verdict::Ask {
+        if by_policy.verdict == Verdict::Ask || known.ask_human {
+            case.standing_approval = self.standing_approval_for(policy, action, known)?;
+        }
+        // The other concerns cost a scan and two look-ups, and could not change the answer.
+        if by_policy.verdict == Verdict::Ask && case.standing_approval.is_none() {
             return Ok(by_policy);
         }
         let findings = known.payload.filter(|_| !action.class.is_read()).map(|payload| self.findings(payload));

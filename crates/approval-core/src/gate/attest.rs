@@ -1,12 +1,16 @@
 //! Putting a policy in force, and saying what is in force.
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
 use approval_log::{Head, Record, event};
 use serde_json::{Value, json};
 
-use super::{Gate, OwnerGesture, Txn};
-use crate::{Digest, Payload, PublicKey, Refusal, Timestamp, policy::Policy, refusal::refuse};
+use super::{Gate, OwnerGesture, Txn, lapse::DRIFTED};
+use crate::{
+    ActionKey, Code, Digest, Payload, PublicKey, Refusal, Timestamp,
+    policy::{Policy, Verdict},
+    refusal::refuse,
+};
 
 /// The gate's footing at one moment.
 #[derive(Debug, Clone)]
@@ -30,6 +34,18 @@ pub struct Standing {
     pub inert_attestations: Vec<u64>,
 }
 
+/// An attestation, and what it did to the requests that were waiting.
+#[doc(hidden)]
+#[derive(Debug, Clone)]
+pub struct Attested {
+    pub record: Record,
+    pub asked_again: Vec<ActionKey>,
+    /// The new policy forbids them.
+    pub withdrawn: Vec<ActionKey>,
+    /// Requests for declared actions, which their requesters must make again.
+    pub stale: Vec<ActionKey>,
+}
+
 impl Gate {
     /// Puts the policy in force as it is now. Until a human has done so, and after every edit, the gate allows nothing.
     ///
@@ -50,19 +66,94 @@ impl Gate {
 
     /// Like [`attest`](Self::attest), and refuses any bytes but those whose hash is `shown`.
     pub fn attest_shown(&self, gesture: &OwnerGesture, shown: Digest) -> Result<Record, Refusal> {
-        self.write(|txn| {
-            txn.require_signer()?;
-            let policy = txn.file.clone()?;
+        self.attest_and_report(gesture, shown).map(|attested| attested.record)
+    }
+
+    #[doc(hidden)]
+    pub fn attest_and_report(&self, gesture: &OwnerGesture, shown: Digest) -> Result<Attested, Refusal> {
+        let as_shown = |policy: Arc<Policy>| {
             if policy.sha256() != shown {
                 refuse!(PolicyDrift, "the policy changed while it was being shown; look at it again");
             }
-            txn.attest(gesture, &policy, None)
+            Ok(policy)
+        };
+        let policy = as_shown(self.read(|txn| txn.require_signer().and_then(|()| txn.file.clone()))?)?;
+        self.put_in_force(gesture, &policy, |txn, _| as_shown(txn.file.clone()?).map(drop))
+    }
+
+    /// Writes `draft` over the policy file and attests it under one hold of the log, so that no verb finds the one
+    /// without the other. `attestation_seq` is the attestation that the human compared the draft with.
+    #[doc(hidden)]
+    pub fn apply(
+        &self,
+        gesture: &OwnerGesture,
+        draft: &Arc<Policy>,
+        attestation_seq: Option<u64>,
+    ) -> Result<Attested, Refusal> {
+        self.read(|txn| txn.require_signer())?;
+        let mut replaced = None;
+        let applied = self.put_in_force(gesture, draft, |txn, earlier| { if earlier != attestation_seq {
+                refuse!(PolicyDrift, "another policy was attested while this draft was being shown; look at it again");
+            }
+            replaced = replaced.take().or(txn.file.clone().ok());
+            self.policy.replace(draft.text())
+        });
+        if let (Err(_), Some(before)) = (&applied, replaced)
+            && !self.standing().is_ok_and(|now| now.unattested.is_none())
+        {
+            self.policy.replace(before.text())?;
+        }
+        applied
+    }
+
+    /// `last_step` runs under the store's lock, once nothing else can refuse. It is given the earlier attestation.
+    fn put_in_force(
+        &self,
+        gesture: &OwnerGesture,
+        policy: &Arc<Policy>,
+        mut last_step: impl FnMut(&Txn, Option<u64>) -> Result<(), Refusal>,
+    ) -> Result<Attested, Refusal> {
+        let waiting = self.pending()?.into_iter().filter(|action| action.is_proposal() && action.has_drifted(policy));
+        let examined: HashMap<_, _> = waiting.map(|action| (action.seq, self.examined(policy, action))).collect();
+        self.write(|txn| {
+            let (earlier, record) = (txn.attestation.as_ref().map(Record::seq), txn.attest(gesture, policy, None)?);
+            (txn.attestation, txn.last_attested) = (Some(record.clone()), Some(policy.clone()));
+            let mut attested = Attested { record, asked_again: Vec::new(), withdrawn: Vec::new(), stale: Vec::new() };
+            for action in txn.pending()?.into_iter().filter(|action| action.has_drifted(policy)) {
+                let (key, deadline) = (action.key.clone(), action.expires_at);
+                // Asking again would give a request that is dated in the future today's date.
+                if !action.is_proposal() || action.suspended_until.is_some() {
+                    attested.stale.push(key);
+                    continue;
+                }
+                let action = examined.get(&action.seq).cloned().unwrap_or_else(|| action.examined(policy, None, None));
+
+                let assessment = policy.assess(&action.case());
+                if assessment.verdict == Verdict::Refuse {
+                    txn.withdraw_drifted(
+                        &action,
+                        &format!("the policy now keeps it for humans, since {assessment}"),
+                        None,
+                    )?;
+                    attested.withdrawn.push(key);
+                } else {
+                    txn.ask_again(
+                        policy,
+                        &action,
+                        DRIFTED,
+                        action.asked().and_then(|asked| asked.raised_by.as_deref()),
+                        deadline,
+                    )?;
+                    attested.asked_again.push(key);
+                }
+            }
+            last_step(txn, earlier).map(|()| attested)
         })
     }
 
     /// What is in force.
     pub fn standing(&self) -> Result<Standing, Refusal> {
-        self.read(|txn| {
+        let look = |txn: &Txn| {
             Ok(Standing {
                 now: txn.now(),
                 head: txn.head(),
@@ -79,7 +170,16 @@ impl Gate {
                     .map(Record::seq)
                     .collect(),
             })
-        })
+        };
+        match self.read(look)? {
+            // A store that reads without its lock can catch `apply` between the file and the record.
+            seen if seen.attestation_seq.is_some()
+                && seen.unattested.as_ref().is_some_and(|refusal| refusal.code == Code::PolicyNotAttested) =>
+            {
+                self.write(|txn| look(txn)).or(Ok(seen))
+            }
+            seen => Ok(seen),
+        }
     }
 }
 

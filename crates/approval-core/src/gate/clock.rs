@@ -44,17 +44,26 @@ impl Txn<'_> {
         self.without_set_aside(self.ledger.usage(self.now() - DAY)?)
     }
 
+    /// The number of the record with which a human last accepted the clock, or 0.
+    pub fn clock_accepted_at(&self) -> u64 {
+        self.set_aside().map_or(0, |(seq, _)| seq)
+    }
+
+    fn set_aside(&self) -> Option<(u64, SetAside)> {
+        self.attestations.iter().find_map(|record| {
+            let Event::PolicyUpdated(attested) = record.event() else { return None };
+            let set_aside = SetAside::deserialize(attested.set_aside.as_ref()?).ok()?;
+            self.trust.has_human_authority(record).then(|| (record.seq(), set_aside))
+        })
+    }
+
     fn future_usage(&self) -> Result<Vec<Usage>, Refusal> {
         Ok(self.ledger.usage(self.now() + self.skew_tolerance())?)
     }
 
     /// No more is left out than still lies in the future, so a human's word frees nothing that is used later.
     fn without_set_aside(&self, mut usage: Vec<Usage>) -> Result<Vec<Usage>, Refusal> {
-        let set_aside = self.attestations.iter().find_map(|record| {
-            let Event::PolicyUpdated(attested) = record.event() else { return None };
-            SetAside::deserialize(attested.set_aside.as_ref()?).ok().filter(|_| self.trust.has_human_authority(record))
-        });
-        let Some(set_aside) = set_aside else { return Ok(usage) };
+        let Some((_, set_aside)) = self.set_aside() else { return Ok(usage) };
         for future in self.future_usage()? {
             let (cost, actions) = set_aside.get(&future.class).copied().unwrap_or_default();
             deduct(&mut usage, &Usage::new(future.class, cost.min(future.cost), actions.min(future.actions)));

@@ -3,7 +3,12 @@
 use approval_log::{Draft, event};
 
 use super::{Action, Gate, OwnerGesture, RequestView, State, Txn, lapse::DRIFTED};
-use crate::{ActionKey, Actor, Code, Digest, Refusal, Remedy, Token, keys::seal, policy::Policy, refusal::refuse};
+use crate::{
+    ActionKey, Actor, Code, Digest, Refusal, Remedy, Token,
+    keys::seal,
+    policy::{Case, Matches, Policy},
+    refusal::refuse,
+};
 
 /// Which request a human decided, and what they said.
 #[derive(Debug, Clone)]
@@ -156,6 +161,7 @@ impl Txn<'_> {
         decision: &Decision,
     ) -> Result<(), Refusal> {
         action.refuse_if_suspended()?;
+        policy.assess(&action.case()).unless_refused(&action.class)?;
         check_approver(policy, action, human, channel)?;
         self.require_payload(action, decision)
     }
@@ -200,10 +206,10 @@ impl Txn<'_> {
         let Some(action) = self.find_action(key)?.filter(|action| action.asked().is_some()) else {
             refuse!(NotRequested, "nobody was asked about {key}; {}", self.advice(Remedy::ListPending));
         };
-        self.last_attested
-            .as_ref()
-            .map(|policy| policy.assess(&action.case()).unless_refused(&action.class))
-            .transpose()?;
+        // By its class alone, so that whatever a rule has since forbidden can still be rejected or revoked.
+        if let Some(policy) = self.last_attested.as_ref().filter(|_| !action.is_standing_approval()) {
+            policy.assess(&Case::new(&action.class, None, &Matches::default())).unless_refused(&action.class)?;
+        }
         self.expect_state(&action, needed)?;
         if decision.payload_hash.is_some_and(|shown| Some(shown) != action.payload_hash) {
             refuse!(PayloadMismatch, "{key} asks for other bytes than those; {}", self.advice(Remedy::Show(key)));
@@ -274,6 +280,14 @@ impl Txn<'_> {
 
 pub(super) fn check_approver(policy: &Policy, action: &Action, human: &Actor, channel: &str) -> Result<(), Refusal> {
     let listed = policy.assess(&action.case()).rule.approvers;
+    if listed.as_ref().is_some_and(Vec::is_empty) {
+        refuse!(
+            ActorNotApprover,
+            "nobody is an approver under both {} and the rules {}; change the policy",
+            action.class,
+            action.matches.rules.join(", ")
+        );
+    }
     if let Some(listed) = listed.filter(|listed| !listed.iter().any(|id| id == human.id())) {
         refuse!(ActorNotApprover, "{human} is not an approver of {}; ask {}", action.class, listed.join(" or "));
     }

@@ -6,7 +6,9 @@ use approval_log::{Declaration, Event, EventKind, Record, Topic, event, parse_du
 use serde_json::Value;
 
 use super::{Action, State, Txn, trust::Trust};
-use crate::{ActionKey, Adviser, AgentSide, Code, Digest, Refusal, Remedy, TaskId, Timestamp, refusal::refuse};
+use crate::{
+    ActionKey, Adviser, AgentSide, Code, Digest, Refusal, Remedy, TaskId, Timestamp, policy::Matches, refusal::refuse,
+};
 
 impl Txn<'_> {
     pub fn action(&self, key: &ActionKey) -> Result<Action, Refusal> {
@@ -45,6 +47,10 @@ impl Txn<'_> {
                 action.replaced_by = None;
             }
         }
+        let proposed_by =
+            action.request.as_ref().or(records.iter().find(|record| record.kind() == EventKind::Registered));
+        action.is_authenticated = !self.trust.is_protected()
+            || proposed_by.is_some_and(|record| says_authenticated(record) && self.trust.is_signed(record));
         action.records = records;
         action.state = action.recorded;
         if matches!(action.recorded, State::Queued | State::Requested | State::Granted | State::Expired) {
@@ -73,6 +79,9 @@ impl Txn<'_> {
 
     /// The earliest of every limit on its life. A later policy can shorten that life, and never lengthen it.
     fn deadline(&self, action: &Action) -> Option<Timestamp> {
+        if action.is_standing_approval() {
+            return action.granted()?.expires_at;
+        }
         let (request, policy) = (action.request.as_ref()?, self.last_attested.as_deref());
         let asked = request.ts();
         let recorded = match request.event() {
@@ -93,6 +102,16 @@ impl Txn<'_> {
         };
         further.into_iter().chain([ttl, recorded]).flatten().min()
     }
+}
+
+fn says_authenticated(record: &Record) -> bool {
+    Some(true)
+        == match record.event() {
+            Event::Registered(registered) => registered.authenticated,
+            Event::RouteProposed(route) => route.authenticated,
+            Event::Requested(asked) => asked.authenticated,
+            _ => None,
+        }
 }
 
 /// The registrations that one verb has met, with the places of their keys. A task's actions share one copy and one
@@ -145,6 +164,14 @@ impl Action {
             requester: record.actor().clone(),
             summary: declared.summary.clone(),
             cost: declared.est_cost_usd.unwrap_or_default(),
+            claimed_cost: declared.est_cost_usd,
+            adapter_cost: None,
+            rule: None,
+            standing_approval: None,
+            agent: record.actor().clone(),
+            is_authenticated: false,
+            matches: Matches::default(),
+            wants_human: registered.ask_human == Some(true),
             reversible: declared.reversible,
             state: State::Registered,
             seq: record.seq(),
@@ -178,6 +205,7 @@ impl Action {
         let (next, note) = match (record.event(), self.recorded) {
             (Event::RouteProposed(route), _) if unspent && route.adapter.is_some() && self.asked().is_none() => {
                 self.ask(record, &route.adapter);
+                self.set_adapter_cost(route.adapter_cost_usd);
                 (Queued, None)
             }
             (Event::Requested(asked), _) if unspent => {
@@ -186,6 +214,9 @@ impl Action {
                 }
                 self.payload_hash = asked.payload_hash;
                 self.ask(record, &asked.adapter);
+                self.agent = asked.on_behalf_of.clone().unwrap_or_else(|| record.actor().clone());
+                self.set_adapter_cost(asked.adapter_cost_usd);
+                self.note_rules(&asked.rule, &asked.rules, &asked.undecided_rules);
                 (Requested, None)
             }
             (Event::Granted(_), _) if !trust.has_human_authority(record) => return !trust.expects_signature(record),
@@ -209,6 +240,9 @@ impl Action {
             (Event::Started(started), _) if self.start.is_none() => {
                 (self.start, self.cause) = (Some(record.clone()), None);
                 self.adapter = self.adapter.take().or(started.adapter.clone());
+                self.set_adapter_cost(started.adapter_cost_usd);
+                self.note_rules(&started.rule, &started.rules, &started.undecided_rules);
+                self.standing_approval = started.standing_approval.clone();
                 let is_believed = trust.believes(record) || self.runs_on_agent_side();
                 self.executor = started.executor.clone().filter(|_| is_believed);
                 (if is_believed && started.execution.is_some() { Delegated } else { Started }, self.note.take())
@@ -296,7 +330,13 @@ impl Action {
 
     fn ask(&mut self, record: &Record, adapter: &Option<String>) {
         (self.request, self.grant, self.cause, self.is_answer_delivered) = (Some(record.clone()), None, None, false);
-        (self.requester, self.adapter) = (record.actor().clone(), adapter.clone());
+        (self.requester, self.agent, self.adapter) = (record.actor().clone(), record.actor().clone(), adapter.clone());
+    }
+
+    fn note_rules(&mut self, rule: &Option<String>, rules: &Option<Vec<String>>, undecided: &Option<Vec<String>>) {
+        self.rule = rule.clone();
+        self.matches =
+            Matches { rules: rules.clone().unwrap_or_default(), undecided: undecided.clone().unwrap_or_default() };
     }
 
     fn advance(&mut self, record: &Record, next: State, note: Option<String>) -> bool {

@@ -9,7 +9,7 @@ use serde_json::json;
 use super::{Action, Gate, State, Txn};
 use crate::{
     Actor, Class, Money, Refusal,
-    policy::{Limits, Policy, Resolution},
+    policy::{Limits, Policy},
     refusal::refuse,
 };
 
@@ -24,7 +24,7 @@ const ONE: Money = Money::from_micros(1_000_000);
 pub struct BudgetVerdict {
     /// The limit's key, such as `global.daily_usd`.
     pub limit: String,
-    /// `class`, `global` or `task`.
+    /// `class`, `rule`, `global` or `task`.
     pub scope: &'static str,
     /// `per-action`, `rolling-24h` or `task-total`.
     pub window: &'static str,
@@ -36,6 +36,10 @@ pub struct BudgetVerdict {
     pub remaining: Money,
     /// Whether that is zero or more.
     pub pass: bool,
+    /// In [`Gate::budgets`], the use by classes that have a narrower entry. This limit does not stop those, and is
+    /// shown without them, but their use still leaves less room for the classes that it does stop.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub used_by_narrower: Option<Money>,
 }
 
 impl BudgetVerdict {
@@ -45,7 +49,16 @@ impl BudgetVerdict {
         [cap, consumed, requested]: [Money; 3],
     ) -> Self {
         let remaining = cap - consumed - requested;
-        Self { limit, scope, window, consumed, requested, remaining, pass: remaining >= Money::ZERO }
+        Self {
+            limit,
+            scope,
+            window,
+            consumed,
+            requested,
+            remaining,
+            pass: remaining >= Money::ZERO,
+            used_by_narrower: None,
+        }
     }
 
     pub(super) fn shortfall(&self) -> String {
@@ -64,10 +77,24 @@ impl Gate {
             let Some(policy) = &txn.last_attested else { return Ok(Vec::new()) };
             let usage = txn.daily_usage()?;
             let global = policy.budgets().flat_map(|(name, limits)| daily(name, "global", limits, usage.iter(), None));
-            let by_class = policy.class_limits().flat_map(|(pattern, limits)| {
-                daily(pattern.as_str(), "class", limits, usage.iter().filter(|used| pattern.matches(&used.class)), None)
-            });
-            Ok(global.chain(by_class).collect())
+            let mut verdicts: Vec<_> = global.collect();
+            for (pattern, limits) in
+                policy.class_limits().filter(|(pattern, limits)| is_daily(limits) && policy.governs_some_class(pattern))
+            {
+                let counted = usage.iter().filter(|used| pattern.matches(&used.class));
+                let (governed, narrower): (Vec<_>, Vec<_>) =
+                    counted.partition(|used| policy.resolve(&used.class, None).pattern.as_ref() == Some(pattern));
+                let [governed, narrower] =
+                    [governed, narrower].map(|part| daily(pattern.as_str(), "class", limits, part.into_iter(), None));
+                verdicts.extend(governed.into_iter().zip(narrower).map(|(verdict, narrower)| BudgetVerdict {
+                    used_by_narrower: Some(narrower.consumed).filter(|&used| used > Money::ZERO),
+                    ..verdict
+                }));
+            }
+            for (name, limits) in policy.rule_limits(None) {
+                verdicts.extend(txn.rule_budgets(name, limits, None)?);
+            }
+            Ok(verdicts)
         })
     }
 }
@@ -120,15 +147,16 @@ impl Txn<'_> {
         others: &[Action],
     ) -> Result<Vec<BudgetVerdict>, Refusal> {
         let rule = policy.resolve(&action.class, None);
-        let mut verdicts = Vec::new();
-        if let Some(cap) = rule.limits.per_action_usd {
-            verdicts.push(BudgetVerdict::new(
-                "per_action_usd".into(),
-                ("class", "per-action"),
-                [cap, Money::ZERO, action.cost],
-            ));
+        let per_action = |name: String, scope, limits: &Limits| {
+            limits
+                .per_action_usd
+                .map(|cap| BudgetVerdict::new(name, (scope, "per-action"), [cap, Money::ZERO, action.cost]))
+        };
+        let mut verdicts = Vec::from_iter(per_action("per_action_usd".into(), "class", &rule.limits));
+        for (name, limits) in policy.rule_limits(Some(&action.matches)) {
+            verdicts.extend(per_action(format!("rules.{name}.per_action_usd"), "rule", limits));
+            verdicts.extend(self.rule_budgets(name, limits, Some(action.cost))?);
         }
-        let is_daily = |limits: &Limits| limits.daily_usd.is_some() || limits.daily_actions.is_some();
         if is_daily(&rule.limits) || policy.budgets().any(|(_, limits)| is_daily(limits)) {
             let mut usage = self.daily_usage()?;
             let records = others.iter().chain([action]).filter(|it| !it.has_started()).flat_map(|it| &it.records);
@@ -153,44 +181,79 @@ impl Txn<'_> {
         Ok(verdicts)
     }
 
-    pub fn check_volume(&self, policy: &Policy, class: &Class, actor: &Actor) -> Result<(), Refusal> {
-        let rule = policy.resolve(class, None);
-        let overall = policy.budgets().filter_map(|(_, limits)| limits.max_pending).min();
-        if rule.limits.max_pending.or(overall).is_some() {
-            let pending = self.pending()?;
-            let of_rule = pending.iter().filter(|other| rule.counts(&other.class)).count();
-            for (count, cap) in [(of_rule, rule.limits.max_pending), (pending.len(), overall)] {
-                if let Some(cap) = cap.filter(|&cap| count as u64 >= cap) {
-                    refuse!(
-                        QueueFull,
-                        "max_pending is {cap}, and that many requests wait for a human; ask again once one is decided or withdrawn"
-                    );
-                }
-            }
+    /// A rule's daily limits count the starts that name it.
+    fn rule_budgets(&self, name: &str, limits: &Limits, cost: Option<Money>) -> Result<Vec<BudgetVerdict>, Refusal> {
+        let mut usage = Vec::new();
+        if is_daily(limits) {
+            let accepted_at = self.clock_accepted_at();
+            self.walk_back(&Topic::RuleStarts(name.into()), |start| {
+                let is_set_aside = start.seq() < accepted_at && start.ts() > self.now() + self.skew_tolerance();
+                let is_recent = start.ts() > self.now() - DAY;
+                usage.extend(
+                    start.charge().filter(|_| is_recent && !is_set_aside).map(|it| Usage::new(it.class, it.cost, 1)),
+                );
+                is_recent
+            })?;
         }
-        match rule.limits.requests_per_hour {
-            Some(cap) if self.requests_in_last_hour(actor, &rule)? >= cap => {
-                refuse!(
-                    RateLimited,
-                    "requests_per_hour is {cap} for {class}, and {actor} has made that many; ask again later"
-                )
-            }
-            _ => Ok(()),
-        }
+        Ok(daily(&format!("rules.{name}"), "rule", limits, usage.iter(), cost))
     }
 
-    fn requests_in_last_hour(&self, actor: &Actor, rule: &Resolution) -> Result<u64, Refusal> {
-        let (since, mut count) = (self.now() - HOUR, 0);
+    pub fn check_volume(&self, policy: &Policy, action: &Action, actor: &Actor) -> Result<(), Refusal> {
+        let (class, entry) = (&action.class, policy.resolve(&action.class, None));
+        let overall = Limits {
+            max_pending: policy.budgets().filter_map(|(_, limits)| limits.max_pending).min(),
+            ..Limits::default()
+        };
+        self.check_asking(&entry.limits, class.as_str(), actor, |class, _| entry.counts(class))?;
+        self.check_asking(&overall, "all classes", actor, |_, _| true)?;
+        policy.rule_limits(Some(&action.matches)).into_iter().try_for_each(|(name, limits)| {
+            self.check_asking(limits, &format!("the rule {name}"), actor, |_, rules| {
+                rules.iter().any(|rule| rule == name)
+            })
+        })
+    }
+
+    /// `counts` is given a request's class and rules.
+    fn check_asking(
+        &self,
+        limits: &Limits,
+        what: &str,
+        actor: &Actor,
+        counts: impl Fn(&Class, &[String]) -> bool,
+    ) -> Result<(), Refusal> {
+        if let Some(cap) = limits.max_pending
+            && self.pending()?.iter().filter(|other| counts(&other.class, &other.matches.rules)).count() as u64 >= cap
+        {
+            refuse!(
+                QueueFull,
+                "max_pending is {cap} for {what}, and that many requests wait for a human; ask again once one is decided or withdrawn"
+            );
+        }
+        let Some(cap) = limits.requests_per_hour else { return Ok(()) };
+        let mut count = 0;
         self.walk_back(&Topic::Requests(actor.clone()), |record| {
-            let is_recent = record.ts() > since;
-            if let Event::Requested(event::Requested { class: Some(class), .. }) = record.event() {
-                // One that was made while the clock was far ahead would count until that time came.
-                count += u64::from(is_recent && record.ts() <= self.now() + HOUR && rule.counts(class));
+            let is_recent = record.ts() > self.now() - HOUR;
+            // One that was made while the clock was far ahead would count until that time came.
+            if let Event::Requested(event::Requested { class: Some(class), rules, asked_again: None, .. }) =
+                record.event()
+                && record.ts() <= self.now() + HOUR
+            {
+                count += u64::from(is_recent && counts(class, rules.as_deref().unwrap_or_default()));
             }
             is_recent
         })?;
-        Ok(count)
+        if count >= cap {
+            refuse!(
+                RateLimited,
+                "requests_per_hour is {cap} for {what}, and {actor} has made that many; ask again later"
+            );
+        }
+        Ok(())
     }
+}
+
+fn is_daily(limits: &Limits) -> bool {
+    limits.daily_usd.is_some() || limits.daily_actions.is_some()
 }
 
 pub(super) fn deduct(usage: &mut [Usage], part: &Usage) {

@@ -1,6 +1,7 @@
 //! The gate. Each verb is a function from a [`Txn`] to records or a refusal, which the store runs under its lock.
 
 mod action;
+mod adapters;
 mod assess;
 mod attest;
 mod cause;
@@ -22,8 +23,10 @@ mod register;
 mod request;
 mod review;
 mod sample;
+mod scope;
 mod settle;
 mod spend;
+mod standing;
 mod successor;
 mod trust;
 mod txn;
@@ -33,8 +36,9 @@ mod wait;
 use std::{fmt, path::PathBuf, sync::Arc};
 
 pub use action::{Action, State};
+pub use adapters::AdapterSource;
 use approval_log::{Commit, MemoryStore, Store, StoreError};
-pub use attest::Standing;
+pub use attest::{Attested, Standing};
 pub use decide::{Decision, Grant};
 pub use gesture::OwnerGesture;
 pub use lapse::WithdrawReason;
@@ -44,10 +48,12 @@ pub use propose::Proposal;
 pub use request::{RequestOptions, Routing};
 pub use review::{ReviewVerdict, Sample};
 pub use sample::Sampling;
+pub use scope::{Scope, Terms};
 pub(crate) use settle::{End, is_loggable};
 pub use settle::{Outcome, Settlement};
 pub(crate) use spend::Spend;
 pub use spend::{Attempt, Start};
+pub use standing::StandingApproval;
 use txn::Txn;
 pub use view::RequestView;
 
@@ -76,6 +82,7 @@ pub struct Gate {
     exposures: Vec<Arc<Exposures>>,
     sampling_secret: Arc<SecretLookup>,
     waiters: Arc<wait::Waiters>,
+    adapters: Arc<dyn AdapterSource>,
     pub(crate) adviser: Adviser,
 }
 
@@ -90,6 +97,7 @@ impl Gate {
             exposures: Vec::new(),
             sampling_secret: Arc::new(|_| None),
             waiters: Arc::default(),
+            adapters: Arc::new(Vec::new()),
             adviser: crate::remedy::for_embedders,
         }
     }

@@ -35,6 +35,21 @@ impl PolicyFile {
         }
     }
 
+    /// Follows a link, and keeps the file's permissions.
+    pub fn replace(&self, text: &str) -> Result<(), Refusal> {
+        let PolicySource::File(path) = &self.source else {
+            return Err(Refusal::new(
+                Code::Usage,
+                "this gate's policy is a text and no file; make a gate with the new text",
+            ));
+        };
+        let path = path.canonicalize().unwrap_or_else(|_| path.clone());
+        let permissions = path.metadata().map(|file| file.permissions());
+        let replaced = crate::disk::replace_file(&path, text.as_bytes())
+            .and_then(|()| permissions.map_or(Ok(()), |kept| std::fs::set_permissions(&path, kept)));
+        replaced.map_err(|error| Refusal::new(Code::Io, format!("cannot write the policy {}: {error}", path.display())))
+    }
+
     pub fn load(&self, adviser: Adviser) -> Result<Arc<Policy>, Refusal> {
         let bytes: Cow<[u8]> = match &self.source {
             PolicySource::Text(text) => text.as_bytes().into(),

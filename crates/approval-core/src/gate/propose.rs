@@ -5,8 +5,7 @@ use serde_json::json;
 
 use super::{Action, Gate, State, Txn, assess::Known, gesture::require_caller, request::Ask};
 use crate::{
-    ActionKey, Actor, ActorKind, Adapter, AgentSide, Class, Code, Money, Payload, Refusal, Task,
-    adapter::validated,
+    ActionKey, Actor, ActorKind, Adapter, AgentSide, Class, Code, Facts, Money, Payload, Refusal, Task, facts_of,
     policy::{Policy, Verdict},
     refusal::refuse,
 };
@@ -25,8 +24,12 @@ pub struct Proposal {
     pub class: Option<Class>,
     /// The agent's own words for it, up to 4 KiB.
     pub summary: Option<String>,
-    /// The agent's estimate of its cost.
+    /// The agent's estimate of its cost. Zero means that it gave none, unless [`with_cost`](Self::with_cost) set it.
     pub cost: Money,
+    states_cost: bool,
+    /// Your program has checked that the proposer is who it says. In a protected log, only then does a rule's `agents`
+    /// or a standing approval let it go ahead.
+    pub authenticated: bool,
     /// Ask a human even where the policy would not.
     pub ask_human: bool,
     /// Without a key, treat it as a new action once an identical one has started or been refused.
@@ -48,11 +51,25 @@ impl Proposal {
             class,
             summary,
             cost,
+            states_cost: false,
+            authenticated: false,
             ask_human: false,
             repeatable: false,
             hand_over: false,
             harness: false,
         }
+    }
+
+    /// Sets the agent's estimate, which may be zero.
+    #[must_use]
+    pub fn with_cost(self, cost: impl Into<Option<Money>>) -> Self {
+        let cost = cost.into();
+        Self { cost: cost.unwrap_or_default(), states_cost: cost.is_some(), ..self }
+    }
+
+    /// The agent's estimate, if it gave one.
+    pub fn stated_cost(&self) -> Option<Money> {
+        Some(self.cost).filter(|&cost| self.states_cost || cost != Money::ZERO)
     }
 }
 
@@ -63,6 +80,7 @@ struct Intake<'a> {
     adapter: &'a str,
     class: Class,
     reversible: Option<bool>,
+    facts: Facts,
 }
 
 impl Gate {
@@ -91,9 +109,9 @@ impl Gate {
             refuse!(Usage, "the summary is over the limit of 4 KiB; put the content in the payload");
         }
         let class = class_for(adapter, proposal.class.as_ref())?;
-        validated(adapter, proposal.payload.value(), Code::PayloadInvalid)?;
+        let facts = facts_of(adapter, proposal.payload.value(), Code::PayloadInvalid)?;
         let intake =
-            Intake { actor, proposal, adapter: checked_name(adapter)?, class, reversible: adapter.reversible() };
+            Intake { actor, proposal, adapter: checked_name(adapter)?, class, reversible: adapter.reversible(), facts };
         self.write(|txn| {
             let key = txn.key_for(&intake)?;
             let existing = txn.find_action(&key)?;
@@ -108,9 +126,12 @@ impl Gate {
             }
             let policy = txn.attested()?;
             if existing.is_none() {
-                txn.register(actor, &Task::new(key.clone().into(), vec![intake.declaration(&key)]))?;
+                let more = event::Registered::default()
+                    .authenticated(txn.authenticated(proposal.authenticated))
+                    .ask_human(proposal.ask_human.then_some(true));
+                txn.register(actor, &Task::new(key.clone().into(), vec![intake.declaration(&key)]), more)?;
             }
-            txn.route(&policy, &txn.action(&key)?, &intake)
+            txn.route(&policy, txn.action(&key)?, &intake)
         })
     }
 
@@ -157,10 +178,18 @@ impl Txn<'_> {
         nth(free)
     }
 
-    fn route(&mut self, policy: &Policy, action: &Action, intake: &Intake) -> Result<Action, Refusal> {
+    fn route(&mut self, policy: &Policy, mut action: Action, intake: &Intake) -> Result<Action, Refusal> {
         let Intake { actor, proposal, adapter, reversible, .. } = *intake;
         let payload = Some(&proposal.payload);
-        let known = Known { payload, reversible, ask_human: proposal.ask_human, proposer: Some(actor) };
+        (action.agent, action.is_authenticated) = (actor.clone(), proposal.authenticated || !self.trust.is_protected());
+        let action = &action.examined(policy, payload, Some(&intake.facts));
+        let known = Known {
+            payload,
+            adapter: Some((adapter, &intake.facts)),
+            reversible,
+            ask_human: proposal.ask_human,
+            proposer: Some(actor),
+        };
         let assessment = self.assess(policy, action, known)?;
         if assessment.verdict == Verdict::Ask {
             let (adapter, raised_by, harness) = (Some(adapter), assessment.raised_by(), proposal.harness);
@@ -173,7 +202,9 @@ impl Txn<'_> {
             let route = event::RouteProposed::default()
                 .adapter(adapter.to_owned())
                 .expires_at(policy.approval_ttl().map(|ttl| self.now() + ttl));
-            self.append(action.about(Draft::new(actor.clone(), route)))?;
+            let route =
+                route.authenticated(self.authenticated(action.is_authenticated)).adapter_cost_usd(action.adapter_cost);
+            self.append_proposed(action.about(Draft::new(actor.clone(), route)), action.is_authenticated)?;
         }
         self.action(&action.key)
     }
@@ -184,7 +215,7 @@ impl Intake<'_> {
         let mut declared = Declaration::new(self.class.clone(), key.clone());
         declared.summary = self.proposal.summary.clone();
         declared.reversible = self.reversible;
-        declared.est_cost_usd = Some(self.proposal.cost);
+        declared.est_cost_usd = self.proposal.stated_cost();
         declared.payload_hash = Some(self.proposal.payload.hash());
         declared
     }

@@ -105,11 +105,11 @@ impl Txn<'_> {
         for key in keys {
             let Some(action) = self.sound_action(key)? else { continue };
             // A declared action can still start, and a human needs to read an unknown one to settle it.
-            let is_needed =
-                action.recorded.is_live() || matches!(action.recorded, State::Registered | State::Indeterminate);
+            let state = if action.is_standing_approval() { action.state } else { action.recorded };
+            let is_needed = state.is_live() || matches!(action.recorded, State::Registered | State::Indeterminate);
             let last = action.records.iter().rfind(|record| record.seq() == action.seq);
             match last.map(Record::ts).filter(|&ended| !is_needed && ended + retention <= self.now()) {
-                Some(ended) => ends.push(Due { hash, state: action.recorded, ended }),
+                Some(ended) => ends.push(Due { hash, state, ended }),
                 None => return Ok(None),
             }
         }

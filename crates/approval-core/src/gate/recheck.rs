@@ -1,34 +1,26 @@
 //! A grant must still meet the policy that is in force when it is used.
 
-use approval_log::{Event, Record};
+use approval_log::{Event, Record, event};
 
-use super::{Action, Txn, decide::check_approver, request::Ask};
+use super::{Action, State, Txn, decide::check_approver, request::Ask};
 use crate::{
-    Code, Refusal, Remedy,
+    Code, Refusal, Remedy, Timestamp,
     policy::{Concern, PluginPin, Policy},
 };
 
 impl Txn<'_> {
     /// Withdraws a grant that no longer meets the roster, the adapter's pin or a budget, and asks a human again.
     pub fn ask_again_if_outdated(&mut self, policy: &Policy, action: &Action, adapter: &str) -> Result<(), Refusal> {
-        let (code, why) = match (self.lost_authority(policy, action, adapter), self.budget_at_start(policy, action)?) {
+        let (code, why) = match (
+            action.grant.as_ref().and_then(|grant| self.lost_authority(policy, action, grant, adapter)),
+            self.budget_at_start(policy, action)?,
+        ) {
             (Some(why), _) => (Code::TokenRequired, why),
             (None, Some(verdict)) => (Code::BudgetExceeded, verdict.shortfall()),
             (None, None) => return Ok(()),
         };
-        let (key, earlier) = (&action.key, action.asked().cloned().unwrap_or_default());
-        self.withdraw_drifted(action, &why, None)?;
-        let ask = Ask {
-            adapter: action.adapter.as_deref(),
-            raised_by: Concern::GrantOutdated.name(),
-            self_deliver: action.is_self_delivered(),
-            harness: earlier.execution.is_some(),
-            edited_from: earlier.edited_from,
-            retry_of: earlier.retry_of,
-            is_asked_again: true,
-            ..Ask::default()
-        };
-        self.file_request(policy, &self.action(key)?, &action.requester, ask)?;
+        let key = &action.key;
+        self.ask_again(policy, action, &why, Concern::GrantOutdated.name(), None)?;
         self.keep_despite_refusal();
         let advice = self.advice(Remedy::Wait(key));
         Err(Refusal::new(
@@ -37,9 +29,35 @@ impl Txn<'_> {
         ))
     }
 
-    /// Why the action's grant, if it has one, could not be given under `policy`.
-    pub fn lost_authority(&self, policy: &Policy, action: &Action, adapter: &str) -> Option<String> {
-        let (grant, granted_under) = (action.grant.as_ref()?, action.granted()?.policy_sha256);
+    /// Replaces an [examined](Action::examined) action's request, or its grant, with a request under `policy`.
+    pub fn ask_again(
+        &mut self,
+        policy: &Policy,
+        action: &Action,
+        why: &str,
+        raised_by: Option<&str>,
+        expires_at: Option<Timestamp>,
+    ) -> Result<(), Refusal> {
+        let earlier = action.asked().cloned().unwrap_or_default();
+        self.withdraw_drifted(action, why, None)?;
+        let ask = Ask {
+            adapter: action.adapter.as_deref(),
+            raised_by,
+            self_deliver: action.is_self_delivered(),
+            harness: earlier.execution.is_some(),
+            edited_from: earlier.edited_from.clone(),
+            retry_of: earlier.retry_of.clone(),
+            instead_of: Some(&earlier),
+            expires_at,
+            payload: None,
+        };
+        let withdrawn = Action { state: State::Withdrawn, recorded: State::Withdrawn, ..action.clone() };
+        self.file_request(policy, &withdrawn, &action.requester, ask).map(drop)
+    }
+
+    /// Why `grant`, the action's own or a standing approval's, could not be given for it under `policy`.
+    pub fn lost_authority(&self, policy: &Policy, action: &Action, grant: &Record, adapter: &str) -> Option<String> {
+        let Event::Granted(event::Granted { policy_sha256: granted_under, .. }) = *grant.event() else { return None };
         if check_approver(policy, action, grant.actor(), grant.channel().unwrap_or("cli")).is_err() {
             return Some(format!("{} may no longer approve it", grant.actor()));
         }

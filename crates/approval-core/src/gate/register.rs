@@ -23,12 +23,13 @@ impl Gate {
     /// ```
     pub fn register(&self, actor: &Actor, task: &Task) -> Result<Record, Refusal> {
         require_caller(actor)?;
-        self.write(|txn| txn.register(actor, task))
+        self.write(|txn| txn.register(actor, task, event::Registered::default()))
     }
 }
 
 impl Txn<'_> {
-    pub fn register(&mut self, actor: &Actor, task: &Task) -> Result<Record, Refusal> {
+    /// `registered` holds what is to be recorded besides the task.
+    pub fn register(&mut self, actor: &Actor, task: &Task, registered: event::Registered) -> Result<Record, Refusal> {
         if let Some(earlier) = self.all(&Topic::Task(task.id.clone()))?.first() {
             let (id, seq) = (&task.id, earlier.seq());
             refuse!(TaskAlreadyRegistered, "task {id} was registered at record {seq}; give a changed task a new id");
@@ -44,10 +45,8 @@ impl Txn<'_> {
         for amount in costs.chain(task.budget.iter().map(|budget| budget.max_cost_usd)).flatten() {
             amount.to_string().parse::<Money>().map_err(|error| Refusal::new(Code::Usage, error.to_string()))?;
         }
-        let registered = event::Registered::default()
-            .actions(task.actions.clone())
-            .state(task.state.clone())
-            .budget(task.budget.clone());
-        self.append(Draft::new(actor.clone(), registered).task(task.id.clone()))
+        let is_authenticated = registered.authenticated.is_some();
+        let registered = registered.actions(task.actions.clone()).state(task.state.clone()).budget(task.budget.clone());
+        self.append_proposed(Draft::new(actor.clone(), registered).task(task.id.clone()), is_authenticated)
     }
 }

@@ -4,7 +4,7 @@ use approval_log::{Draft, event};
 
 use super::{Action, Gate, State, Txn, assess::Known, gesture::require_caller};
 use crate::{
-    ActionKey, Actor, Code, Digest, Payload, Refusal, Remedy, TaskId,
+    ActionKey, Actor, Code, Digest, Facts, Payload, Refusal, Remedy, TaskId, Timestamp,
     keys::seal,
     policy::{Autonomy, Policy, Verdict},
     refusal::refuse,
@@ -39,13 +39,15 @@ pub struct Routing {
 pub(super) struct Ask<'a> {
     pub payload: Option<&'a Payload>,
     pub adapter: Option<&'a str>,
-    pub raised_by: Option<&'static str>,
+    pub raised_by: Option<&'a str>,
     pub self_deliver: bool,
     pub harness: bool,
     pub edited_from: Option<ActionKey>,
     pub retry_of: Option<ActionKey>,
-    /// It takes the place of an earlier request, so it passed the limits on asking then.
-    pub is_asked_again: bool,
+    /// The request whose place it takes. That passed the limits on asking, and its requester holds its token's key.
+    pub instead_of: Option<&'a event::Requested>,
+    /// A deadline to keep.
+    pub expires_at: Option<Timestamp>,
 }
 
 impl Gate {
@@ -76,10 +78,11 @@ impl Gate {
         options: &RequestOptions,
     ) -> Result<Routing, Refusal> {
         require_caller(actor)?;
+        let (stored, facts) = self.declared_facts(key, options.payload.as_ref()).unwrap_or_default();
         self.write(|txn| {
             let policy = txn.attested()?;
             let action = txn.find_action(key)?.filter(|action| action.task == *task);
-            let Some(action) = action else {
+            let Some(mut action) = action else {
                 txn.task_actions(task)?;
                 refuse!(
                     ActionNotRegistered,
@@ -87,6 +90,8 @@ impl Gate {
                 );
             };
             let (payload, self_deliver) = (options.payload.as_ref(), options.self_deliver);
+            (action.agent, action.is_authenticated) = (actor.clone(), !txn.trust.is_protected());
+            let action = action.examined(&policy, stored.as_ref(), facts.as_ref());
             let known = Known { payload, ask_human: options.ask_human, ..Known::default() };
             let assessment = txn.assess_declared(&policy, &action, known)?;
             let autonomy = assessment.rule.autonomy;
@@ -102,6 +107,20 @@ impl Gate {
             }
             Ok(Routing { action, autonomy })
         })
+    }
+
+    /// A declared action's payload and its facts, if any rule could read them.
+    fn declared_facts(&self, key: &ActionKey, given: Option<&Payload>) -> Option<(Option<Payload>, Option<Facts>)> {
+        let policy = self.policy.load(self.adviser).ok().filter(|policy| policy.has_rules())?;
+        let action = self
+            .read(|txn| {
+                txn.attested()
+                    .and_then(|attested| Ok(Some(txn.action(key)?).filter(|_| attested.sha256() == policy.sha256())))
+            })
+            .ok()??;
+        let payload = given.cloned().or_else(|| self.payload(action.payload_hash?).ok()?)?;
+        let facts = self.facts(&policy, &action, &payload);
+        Some((Some(payload), facts))
     }
 }
 
@@ -128,10 +147,10 @@ impl Txn<'_> {
         if let Some(edited) = &action.replaced_by {
             refuse!(AlreadyDecided, "a human replaced {} with the edited {edited}, so it can never run", action.key);
         }
-        if !ask.is_asked_again {
+        if ask.instead_of.is_none() {
             // An edit or a retry is decided at once, and adds nothing to the queue.
             if ask.edited_from.is_none() && ask.retry_of.is_none() {
-                self.check_volume(policy, &action.class, actor)?;
+                self.check_volume(policy, action, actor)?;
             }
             self.check_budgets(policy, action, actor, "request")?;
         }
@@ -151,12 +170,23 @@ impl Txn<'_> {
             .raised_by(ask.raised_by.map(str::to_owned))
             .edited_from(ask.edited_from)
             .retry_of(ask.retry_of)
-            .expires_at(policy.approval_ttl().map(|ttl| self.now() + ttl));
-        self.append(action.about(Draft::new(actor.clone(), requested)))?;
+            .expires_at(ask.expires_at.or(policy.approval_ttl().map(|ttl| self.now() + ttl)))
+            .asked_again(ask.instead_of.map(|_| true))
+            .authenticated(self.authenticated(action.is_authenticated))
+            .on_behalf_of(Some(action.agent.clone()).filter(|agent| agent != actor))
+            .adapter_cost_usd(action.adapter_cost)
+            .rule(policy.assess(&action.case()).decided_by)
+            .rules(listed(&action.matches.rules))
+            .undecided_rules(listed(&action.matches.undecided));
+        self.append_proposed(action.about(Draft::new(actor.clone(), requested)), action.is_authenticated)?;
         self.action(&action.key)
     }
 
     fn recipient_key(&mut self, policy: &Policy, key: &ActionKey, ask: &Ask) -> Result<Option<String>, Refusal> {
+        if let Some(kept) = ask.instead_of.and_then(|earlier| earlier.token_recipient_key.clone()) {
+            self.dead_keys.retain(|dead| dead != key);
+            return Ok(Some(kept));
+        }
         // A signed grant that names its adapter is authority enough.
         let needs_no_token = ask.harness || (ask.adapter.is_some() && self.trust.is_protected());
         if needs_no_token || !(ask.self_deliver || policy.seals_tokens()) {
@@ -172,6 +202,10 @@ impl Txn<'_> {
             Err(_) => Ok(None),
         }
     }
+}
+
+pub(super) fn listed(names: &[String]) -> Option<Vec<String>> {
+    (!names.is_empty()).then(|| names.to_vec())
 }
 
 impl Action {

@@ -9,7 +9,10 @@ use std::{
 use approval_log::{Draft, Event, EventKind, Record, Topic, event};
 
 use super::{Action, Gate, Txn, assess::drawn, lookup::PAGE};
-use crate::{Actor, Class, Digest, Refusal, Secret, policy::Policy};
+use crate::{
+    Actor, Class, Digest, Refusal, Secret,
+    policy::{Case, Matches, Policy},
+};
 
 /// Whether supervised actions are drawn for review. It prints as a reason and its remedy.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -57,8 +60,11 @@ impl Gate {
             let patterns = policy.class_limits().map(|(pattern, _)| pattern.as_str()).chain(["*", "*.*"]);
             let classes = patterns.filter_map(|pattern| pattern.replace('*', "-").parse::<Class>().ok());
             let rules = classes.map(|class| policy.resolve(&class, None));
-            let rates: Vec<_> =
-                rules.filter(|rule| rule.autonomy.mode().is_some()).map(|rule| rule.retro_rate).collect();
+            let rates: Vec<_> = rules
+                .filter(|rule| rule.autonomy.mode().is_some())
+                .map(|rule| rule.retro_rate)
+                .chain(policy.rule_sample_rates())
+                .collect();
             Ok(match policy.sampling_secret_env() {
                 _ if rates.is_empty() => Sampling::NothingSupervised,
                 _ if !rates.iter().flatten().any(|&rate| rate > 0.0) => Sampling::NoRate,
@@ -98,7 +104,7 @@ impl Gate {
 impl Txn<'_> {
     /// For a start that this verb staged, and that no human granted.
     pub fn sample_if_drawn(&mut self, policy: &Policy, action: &Action, start: &Record) -> Result<(), Refusal> {
-        let sampled = self.sampling_secret(policy).and_then(|secret| draw(&secret, policy, start));
+        let sampled = self.sampling_secret(policy).and_then(|secret| draw(&secret, policy, start, true));
         sampled.map_or(Ok(()), |sampled| self.append(action.about(sampled)).map(drop))
     }
 
@@ -122,7 +128,10 @@ impl Txn<'_> {
                 let stored = || self.stored_policy(attestation).unwrap_or_else(|| current.clone());
                 policies.entry(attestation.seq()).or_insert_with(stored).clone()
             });
-            let Some(sampled) = draw(&secret, then.as_ref().unwrap_or(current), start) else { continue };
+            let Some(sampled) = draw(&secret, then.as_ref().unwrap_or(current), start, self.trust.believes(start))
+            else {
+                continue;
+            };
             let action = self.started_by(start)?.filter(|action| !self.was_granted(action));
             let is_sample = |record: &Record| subject(record) == Some((start.seq(), start.head().hash));
             let unsampled = action.filter(|action| !action.records.iter().any(is_sample));
@@ -153,9 +162,13 @@ impl Txn<'_> {
     }
 }
 
-fn draw(secret: &Secret, policy: &Policy, start: &Record) -> Option<Draft> {
-    let Event::Started(event::Started { class: Some(class), .. }) = start.event() else { return None };
-    let rule = policy.resolve(class, None);
+fn draw(secret: &Secret, policy: &Policy, start: &Record, is_believed: bool) -> Option<Draft> {
+    let Event::Started(started) = start.event() else { return None };
+    let class = started.class.as_ref()?;
+    let named = Matches { rules: started.rule.clone().into_iter().collect(), undecided: Vec::new() };
+    let (by_rule, by_class) = (policy.assess(&Case::new(class, None, &named)).rule, policy.resolve(class, None));
+    // Naming a rule must not spare a start that anybody could have written.
+    let rule = if is_believed || by_rule.retro_rate > by_class.retro_rate { by_rule } else { by_class };
     let rate = rule.retro_rate.filter(|&rate| drawn(secret, start.head().hash, rate))?;
     let sampled = event::Sampled::default()
         .subject_seq(start.seq())

@@ -8,14 +8,16 @@ use super::{
     assess::Known,
     gesture::require_caller,
     propose::checked_name,
-    request::{Ask, HARNESS},
+    request::{Ask, HARNESS, listed},
     settle::is_loggable,
 };
 use crate::{
-    ActionKey, Actor, Adapter, AgentSide, Class, Code, Digest, Payload, Refusal, Remedy, TaskId, Token,
-    adapter::{caught, validated},
+    ActionKey, Actor, ActorKind, Adapter, AgentSide, Class, Code, Digest, Facts, Payload, Refusal, Remedy, TaskId,
+    Token,
+    adapter::caught,
+    facts_of,
     keys::seal,
-    policy::{Autonomy, Policy, Verdict},
+    policy::{Assessment, Autonomy, Case, Policy, Verdict},
     refusal::refuse,
 };
 
@@ -77,7 +79,8 @@ pub(crate) struct Spend {
     pub adapter: String,
     reversible: Option<bool>,
     reference: Option<String>,
-    shape: Result<(), Refusal>,
+    /// Or why the adapter cannot use the payload.
+    facts: Result<Facts, Refusal>,
 }
 
 impl Spend {
@@ -91,9 +94,9 @@ impl Spend {
                 attempt.key
             );
         }
-        let shape = validated(adapter, payload.value(), Code::AdapterPrecheckRefused);
+        let facts = facts_of(adapter, payload.value(), Code::AdapterPrecheckRefused);
         let reference = caught(|| adapter.reference(&attempt.key, &payload)).flatten().filter(|text| is_loggable(text));
-        Ok(Self { attempt, payload, adapter: name.into(), reversible: adapter.reversible(), reference, shape })
+        Ok(Self { attempt, payload, adapter: name.into(), reversible: adapter.reversible(), reference, facts })
     }
 }
 
@@ -133,7 +136,7 @@ impl Gate {
         let executor =
             runs_here.then(|| self.store.presence()).transpose().map_err(|error| self.store_refusal(error))?.flatten();
         let start = self.write(|txn| {
-            let (policy, action) = txn.authorize(spend)?;
+            let (policy, action, assessment) = txn.authorize(spend)?;
             // Its outcome would be unsigned, so nobody would believe it and the action would stay open for ever.
             if txn.trust.is_protected() && txn.trust.signer().is_none() && !AgentSide::NAMES.contains(&&*spend.adapter)
             {
@@ -152,17 +155,23 @@ impl Gate {
                 .executor(executor.clone())
                 .reference(spend.reference.clone())
                 .policy_sha256(policy.sha256())
+                .adapter_cost_usd(action.adapter_cost)
+                .rule(assessment.decided_by)
+                .rules(listed(&action.matches.rules))
+                .undecided_rules(listed(&action.matches.undecided))
+                .standing_approval(assessment.standing_approval.clone())
                 .execution(spend.attempt.harness.then(|| HARNESS.to_owned()))
                 .grant_seq(action.grant.as_ref().map(|grant| grant.seq()))
                 .token_sha256(action.granted().and_then(|granted| granted.token_sha256));
             let start = txn.append_signed(action.about(Draft::new(spend.attempt.actor.clone(), started)))?;
             let head = start.head();
-            let autonomy = policy.assess(&action.case()).rule.autonomy;
+            let by_human = action.grant.is_some() || assessment.standing_approval.is_some();
+            let autonomy = if by_human { Autonomy::Manual } else { assessment.rule.autonomy };
             if action.grant.is_none() && autonomy != Autonomy::Autonomous {
                 txn.keep_payload(&spend.payload);
                 txn.sample_if_drawn(&policy, &action, &start)?;
             }
-            let autonomy = if action.grant.is_some() { Autonomy::Manual } else { autonomy }.as_str().into();
+            let autonomy = autonomy.as_str().into();
             Ok(Start { task: action.task, class: action.class, autonomy, seq: head.seq, hash: head.hash })
         })?;
         self.keyring.forget(&spend.attempt.key);
@@ -177,21 +186,40 @@ impl Gate {
                 return Ok(false);
             }
             let policy = txn.attested()?;
-            let least = if action.grant.is_some() { Verdict::Ask } else { Verdict::GoAhead };
-            Ok(policy.assess(&action.case()).verdict >= least
-                && txn.lost_authority(&policy, &action, &spend.adapter).is_none())
+            let action = action.examined(&policy, Some(&spend.payload), spend.facts.as_ref().ok());
+            let standing = action.standing_approval.as_ref().map(|key| txn.action(key)).transpose()?;
+            let grant = action
+                .grant
+                .as_ref()
+                .or(standing.as_ref().filter(|it| it.state == State::Granted).and_then(|it| it.grant.as_ref()));
+            let reversible = spend.reversible.filter(|can| !can).or(action.reversible);
+            Ok(match (policy.assess(&Case::new(&action.class, reversible, &action.matches)).verdict, grant) {
+                (Verdict::Refuse, _) => false,
+                (_, Some(grant)) => txn.lost_authority(&policy, &action, grant, &spend.adapter).is_none(),
+                (verdict, None) => verdict == Verdict::GoAhead && standing.is_none(),
+            })
         })
     }
 }
 
 impl Txn<'_> {
-    fn authorize(&mut self, spend: &Spend) -> Result<(std::sync::Arc<Policy>, Action), Refusal> {
-        let action = self.action(&spend.attempt.key)?;
+    fn authorize(&mut self, spend: &Spend) -> Result<(std::sync::Arc<Policy>, Action, Assessment), Refusal> {
+        let mut action = self.action(&spend.attempt.key)?;
         if action.state == State::Indeterminate {
             return Err(action.unknown_outcome());
         }
         let policy = self.attested()?;
-        let autonomy = policy.assess(&action.case()).unless_refused(&action.class)?.rule.autonomy;
+        if action.is_standing_approval() {
+            refuse!(NotGranted, "{} is a standing approval, which covers other actions and never starts", action.key);
+        }
+        if action.request.is_none() && action.agent.kind() == ActorKind::Human {
+            (action.agent, action.is_authenticated) = (spend.attempt.actor.clone(), !self.trust.is_protected());
+        }
+        let is_its_payload = action.payload_hash == Some(spend.payload.hash());
+        let facts = spend.facts.as_ref().ok().filter(|_| is_its_payload);
+        let action = if is_its_payload { action.examined(&policy, Some(&spend.payload), facts) } else { action };
+        let assessment = policy.assess(&action.case()).unless_refused(&action.class)?;
+        let autonomy = assessment.rule.autonomy;
         if action.adapter.as_ref().is_some_and(|named| *named != spend.adapter) {
             refuse!(AdapterClassMismatch, "{} was proposed for another adapter than {}", action.key, spend.adapter);
         }
@@ -200,14 +228,16 @@ impl Txn<'_> {
         if has_token && action.asked().is_none() && !action.has_started() && autonomy != Autonomy::Manual {
             refuse!(NotGranted, "nobody was asked about {}, so it has no token; leave the token out", action.key);
         }
-        if action.asked().is_some() || has_token {
+        let assessment = if action.asked().is_some() || has_token {
             self.check_grant(&policy, &action, spend)?;
+            spend.facts.clone()?;
             self.ask_again_if_outdated(&policy, &action, &spend.adapter)?;
+            assessment
         } else {
-            self.check_policy(&policy, autonomy, &action, spend)?;
-        }
-        spend.shape.clone()?;
-        Ok((policy, action))
+            self.check_policy(&policy, autonomy, &action, spend)?
+        };
+        spend.facts.clone()?;
+        Ok((policy, action, assessment))
     }
 
     fn check_grant(&self, policy: &Policy, action: &Action, spend: &Spend) -> Result<(), Refusal> {
@@ -253,22 +283,28 @@ impl Txn<'_> {
         autonomy: Autonomy,
         action: &Action,
         spend: &Spend,
-    ) -> Result<(), Refusal> {
+    ) -> Result<Assessment, Refusal> {
         let (key, actor) = (&action.key, &spend.attempt.actor);
         action.refuse_if_started()?;
         action.refuse_if_dequeued()?;
+        let payload = Some(&spend.payload).filter(|payload| action.payload_hash == Some(payload.hash()));
+        let known = Known {
+            payload,
+            adapter: spend.facts.as_ref().ok().map(|facts| (spend.adapter.as_str(), facts)),
+            reversible: spend.reversible,
+            ask_human: action.wants_human,
+            proposer: None,
+        };
+        let assessment = self.assess_declared(policy, action, known)?;
         // What was queued under a looser policy goes to a human below, since its proposer is only waiting.
-        if action.state == State::Registered && autonomy == Autonomy::Manual {
+        if action.state == State::Registered && autonomy == Autonomy::Manual && assessment.verdict == Verdict::Ask {
             refuse!(TokenRequired, "{key} needs a human's grant; {}", action.how_to_ask());
         }
         action.check_payload(&spend.payload)?;
-        let payload = Some(&spend.payload);
-        let assessment =
-            self.assess_declared(policy, action, Known { payload, reversible: spend.reversible, ..Known::default() })?;
         if assessment.verdict == Verdict::GoAhead {
-            return self.check_budgets(policy, action, actor, "execution");
+            return self.check_budgets(policy, action, actor, "execution").map(|()| assessment);
         }
-        spend.shape.clone()?;
+        spend.facts.clone()?;
         let (adapter, raised_by, harness) =
             (Some(spend.adapter.as_str()), assessment.raised_by(), spend.attempt.harness);
         let ask = Ask { payload, adapter, raised_by, harness, self_deliver: true, ..Ask::default() };

@@ -3,7 +3,7 @@
 use approval_log::{Declaration, event};
 
 use super::{Action, Decision, Gate, Grant, OwnerGesture, State, Txn, decide::check_approver, request::Ask};
-use crate::{ActionKey, Actor, Adapter, Code, Payload, Refusal, Task, adapter::validated, refusal::refuse};
+use crate::{ActionKey, Adapter, Code, Payload, Refusal, Task, facts_of, policy::Policy, refusal::refuse};
 
 impl Gate {
     /// Grants `edited` in place of a pending request's payload, as a new action of the same class and adapter.
@@ -17,7 +17,7 @@ impl Gate {
         adapter: &dyn Adapter,
         edited: &Payload,
     ) -> Result<Grant, Refusal> {
-        validated(adapter, edited.value(), Code::PayloadInvalid)?;
+        let facts = facts_of(adapter, edited.value(), Code::PayloadInvalid)?;
         let (name, human) = (adapter.name(), gesture.human());
         self.write(|txn| {
             let (policy, original) = txn.grantable(gesture, decision)?;
@@ -36,8 +36,9 @@ impl Gate {
             txn.close(&original, gesture.draft(rejected))?;
 
             // The original's task may have a budget of its own, which the edit must fit too.
-            txn.check_budgets(&policy, &original, human, "grant")?;
-            let edit = txn.declare_like(&original, key, edited, human)?;
+            let as_edited = original.clone().examined(&policy, Some(edited), Some(&facts));
+            txn.check_budgets(&policy, &as_edited, human, "grant")?;
+            let edit = txn.declare_like(&policy, &as_edited, key, edited, gesture)?;
             let edited_from = Some(original.key.clone());
             let ask =
                 Ask { payload: Some(edited), adapter: Some(name), self_deliver: true, edited_from, ..Ask::default() };
@@ -66,12 +67,17 @@ impl Gate {
     /// # Ok(()) }
     /// ```
     pub fn retry(&self, gesture: &OwnerGesture, key: &ActionKey) -> Result<Grant, Refusal> {
+        let (read_by, seen) = self.read(|txn| Ok((txn.attested()?, txn.action(key)?)))?;
+        let original = self.examined(&read_by, seen);
         self.write(|txn| {
             txn.require_signer()?;
-            let (policy, original, human) = (txn.attested()?, txn.action(key)?, gesture.human());
+            let (policy, human) = (txn.attested()?, gesture.human());
+            let now = txn.action(key)?;
+            now.retryable_as()?;
+            if (policy.sha256(), now.seq) != (read_by.sha256(), original.seq) {
+                refuse!(RequestChanged, "{key} or the policy has just changed; look at it again");
+            }
             let adapter = original.retryable_as()?;
-            policy.assess(&original.case()).unless_refused(&original.class)?;
-            check_approver(&policy, &original, human, gesture.channel())?;
             let Some(payload) = txn.payload(original.bound_hash()?)? else {
                 refuse!(
                     PayloadUnavailable,
@@ -79,7 +85,7 @@ impl Gate {
                 );
             };
             txn.check_budgets(&policy, &original, human, "grant")?;
-            let retry = txn.declare_like(&original, txn.fresh_key(adapter, "retry")?, &payload, human)?;
+            let retry = txn.declare_like(&policy, &original, txn.fresh_key(adapter, "retry")?, &payload, gesture)?;
             let ask = Ask { adapter: Some(adapter), self_deliver: true, retry_of: Some(key.clone()), ..Ask::default() };
             let retry = txn.file_request(&policy, &retry, &original.requester, ask)?;
             let remark = event::RouteAccepted::default().retried_as(retry.key.clone());
@@ -105,25 +111,32 @@ impl Gate {
 
 impl Txn<'_> {
     /// The chain's head makes the key one that nobody could have declared first.
-    fn fresh_key(&self, adapter: &str, kind: &str) -> Result<ActionKey, Refusal> {
+    pub fn fresh_key(&self, adapter: &str, kind: &str) -> Result<ActionKey, Refusal> {
         let unique = self.head().map(|head| format!("{:.16}", head.hash)).unwrap_or_default();
         format!("{adapter}-{kind}-{unique}").parse().map_err(|error| Refusal::new(Code::Usage, format!("{error}")))
     }
 
+    /// The new action is of the same agent as `original`, which has been examined with the new payload.
     fn declare_like(
         &mut self,
+        policy: &Policy,
         original: &Action,
         key: ActionKey,
         payload: &Payload,
-        human: &Actor,
+        gesture: &OwnerGesture,
     ) -> Result<Action, Refusal> {
+        policy.assess(&original.case()).unless_refused(&original.class)?;
+        check_approver(policy, original, gesture.human(), gesture.channel())?;
         let mut declared = Declaration::new(original.class.clone(), key.clone());
         declared.summary = original.summary.clone().filter(|_| original.payload_hash == Some(payload.hash()));
         declared.reversible = original.reversible;
-        declared.est_cost_usd = Some(original.cost);
+        declared.est_cost_usd = original.claimed_cost;
         declared.payload_hash = Some(payload.hash());
-        self.register(human, &Task::new(key.clone().into(), vec![declared]))?;
-        self.action(&key)
+        self.register(gesture.human(), &Task::new(key.clone().into(), vec![declared]), event::Registered::default())?;
+        let (agent, matches) = (original.agent.clone(), original.matches.clone());
+        let mut action = Action { agent, matches, is_authenticated: original.is_authenticated, ..self.action(&key)? };
+        action.set_adapter_cost(original.adapter_cost);
+        Ok(action)
     }
 }
 

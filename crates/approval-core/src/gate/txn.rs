@@ -134,6 +134,16 @@ impl<'a> Txn<'a> {
         Ok(self.stage(record))
     }
 
+    /// The `authenticated` member of a record. It counts only with a signature, and only a protected log needs it.
+    pub fn authenticated(&self, is_authenticated: bool) -> Option<bool> {
+        (is_authenticated && self.trust.signer().is_some()).then_some(true)
+    }
+
+    /// Signs only what vouches for its requester.
+    pub fn append_proposed(&mut self, draft: Draft, is_authenticated: bool) -> Result<Record, Refusal> {
+        if is_authenticated { self.append_signed(draft) } else { self.append(draft) }
+    }
+
     fn stage(&mut self, record: Record) -> Record {
         record.topics().into_iter().for_each(|topic| self.staged.entry(topic).or_default().push(record.clone()));
         self.commit.records.push(record.clone());

@@ -5,22 +5,22 @@ use std::time::Duration;
 use approval_log::format_duration;
 
 use super::{Action, BudgetVerdict, Gate, State, Txn};
-use crate::{
-    ActionKey, Adapter, Code, Payload, Reading, Refusal,
-    adapter::{caught, validated},
-    exposure::Finding,
-};
+use crate::{ActionKey, Adapter, Code, Facts, Payload, Reading, Refusal, adapter::caught, exposure::Finding, facts_of};
 
 /// One action, with everything that a human needs to decide it.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct RequestView {
-    /// The action. Its summary and cost are the agent's claims.
+    /// The action. Its summary and its claimed cost are the agent's words.
     pub action: Action,
     /// The bytes that it is bound to, unless they were never stored, were pruned or were tampered with.
     pub payload: Option<Payload>,
     /// Those bytes as a person reads them.
     pub reading: Option<Reading>,
+    /// What its adapter says that they mean.
+    pub facts: Option<Facts>,
+    /// Whether it waits under a policy that has since changed, so that it can no longer be granted.
+    pub is_stale: bool,
     /// The parts of them that derive from untrusted text.
     pub findings: Vec<Finding>,
     /// Why a human is asked.
@@ -67,41 +67,55 @@ impl Gate {
     /// # Ok(()) }
     /// ```
     pub fn view(&self, key: &ActionKey, adapters: &[&dyn Adapter]) -> Result<RequestView, Refusal> {
-        let mut view = self.read(|txn| txn.view(txn.action(key)?))?;
-        view.reading = view.payload.as_ref().map(|payload| read(&view.action, payload, adapters));
-        Ok(view)
+        let (action, payload) = self.read(|txn| {
+            let action = txn.action(key)?;
+            match action.payload_hash.map(|hash| txn.payload(hash)) {
+                Some(Err(tampered)) if tampered.code == Code::PayloadMismatch => Ok((action, None)),
+                stored => Ok((action, stored.transpose()?.flatten())),
+            }
+        })?;
+        let (reading, facts) = payload.as_ref().map(|payload| read(&action, payload, adapters)).unzip();
+        let facts = facts.flatten();
+        let view = self.read(|txn| txn.view(action.clone(), payload.as_ref(), facts.as_ref()))?;
+        Ok(RequestView { payload, reading, facts, ..view })
     }
 }
 
 impl Txn<'_> {
-    fn view(&self, action: Action) -> Result<RequestView, Refusal> {
-        let payload = match action.payload_hash.map(|hash| self.payload(hash)) {
-            Some(Err(tampered)) if tampered.code == Code::PayloadMismatch => None,
-            stored => stored.transpose()?.flatten(),
-        };
+    fn view(&self, action: Action, payload: Option<&Payload>, facts: Option<&Facts>) -> Result<RequestView, Refusal> {
         let policy = self.last_attested.as_deref();
         let undecided = policy.filter(|_| action.state == State::Requested);
+        let action = match undecided.filter(|_| facts.is_some()) {
+            Some(policy) => action.examined(policy, payload, facts),
+            None => action,
+        };
         let assessment = policy.map(|policy| policy.assess(&action.case()));
         Ok(RequestView {
-            findings: payload.as_ref().map(|payload| self.findings(payload)).transpose()?.unwrap_or_default(),
-            reason: assessment.as_ref().map_or("no policy is attested".into(), ToString::to_string),
+            is_stale: undecided.is_some_and(|policy| action.has_drifted(policy)),
+            findings: payload.map(|payload| self.findings(payload)).transpose()?.unwrap_or_default(),
+            reason: match (&action.standing_approval, &assessment) {
+                (Some(key), _) => format!("the standing approval {key} covered it"),
+                (None, Some(assessment)) => assessment.to_string(),
+                (None, None) => "no policy is attested".into(),
+            },
             approvers: assessment.and_then(|assessment| assessment.rule.approvers),
             budgets: undecided.map(|policy| self.budget_verdicts(policy, &action)).transpose()?.unwrap_or_default(),
             time_left: action.expires_at.filter(|_| action.state.is_live()).map(|at| at.since(self.now())),
             cause: self.cause(&action),
             reading: None,
-            payload,
+            facts: None,
+            payload: None,
             action,
         })
     }
 }
 
-fn read(action: &Action, payload: &Payload, adapters: &[&dyn Adapter]) -> Reading {
+fn read(action: &Action, payload: &Payload, adapters: &[&dyn Adapter]) -> (Reading, Option<Facts>) {
     let value = payload.value();
-    let meant = |adapter: &dyn Adapter| action.adapter.as_deref().is_none_or(|named| named == adapter.name());
-    let able = |adapter: &dyn Adapter| {
-        adapter.serves(&action.class) && validated(adapter, value, Code::PayloadInvalid).is_ok()
+    let meant = |adapter: &&&dyn Adapter| {
+        action.adapter.as_deref().is_none_or(|named| named == adapter.name()) && adapter.serves(&action.class)
     };
-    let adapter = adapters.iter().find(|adapter| meant(**adapter) && able(**adapter));
-    adapter.and_then(|adapter| caught(|| adapter.describe(value))?).unwrap_or_else(|| Reading::of_json(value))
+    let able = |adapter| Some((adapter, facts_of(adapter, value, Code::PayloadInvalid).ok()?));
+    let (adapter, facts) = adapters.iter().filter(meant).copied().find_map(able).unzip();
+    (adapter.and_then(|adapter| caught(|| adapter.describe(value))?).unwrap_or_else(|| Reading::of_json(value)), facts)
 }

@@ -55,7 +55,7 @@ impl Policy {
         }
         if specimens.next().is_some() {
             let note = Some(format!("over {MAX_SPECIMENS} overlaps between rules, so this list is incomplete"));
-            let [before, after] = [self, newer].map(|policy| Some(format!("{} rules", policy.rules.iter().count())));
+            let [before, after] = [self, newer].map(|policy| Some(format!("{} rules", policy.classes.iter().count())));
             changes.insert(Change { effect: ChangeEffect::Loosens, key: "classes".into(), before, after, note });
         }
         changes.into_iter().collect()
@@ -65,7 +65,7 @@ impl Policy {
 /// Classes that may resolve differently, each with the pattern that it stands for.
 fn specimens(policies: [&Policy; 2]) -> impl Iterator<Item = (Pattern, String)> {
     let [old, new] =
-        policies.map(|policy| policy.rules.iter().map(|rule| (&rule.pattern, rule)).collect::<BTreeMap<_, _>>());
+        policies.map(|policy| policy.classes.iter().map(|rule| (&rule.pattern, rule)).collect::<BTreeMap<_, _>>());
     let patterns = || old.keys().chain(new.keys()).copied();
     let mut edited: BTreeSet<_> = patterns().filter(|p| old.get(p) != new.get(p)).cloned().collect();
     // These can change through inheritance, with no edit to a rule that matches them.
@@ -73,7 +73,7 @@ fn specimens(policies: [&Policy; 2]) -> impl Iterator<Item = (Pattern, String)> 
     let longest = patterns().chain(&edited).map(|pattern| pattern.segments().count()).max().unwrap_or(0);
 
     let regions = edited.into_iter().flat_map(move |pattern| {
-        let overlapping = policies.into_iter().flat_map(|policy| policy.rules.overlapping(pattern.as_str()));
+        let overlapping = policies.into_iter().flat_map(|policy| policy.classes.overlapping(pattern.as_str()));
         overlapping.map(|rule| pattern.meet(&rule.pattern)).chain([pattern.clone()]).collect::<BTreeSet<_>>()
     });
     regions.flat_map(move |region| {

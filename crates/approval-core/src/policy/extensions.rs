@@ -9,10 +9,14 @@ use std::{
 
 use approval_log::Digest;
 
-use super::settings::{Scale, Settings};
+use super::{
+    Pattern,
+    rules::{Rule, Rules},
+    settings::{Scale, Settings},
+};
 use crate::document::{Field, Result};
 
-const KEYS: &[&str] = &["spend_within", "adapters", "hook", "mcp"];
+const KEYS: &[&str] = &["spend_within", "adapters", "hook", "mcp", "rules", "may_vary"];
 
 #[derive(Debug, Clone, Default)]
 pub(super) struct Extensions {
@@ -20,6 +24,8 @@ pub(super) struct Extensions {
     pub plugins: Vec<PluginPin>,
     pub hook: super::HookRules,
     pub mcp: Vec<super::McpServer>,
+    pub rules: Rules,
+    pub may_vary: Vec<(Pattern, Vec<String>)>,
 }
 
 impl Extensions {
@@ -29,6 +35,8 @@ impl Extensions {
             spend_within: table.optional("spend_within", Field::duration)?,
             hook: table.optional("hook", super::HookRules::read)?.unwrap_or_default(),
             mcp: table.optional("mcp", super::McpServer::read_all)?.unwrap_or_default(),
+            rules: table.optional("rules", |field| field.by_id(Rule::read))?.unwrap_or_default(),
+            may_vary: table.optional("may_vary", read_may_vary)?.unwrap_or_default(),
             plugins: table.optional("adapters", |field| field.by_id(PluginPin::read))?.unwrap_or_default(),
         })
     }
@@ -36,6 +44,17 @@ impl Extensions {
     pub fn describe(&self, settings: &mut Settings) {
         settings.max_duration("spend_within", self.spend_within);
         self.hook.describe(settings);
+        for (pattern, members) in &self.may_vary {
+            settings.permissions(format!("may_vary.\"{pattern}\""), members);
+        }
+        for (name, rule) in &self.rules {
+            let when: Vec<_> = rule.when.iter().map(ToString::to_string).collect();
+            settings.add(
+                format!("rules.{name}"),
+                Some(format!("{:?} {:?} {when:?}", rule.terms, rule.agents)),
+                Scale::Rerouting,
+            );
+        }
         self.mcp.iter().for_each(|server| server.describe(settings));
         self.plugins.iter().for_each(|plugin| plugin.describe(settings));
     }
@@ -44,6 +63,19 @@ impl Extensions {
         let misplaced = KEYS.iter().find_map(|key| policy_block.peek(key));
         misplaced.map_or(Ok(()), |field| Err(field.fault("move this key to a `yaml approval-extensions` block")))
     }
+}
+
+fn read_may_vary(field: Field) -> Result<Vec<(Pattern, Vec<String>)>> {
+    let member = |field: Field| {
+        field.text_where("a member of the payload, such as note or arguments.limit", |path| {
+            !path.split('.').any(str::is_empty)
+        })
+    };
+    field
+        .open_table()?
+        .entries()
+        .map(|(key, field)| Ok((Pattern::read(key, &field)?, field.one_or_more(member)?)))
+        .collect()
 }
 
 /// An adapter that runs as a program of its own, pinned by its hash.

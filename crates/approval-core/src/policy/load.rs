@@ -4,11 +4,11 @@ use approval_log::Digest;
 
 use super::{
     Policy,
+    classes::Classes,
     extensions::Extensions,
     fences,
     limits::Limits,
     protected,
-    rules::Rules,
     sections::{Audit, Channels, Defaults, read_approvers, variable_name},
     unsupported::{self, Unsupported},
 };
@@ -45,7 +45,7 @@ pub(super) fn load(bytes: &[u8]) -> Result<Policy> {
         sha256: Digest::of(bytes),
         defaults: Defaults::read(&top, &mut unsupported)?,
         approvers: top.optional("approvers", |field| read_approvers(field, &mut unsupported))?.unwrap_or_default(),
-        rules: top.optional("classes", Rules::read)?.unwrap_or_default(),
+        classes: top.optional("classes", Classes::read)?.unwrap_or_default(),
         budgets: top.optional("budgets", |field| field.by_id(budget))?.unwrap_or_default(),
         audit: Audit::read(&top)?,
         passphrase_env: top.section("vault", &["passphrase_env"])?.optional("passphrase_env", variable_name)?,

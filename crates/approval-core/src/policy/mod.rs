@@ -19,6 +19,8 @@
 //! ```
 
 mod assess;
+mod classes;
+mod condition;
 mod diff;
 mod extensions;
 mod fences;
@@ -48,19 +50,21 @@ pub use self::hook::HookRules;
 pub use self::mcp::McpServer;
 #[doc(hidden)]
 pub use self::protected::ProtectedPath;
+#[doc(hidden)]
+pub use self::rules::{Matches, Subject};
 pub use self::{
+    classes::Autonomy,
     diff::Change,
     extensions::PluginPin,
     limits::Limits,
     pattern::Pattern,
     resolve::{Provenance, Resolution},
-    rules::Autonomy,
     sections::Approver,
     settings::ChangeEffect,
 };
 use self::{
+    classes::Classes,
     extensions::Extensions,
-    rules::Rules,
     sections::{Audit, Channels, Defaults},
     unsupported::Unsupported,
 };
@@ -80,7 +84,7 @@ pub struct Policy {
     sha256: Digest,
     defaults: Defaults,
     approvers: Vec<Approver>,
-    rules: Rules,
+    classes: Classes,
     budgets: BTreeMap<String, Limits>,
     audit: Audit,
     passphrase_env: Option<String>,
@@ -152,7 +156,17 @@ impl Policy {
     }
 
     pub(crate) fn class_limits(&self) -> impl Iterator<Item = (&Pattern, &Limits)> {
-        self.rules.iter().map(|rule| (&rule.pattern, &rule.limits))
+        self.classes.iter().map(|rule| (&rule.pattern, &rule.limits))
+    }
+
+    /// Whether the entry for `pattern` is what decides some action that may run, so that its limits are enforced.
+    pub(crate) fn governs_some_class(&self, pattern: &Pattern) -> bool {
+        let shortest = pattern.segments().count();
+        let longest = self.classes.iter().map(|entry| entry.pattern.segments().count()).max().unwrap_or(0);
+        (shortest..=if pattern.is_open() { longest + 1 } else { shortest }).any(|length| {
+            let winner = self.resolve_text(&pattern.specimen(length));
+            winner.pattern.as_ref() == Some(pattern) && winner.autonomy != Autonomy::HumanOnly
+        })
     }
 
     /// The people described under `approvers`.

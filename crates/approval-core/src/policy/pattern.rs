@@ -5,7 +5,7 @@ use std::{cmp::Reverse, collections::BTreeMap, fmt, sync::Arc};
 use approval_log::Class;
 use serde::{Serialize, Serializer};
 
-use crate::document::is_id;
+use crate::document::{self, Field, is_id};
 
 const ANY: &str = "*";
 
@@ -31,6 +31,11 @@ impl Pattern {
 
     pub(super) fn parse(text: &str) -> Option<Self> {
         text.split('.').all(|segment| segment == ANY || is_id(segment)).then(|| Self(text.into()))
+    }
+
+    pub(super) fn read(text: &str, field: &Field) -> document::Result<Self> {
+        Self::parse(text)
+            .ok_or_else(|| field.fault("not a pattern; join lower-case ids or `*` with dots, as in `files.write.*`"))
     }
 
     pub(super) fn segments(&self) -> impl Iterator<Item = &str> {

@@ -6,7 +6,7 @@ use approval_log::Class;
 use serde::{Serialize, Serializer};
 use serde_json::json;
 
-use super::{Autonomy, Limits, Pattern, Policy, PolicyError, rules::Rule, settings::Settings};
+use super::{Autonomy, Limits, Pattern, Policy, PolicyError, classes::Entry, settings::Settings};
 
 pub(super) const POLICY_EDIT: &str = "policy.edit";
 
@@ -59,6 +59,8 @@ pub struct Resolution {
     /// Every matching rule, winner first.
     candidates: Vec<(Pattern, Autonomy)>,
     inherited: bool,
+    /// What the named rules did to it.
+    pub(super) notes: Vec<String>,
     pub(super) allows_irreversible: bool,
     floor: Floor,
     failure: Option<PolicyError>,
@@ -79,10 +81,10 @@ impl Policy {
     }
 
     pub(super) fn resolve_text(&self, class: &str) -> Resolution {
-        let mut rules = self.rules.overlapping(class);
+        let mut rules = self.classes.overlapping(class);
         let inherited = rules.is_empty() && is_policy_edit_child(class);
         if inherited {
-            rules = self.rules.overlapping(POLICY_EDIT);
+            rules = self.classes.overlapping(POLICY_EDIT);
         }
         let mut resolution = match rules.first() {
             Some(winner) => Resolution::by_rule(winner, &rules, inherited),
@@ -125,13 +127,14 @@ impl Resolution {
             retro_rate: None,
             candidates: Vec::new(),
             inherited: false,
+            notes: Vec::new(),
             allows_irreversible: false,
             floor: Floor::NotReached,
             failure: None,
         }
     }
 
-    fn by_rule(winner: &Rule, matching: &[&Rule], inherited: bool) -> Self {
+    fn by_rule(winner: &Entry, matching: &[&Entry], inherited: bool) -> Self {
         let mut tied = matching.iter().take_while(|rule| rule.pattern.rank() == winner.pattern.rank());
         Self {
             pattern: Some(winner.pattern.clone()),
@@ -144,6 +147,20 @@ impl Resolution {
             allows_irreversible: tied.all(|rule| rule.allow_irreversible),
             ..Self::bare(winner.autonomy, if inherited { Provenance::Inherited } else { Provenance::Rule })
         }
+    }
+
+    /// The same class with the level of a named rule, whose `terms` these are.
+    pub(super) fn at_level_of(&self, terms: &Entry, sample_rate: Option<f64>, reversible: Option<bool>) -> Self {
+        let level = Self {
+            autonomy: terms.autonomy,
+            provenance: Provenance::Rule,
+            live_rate: terms.live_rate,
+            retro_rate: terms.autonomy.mode().and(terms.retro_rate.or(sample_rate)),
+            allows_irreversible: terms.allow_irreversible,
+            floor: Floor::NotReached,
+            ..self.clone()
+        };
+        if reversible == Some(false) { level.irreversible() } else { level }
     }
 
     fn irreversible(self) -> Self {
@@ -190,6 +207,7 @@ impl Resolution {
                 reasons.extend(losers.iter().map(|loser| why_it_lost(loser, winner)));
             }
         }
+        reasons.extend(self.notes.clone());
         reasons.extend(match self.floor {
             Floor::NotReached => None,
             Floor::Raised { from } => Some(format!(

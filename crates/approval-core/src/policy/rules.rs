@@ -1,148 +1,127 @@
-//! The rules under `classes`.
+//! The named rules, which read an action's facts and its agent.
 
-use std::fmt;
+#![allow(missing_docs)]
 
-use serde::{Serialize, Serializer};
+use std::collections::BTreeMap;
 
-use super::{Limits, Pattern, pattern::PatternIndex, unsupported};
-use crate::document::{Field, Result, Table};
+use approval_log::{Actor, ActorKind, Class};
+use serde_json::Value;
 
-/// How much an agent may do without a human. The strictest level is the least.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[non_exhaustive]
-pub enum Autonomy {
-    /// No agent may do it, even with a grant.
-    HumanOnly,
-    /// A human decides each time.
-    Manual,
-    /// A drawn share waits for a human, and the rest goes ahead.
-    SupervisedLive,
-    /// It goes ahead, and a drawn share is reviewed afterwards.
-    SupervisedRetro,
-    /// It goes ahead.
-    Autonomous,
-}
+use super::{
+    Limits, Pattern, Policy,
+    classes::Entry,
+    condition::{Condition, Truth},
+    unsupported,
+};
+use crate::{
+    Facts,
+    document::{Field, Result},
+};
 
-impl Autonomy {
-    /// The word that results and records carry. Both supervised levels are `supervised`; see [`Self::mode`].
-    pub fn as_str(self) -> &'static str {
-        if self.mode().is_some() { "supervised" } else { self.name() }
-    }
-
-    /// `live` or `retro` for the supervised levels.
-    pub fn mode(self) -> Option<&'static str> {
-        self.name().strip_prefix("supervised-")
-    }
-
-    /// The level as a policy spells it.
-    pub(super) fn name(self) -> &'static str {
-        match self {
-            Self::HumanOnly => "human-only",
-            Self::Manual => "manual",
-            Self::SupervisedLive => "supervised-live",
-            Self::SupervisedRetro => "supervised-retro",
-            Self::Autonomous => "autonomous",
-        }
-    }
-
-    pub(super) fn read(field: Field) -> Result<Self> {
-        if field.as_text() == Some("supervised") {
-            return Ok(Self::SupervisedRetro);
-        }
-        let levels = [Self::HumanOnly, Self::Manual, Self::SupervisedLive, Self::SupervisedRetro, Self::Autonomous];
-        let name = field.one_of(&levels.map(Self::name))?;
-        Ok(levels.into_iter().find(|level| level.name() == name).unwrap_or(Self::Manual))
-    }
-}
-
-impl fmt::Display for Autonomy {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.as_str())
-    }
-}
-
-impl Serialize for Autonomy {
-    fn serialize<S: Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
-        serializer.serialize_str(self.as_str())
-    }
-}
-
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone)]
 pub(super) struct Rule {
-    pub pattern: Pattern,
-    pub autonomy: Autonomy,
-    pub approvers: Option<Vec<String>>,
-    pub limits: Limits,
-    pub live_rate: Option<f64>,
-    pub retro_rate: Option<f64>,
-    pub allow_irreversible: bool,
+    pub line: usize,
+    /// Its pattern, and what it says of the actions that it matches.
+    pub terms: Entry,
+    pub agents: Option<Vec<String>>,
+    pub when: Vec<Condition>,
 }
 
-/// All rules, in the order in which they win.
-#[derive(Debug, Clone, Default)]
-pub(super) struct Rules {
-    ranked: Vec<Rule>,
-    index: PatternIndex,
+pub(super) type Rules = BTreeMap<String, Rule>;
+
+/// What the rules read of an action. Whatever is `None` is not known, and a test of it is undecided.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Subject<'a> {
+    /// `None` unless it is authenticated, or nobody is.
+    pub agent: Option<&'a Actor>,
+    pub facts: Option<&'a Facts>,
+    pub payload: Option<&'a Value>,
 }
 
-impl Rules {
-    pub fn read(field: Field) -> Result<Self> {
-        let table = field.open_table()?;
-        let mut ranked = table.entries().map(|(key, field)| Rule::read(key, field)).collect::<Result<Vec<_>>>()?;
-        ranked.sort_by_cached_key(|rule| (rule.pattern.rank(), rule.autonomy, rule.pattern.clone()));
-        let mut index = PatternIndex::default();
-        ranked.iter().enumerate().for_each(|(position, rule)| index.insert(&rule.pattern, position));
-        Ok(Self { ranked, index })
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = &Rule> {
-        self.ranked.iter()
-    }
-
-    /// The rules that match a class, winner first; or those that share a class with a pattern.
-    pub fn overlapping(&self, query: &str) -> Vec<&Rule> {
-        let mut positions = self.index.overlapping(query);
-        positions.sort_unstable();
-        positions.into_iter().filter_map(|position| self.ranked.get(position)).collect()
-    }
+/// The rules that match an action or may.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Matches {
+    pub rules: Vec<String>,
+    /// Those of `rules` that could not be decided. They never loosen, and all else in them holds.
+    pub undecided: Vec<String>,
 }
 
 impl Rule {
-    fn read(key: &str, field: Field) -> Result<Self> {
-        let advice = "not a pattern; join lower-case ids or `*` with dots, as in `files.write.*`";
-        let pattern = Pattern::parse(key).ok_or_else(|| field.fault(advice))?;
-        if !field.is_mapping() {
-            return Err(field.expected("a rule such as { autonomy: manual }"));
-        }
-        unsupported::refuse(&field, &["agent_may_request"])?;
-        let table =
-            field.table(&["autonomy", "approvers", "limits", "live_rate", "retro_rate", "allow_irreversible"])?;
-        let rule = Self {
-            pattern,
-            autonomy: Autonomy::read(table.required("autonomy", "manual")?)?,
-            approvers: table.optional("approvers", |field| field.non_empty_list(Field::id))?,
-            limits: table.optional("limits", Limits::read_class)?.unwrap_or_default(),
-            live_rate: table.optional("live_rate", Field::positive_fraction)?,
-            retro_rate: table.optional("retro_rate", Field::positive_fraction)?,
-            allow_irreversible: table.optional("allow_irreversible", Field::boolean)?.unwrap_or(false),
-        };
-        rule.check_keys_suit_level(&table)?;
-        Ok(rule)
+    pub fn read(name: &str, field: Field) -> Result<(String, Self)> {
+        unsupported::refuse(&field, &["quorum", "passkey"])?;
+        let line = field.line();
+        let table = field.table(&[&["class", "agents", "when"], Entry::KEYS].concat())?;
+        let class = table.required("class", "communicate.email.external")?;
+        let terms = Entry::read_terms(Pattern::read(class.as_text().unwrap_or_default(), &class)?, &table)?;
+        let read_when =
+            |field: Field| field.open_table()?.entries().map(|(fact, field)| Condition::read(fact, field)).collect();
+        let agents = table.optional("agents", |field| field.one_or_more(read_agent))?;
+        Ok((name.into(), Self { line, terms, agents, when: table.optional("when", read_when)?.unwrap_or_default() }))
     }
 
-    fn check_keys_suit_level(&self, table: &Table) -> Result<()> {
-        let is_live = self.autonomy == Autonomy::SupervisedLive;
-        if is_live {
-            table.required("live_rate", "0.1")?;
+    fn holds(&self, subject: &Subject) -> Truth {
+        let is_listed = |agents: &Vec<String>| {
+            subject
+                .agent
+                .map(|agent| agent.kind() == ActorKind::Agent && agents.iter().any(|id| id == agent.id()))
+                .into()
+        };
+        let conditions = self.when.iter().map(|condition| condition.holds(subject.facts, subject.payload));
+        self.agents.iter().map(is_listed).chain(conditions).min().unwrap_or(Truth::Yes)
+    }
+}
+
+/// With or without `agent:` before it.
+fn read_agent(field: Field) -> Result<String> {
+    let name = field.as_text().map(|text| text.strip_prefix("agent:").unwrap_or(text));
+    let is_name =
+        |name: &&str| !name.contains(['*', ':', ',', ' ']) && format!("agent:{name}").parse::<Actor>().is_ok();
+    name.filter(is_name).map(Into::into).ok_or_else(|| field.expected("an agent's name, such as billing"))
+}
+
+impl Policy {
+    #[doc(hidden)]
+    pub fn matches(&self, class: &Class, subject: &Subject) -> Matches {
+        let mut matches = Matches::default();
+        for (name, rule) in self.extensions.rules.iter().filter(|(_, rule)| rule.terms.pattern.matches(class)) {
+            let truth = rule.holds(subject);
+            matches.rules.extend((truth != Truth::No).then(|| name.clone()));
+            matches.undecided.extend((truth == Truth::Undecided).then(|| name.clone()));
         }
-        let suits = [
-            ("live_rate", is_live),
-            ("retro_rate", self.autonomy.mode().is_some()),
-            ("allow_irreversible", !self.allow_irreversible || self.autonomy > Autonomy::Manual),
-        ];
-        match suits.into_iter().filter(|(_, suits)| !suits).find_map(|(key, _)| table.get(key)) {
-            Some(field) => Err(field.fault(format_args!("has no effect on {}; remove it", self.autonomy.name()))),
-            None => Ok(()),
+        matches
+    }
+
+    pub(crate) fn has_rules(&self) -> bool {
+        !self.extensions.rules.is_empty()
+    }
+
+    /// Whether anything but its class can matter to an action of `class`.
+    #[doc(hidden)]
+    pub fn has_rules_for(&self, class: &Class) -> bool {
+        self.extensions.rules.values().any(|rule| rule.terms.pattern.matches(class))
+    }
+
+    pub(super) fn matched<'a>(&'a self, matches: &'a Matches) -> impl Iterator<Item = (&'a str, &'a Entry)> {
+        matches.rules.iter().filter_map(|name| Some((name.as_str(), &self.extensions.rules.get(name)?.terms)))
+    }
+
+    /// The limits of the rules that match, or with `None` of every rule.
+    pub(crate) fn rule_limits<'a>(&'a self, matches: Option<&'a Matches>) -> Vec<(&'a str, &'a Limits)> {
+        match matches {
+            Some(matches) => self.matched(matches).map(|(name, terms)| (name, &terms.limits)).collect(),
+            None => self.extensions.rules.iter().map(|(name, rule)| (name.as_str(), &rule.terms.limits)).collect(),
         }
+    }
+
+    /// The share of starts that is drawn for review, for each rule with a supervised level.
+    pub(crate) fn rule_sample_rates(&self) -> impl Iterator<Item = Option<f64>> {
+        let supervised = self.extensions.rules.values().filter(|rule| rule.terms.autonomy.mode().is_some());
+        supervised.map(|rule| rule.terms.retro_rate.or(self.audit.sample_rate))
+    }
+
+    /// The payload's members that a standing approval of `class` lets differ.
+    pub(crate) fn may_vary(&self, class: &Class) -> Vec<String> {
+        let listed = self.extensions.may_vary.iter().filter(|(pattern, _)| pattern.matches(class));
+        listed.flat_map(|(_, members)| members.clone()).collect()
     }
 }

@@ -15,5 +15,7 @@ mod proposing;
 mod protected;
 mod pruning;
 mod recheck;
+mod rules;
+mod standing;
 mod waiting;
 mod world;

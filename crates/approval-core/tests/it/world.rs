@@ -61,6 +61,7 @@ impl World {
             false => Arc::new(MemoryStore::new().with_clock(clock.clone())),
         };
         let gate = Gate::new(store, PolicySource::File(path("APPROVAL.md")));
+        let gate = gate.with_adapters(["tool", "hook"].map(|name| Arc::new(Tool::named(name)) as Arc<dyn Adapter>));
         let world = Self { gate, tool: Arc::new(Tool::named("tool")), clock, dir };
         world.write_policy(POLICY);
         world
@@ -82,6 +83,11 @@ impl World {
 
     pub fn attest(&self, more: &str) {
         self.attest_whole(&format!("{POLICY}{more}"));
+    }
+
+    /// [`POLICY`], with `yaml` in the extensions' block.
+    pub fn attest_extended(&self, yaml: &str) {
+        self.attest(&format!("```\n```yaml approval-extensions\n{yaml}"));
     }
 
     pub fn attest_whole(&self, yaml: &str) {
@@ -129,6 +135,10 @@ impl World {
         let mut proposal = proposal(id, class);
         edit(&mut proposal);
         self.gate.propose(&bot(), &*self.tool, &proposal)
+    }
+
+    pub fn offer(&self, agent: &str, proposal: &Proposal) -> Result<State, Refusal> {
+        Ok(self.gate.propose(&format!("agent:{agent}").parse().unwrap(), &*self.tool, proposal)?.state)
     }
 
     pub fn grant(&self, id: &str) -> Result<Grant, Refusal> {
@@ -238,6 +248,14 @@ pub fn proposal(id: &str, class: &str) -> Proposal {
     proposal
 }
 
+/// A proposal of the class `mail`, whose payload has these members too.
+pub fn proposal_of(id: &str, mut members: Value) -> Proposal {
+    members["text"] = members.get("text").cloned().unwrap_or("hello".into());
+    let mut proposal = proposal(id, "mail");
+    (proposal.payload, proposal.hand_over, proposal.authenticated) = (Payload::new(&members).unwrap(), true, true);
+    proposal
+}
+
 /// Checks the code of a refusal, and returns its message.
 #[track_caller]
 pub fn refused<T: Debug>(result: Result<T, impl Into<Refusal>>, code: Code) -> String {
@@ -269,7 +287,7 @@ impl Tool {
         let (acts, kept, acting) = Default::default();
         Self {
             name,
-            agent_side: (name == "run").then_some(AgentSide),
+            agent_side: AgentSide::NAMES.contains(&name).then_some(AgentSide),
             reversible: None,
             timeout: None,
             acts,
@@ -319,6 +337,17 @@ impl Adapter for Tool {
 
     fn validate(&self, payload: &Value) -> Result<(), Failure> {
         if order(payload) == "misshapen" { Err(Failure::refused("tool-shape", "wrong shape")) } else { Ok(()) }
+    }
+
+    fn facts(&self, payload: &Value) -> Result<Facts, Failure> {
+        assert_ne!(order(payload), "baffling");
+        let facts = payload.get("to").map_or(Facts::default(), |to| Facts::default().with("to", to.clone()));
+        let cost = payload["cents"].as_i64().map(|cents| Money::from_micros(i128::from(cents) * 10_000));
+        Ok(cost.map_or(facts.clone(), |cost| facts.with_cost(cost).with_cost_member("cents")))
+    }
+
+    fn fact_names(&self) -> Vec<&str> {
+        vec!["to", "cost"]
     }
 
     fn describe(&self, payload: &Value) -> Option<Reading> {

@@ -59,9 +59,9 @@ fn read<T: DeserializeOwned>(arguments: Value) -> Result<T, Refusal> {
 }
 
 fn proposal(act: Act) -> Result<Proposal, Refusal> {
-    let mut proposal = Proposal::new(Payload::new(&act.payload)?);
+    let mut proposal = Proposal::new(Payload::new(&act.payload)?).with_cost(act.cost);
     (proposal.key, proposal.class, proposal.summary) = (act.key, act.class, act.summary);
-    (proposal.cost, proposal.ask_human) = (act.cost.unwrap_or_default(), act.ask_human.unwrap_or_default());
+    proposal.ask_human = act.ask_human.unwrap_or_default();
     Ok(proposal)
 }
 

@@ -32,9 +32,9 @@ impl Answer for ReadPolicy {
 #[async_trait]
 impl Answer for Propose {
     async fn answer(self, api: &Api, gateway: &LocalGateway, hold: &mut Hold<'_>) -> Result<Report, Refusal> {
-        let mut proposal = Proposal::new(api.payload(self.payload).await?);
+        let mut proposal = Proposal::new(api.payload(self.payload).await?).with_cost(self.est_cost_usd);
         (proposal.key, proposal.class, proposal.summary) = (self.action_key, self.class, self.summary);
-        proposal.cost = self.est_cost_usd.unwrap_or_default();
+
         (proposal.ask_human, proposal.repeatable) = (self.ask_human, self.repeatable);
         let filed = gateway.file(&self.adapter, proposal).await?;
         if api.is_ours(&filed) && matches!(filed.state, State::Queued | State::Granted | State::Started) {

@@ -1,0 +1,103 @@
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::Money;
+
+/// What a payload means, in its adapter's words. The policy's rules, its budgets and standing approvals read this.
+///
+/// A fact is a text, a number, a boolean or a list of those. Leave out what a payload does not have.
+///
+/// ```
+/// use approval_core::{Facts, Money};
+///
+/// let facts = Facts::default()
+///     .with_target("customer", "cus_1")
+///     .with("currency", "usd")
+///     .with_cost(Money::from_micros(12_500_000));
+/// assert_eq!(facts.get("customer").and_then(|fact| fact.as_str()), Some("cus_1"));
+/// ```
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Facts {
+    facts: Map<String, Value>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    target: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cost_usd: Option<Money>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cost_member: Option<String>,
+}
+
+impl Facts {
+    /// Adds a fact. `cost` and `payload` are not names for one.
+    #[must_use]
+    pub fn with(mut self, name: impl Into<String>, value: impl Into<Value>) -> Self {
+        self.facts.insert(name.into(), value.into());
+        self
+    }
+
+    /// Adds a fact that is part of the target: who or what the action touches.
+    ///
+    /// A standing approval covers every action with the same target, whatever else differs, so mark all that a human
+    /// would want to be asked about. Where no fact is marked, the target is the whole payload.
+    #[must_use]
+    pub fn with_target(mut self, name: impl Into<String>, value: impl Into<Value>) -> Self {
+        let name = name.into();
+        self.target.push(name.clone());
+        self.with(name, value)
+    }
+
+    /// Sets what the action costs, in US dollars.
+    #[must_use]
+    pub fn with_cost(self, cost: Money) -> Self {
+        Self { cost_usd: Some(cost), ..self }
+    }
+
+    /// Names the payload's member that the cost comes from, with dots between nested names. Where the target is the
+    /// whole payload, that member is left out, so that a standing approval also covers a lower amount.
+    #[must_use]
+    pub fn with_cost_member(self, member: impl Into<String>) -> Self {
+        Self { cost_member: Some(member.into()), ..self }
+    }
+
+    /// The fact of that name.
+    pub fn get(&self, name: &str) -> Option<&Value> {
+        self.facts.get(name)
+    }
+
+    /// Every fact, by name.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &Value)> {
+        self.facts.iter().map(|(name, value)| (name.as_str(), value))
+    }
+
+    /// The cost, unless none is stated or it is negative.
+    pub fn cost(&self) -> Option<Money> {
+        self.cost_usd.filter(|&cost| cost >= Money::ZERO)
+    }
+
+    pub(crate) fn states_cost(&self) -> bool {
+        self.cost_usd.is_some()
+    }
+
+    /// The facts that are marked as the target, if any is.
+    pub(crate) fn marked_target(&self) -> Option<Value> {
+        let marked = self.target.iter().map(|name| (name.clone(), self.get(name).cloned().unwrap_or_default()));
+        (!self.target.is_empty()).then(|| Value::Object(marked.collect()))
+    }
+
+    pub(crate) fn cost_member(&self) -> Option<&str> {
+        self.cost().and(self.cost_member.as_deref())
+    }
+
+    /// What is wrong with them, if anything.
+    pub(crate) fn flaw(&self) -> Option<String> {
+        let is_plain = |value: &Value| value.is_string() || value.is_number() || value.is_boolean();
+        let is_fact =
+            |value: &Value| value.as_array().map_or_else(|| is_plain(value), |list| list.iter().all(is_plain));
+        if let Some((name, _)) = self.iter().find(|(name, value)| ["cost", "payload"].contains(name) || !is_fact(value))
+        {
+            return Some(format!("{name:?} is a reserved name, or not a text, a number, a boolean or a list of those"));
+        }
+        self.cost()?.to_string().parse::<Money>().err().map(|error| format!("the cost is out of range: {error}"))
+    }
+}
