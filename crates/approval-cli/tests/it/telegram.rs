@@ -46,7 +46,8 @@ fn a_press_approves_once_and_the_message_follows_the_mail_to_its_end() {
 #[test]
 fn only_a_mapped_account_decides_and_typed_text_never_does() {
     let rig = Rig::new();
-    let (_serving, key) = (rig.serve(), rig.ask("first"));
+    let _serving = rig.serve();
+    rig.ask("first");
     let asked = rig.telegram.sees("first");
     for text in ["approve", "/approve", asked.button("Approve").unwrap()] {
         let reply = json!({"message_id": asked.id});
@@ -65,7 +66,7 @@ fn only_a_mapped_account_decides_and_typed_text_never_does() {
     assert!(press(&rig, 666, &asked, "Reject").contains("to no approver"), "an edit that nobody attested maps nobody");
     rig.scratch.ok(&["policy", "attest"]);
     let (key, asked) = (rig.ask("second"), rig.telegram.sees("second"));
-assert!(press(&rig, ALICE, &asked, "Reject").contains("to no approver"), "the mapping is read at the press");
+    assert!(press(&rig, ALICE, &asked, "Reject").contains("to no approver"), "the mapping is read at the press");
     assert_eq!(rig.state(&key), State::Requested);
     assert_eq!(press(&rig, 666, &asked, "Reject"), "Rejected.");
     rig.telegram.sees("Rejected by alice (telegram)");

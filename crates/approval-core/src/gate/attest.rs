@@ -92,7 +92,8 @@ impl Gate {
     ) -> Result<Attested, Refusal> {
         self.read(|txn| txn.require_signer())?;
         let mut replaced = None;
-        let applied = self.put_in_force(gesture, draft, |txn, earlier| { if earlier != attestation_seq {
+        let applied = self.put_in_force(gesture, draft, |txn, earlier| {
+            if earlier != attestation_seq {
                 refuse!(PolicyDrift, "another policy was attested while this draft was being shown; look at it again");
             }
             replaced = replaced.take().or(txn.file.clone().ok());
