@@ -86,6 +86,7 @@ macro_rules! with_check_names {
             bad_token wrong_bytes wrong_class single_use racing_spends tokenless refused_precheck
             missing_credential declared_credentials credential_scope no_secret_returned
             failure_recorded far_side_refusal cut_connection server_error panic_is_unknown
+            facts
         }
     };
 }

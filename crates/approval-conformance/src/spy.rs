@@ -6,8 +6,8 @@ use std::{
 };
 
 use approval_core::{
-    ActionKey, Adapter, Approved, Class, CredentialSpec, Credentials, Failure, Gate, Observation, Payload, Reading,
-    Receipt, Value, Window, async_trait, json, log::Record,
+    ActionKey, Adapter, Approved, Class, CredentialSpec, Credentials, Facts, Failure, Gate, Observation, Payload,
+    Reading, Receipt, Value, Window, async_trait, json, log::Record,
 };
 use serde::Serialize;
 use tokio::sync::Barrier;
@@ -176,6 +176,14 @@ impl Adapter for Spy {
 
     fn validate(&self, payload: &Value) -> Result<(), Failure> {
         self.adapter.validate(payload)
+    }
+
+    fn facts(&self, payload: &Value) -> Result<Facts, Failure> {
+        self.adapter.facts(payload)
+    }
+
+    fn fact_names(&self) -> Vec<&str> {
+        self.adapter.fact_names()
     }
 
     fn schema(&self) -> Value {

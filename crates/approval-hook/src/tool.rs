@@ -1,5 +1,6 @@
 //! Classifying a host's tools.
 
+use approval_workspace::agent_side::HostCallPayload;
 use serde_json::Value as Json;
 
 use crate::{
@@ -29,7 +30,7 @@ pub(crate) enum Kind {
 
 pub(crate) fn kind(tool: &str) -> (Kind, Option<&'static str>) {
     match tool {
-        "Bash" | "Monitor" | "shell" => (Kind::Shell, Some("command")),
+        _ if HostCallPayload::SHELL_TOOLS.contains(&tool) => (Kind::Shell, Some("command")),
         "apply_patch" => (Kind::Patch, Some("command")),
         "Write" | "Edit" | "MultiEdit" => (Kind::File(Access::Write), Some("file_path")),
         "NotebookEdit" => (Kind::File(Access::Write), Some("notebook_path")),

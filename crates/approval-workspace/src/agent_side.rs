@@ -2,9 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use approval_core::{Adapter, Approved, BodyFormat, Class, Digest, Failure, Reading, Receipt, Value, async_trait};
+use approval_core::{
+    Adapter, Approved, BodyFormat, Class, Digest, Facts, Failure, Reading, Receipt, Value, async_trait,
+};
 use serde::{Deserialize, Serialize};
 use serde_json::Map;
+
+use crate::simple_command;
 
 /// One call of a tool on an MCP server behind the proxy.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -42,9 +46,18 @@ pub struct ToolCall;
 pub struct HostCall;
 
 impl ToolCallPayload {
+    const FACT_NAMES: &[&str] = &["server", "tool"];
+
+    fn facts(self) -> Facts {
+        Facts::default().with("server", self.server_line()).with("tool", self.tool)
+    }
+
+    fn server_line(&self) -> String {
+        self.server.iter().map(|word| approval_core::shell_word(word)).collect::<Vec<_>>().join(" ")
+    }
+
     fn reading(self) -> Reading {
-        let server: Vec<_> = self.server.iter().map(|word| approval_core::shell_word(word)).collect();
-        let mut reading = Reading::new("Tool call").field("Tool", self.tool).field("Server", server.join(" "));
+        let mut reading = Reading::new("Tool call").field("Tool", &self.tool).field("Server", self.server_line());
         if let Some(cwd) = self.cwd {
             reading = reading.field("Folder", cwd);
         }
@@ -56,6 +69,24 @@ impl ToolCallPayload {
 }
 
 impl HostCallPayload {
+    /// The tools whose `command` a shell reads.
+    pub const SHELL_TOOLS: &[&str] = &["Bash", "Monitor", "shell"];
+    const FACT_NAMES: &[&str] = &["tool", "cwd", "program", "argv"];
+
+    /// Whatever is not certain is left out, so that a rule on it is undecided.
+    fn facts(self) -> Facts {
+        let mut facts = Facts::default().with("tool", self.tool.as_str());
+        let folder = self.input.get("workdir").filter(|it| !it.is_null()).map_or(Some(&*self.cwd), Value::as_str);
+        if let Some(folder) = folder.filter(|path| path.starts_with('/') && !path.split('/').any(|step| step == "..")) {
+            facts = facts.with("cwd", folder);
+        }
+        let command = self.input["command"].as_str().filter(|_| Self::SHELL_TOOLS.contains(&&*self.tool));
+        match command.and_then(simple_command::words) {
+            Some(argv) => facts.with("program", argv.first().cloned()).with("argv", argv),
+            None => facts,
+        }
+    }
+
     /// A command or a patch is shown as it is written, and the rest of the input beside it.
     fn reading(mut self) -> Reading {
         let is_command = self.input["command"].is_string();
@@ -103,11 +134,19 @@ macro_rules! descriptor {
             }
 
             fn validate(&self, payload: &Value) -> Result<(), Failure> {
+                self.facts(payload).map(drop)
+            }
+
+            fn fact_names(&self) -> Vec<&str> {
+                $payload::FACT_NAMES.into()
+            }
+
+            fn facts(&self, payload: &Value) -> Result<Facts, Failure> {
                 let invalid = |why: String| Failure::refused(concat!($name, "-payload-invalid"), why);
                 if !payload.is_object() {
                     return Err(invalid("the payload is not a JSON object".into()));
                 }
-                $payload::deserialize(payload).map(drop).map_err(|error| invalid(error.to_string()))
+                $payload::deserialize(payload).map($payload::facts).map_err(|error| invalid(error.to_string()))
             }
 
             fn describe(&self, payload: &Value) -> Option<Reading> {
@@ -123,3 +162,27 @@ macro_rules! descriptor {
 
 descriptor!(ToolCall, "mcp", ToolCallPayload);
 descriptor!(HostCall, "hook", HostCallPayload);
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_tool_use_states_only_what_is_certain() {
+        let stated = |tool, input| {
+            let payload = json!({"host": "codex", "tool": tool, "input": input, "cwd": "/src"});
+            json!(HostCall.facts(&payload).unwrap())["facts"].take()
+        };
+        assert_eq!(
+            stated("Bash", json!({"command": "git push"})),
+            json!({"tool": "Bash", "cwd": "/src", "program": "git", "argv": ["git", "push"]})
+        );
+        assert_eq!(stated("Bash", json!({"command": "git push; ls"})), json!({"tool": "Bash", "cwd": "/src"}));
+        assert_eq!(stated("Db", json!({"command": "ls", "workdir": "/etc"})), json!({"tool": "Db", "cwd": "/etc"}));
+        for workdir in ["sub", "/src/../etc"] {
+            assert_eq!(stated("shell", json!({"workdir": workdir})), json!({"tool": "shell"}));
+        }
+    }
+}

@@ -17,6 +17,7 @@ mod local;
 mod paths;
 mod pin;
 mod registry;
+mod simple_command;
 mod vault;
 mod verify;
 mod workspace;

@@ -20,8 +20,8 @@ mod stand_in;
 use std::time::Duration;
 
 use approval_core::{
-    Adapter, Approved, CredentialSpec, Credentials, Failure, Observation, Reading, Receipt, Secret, Value, Window,
-    async_trait,
+    Adapter, Approved, CredentialSpec, Credentials, Facts, Failure, Observation, Reading, Receipt, Secret, Value,
+    Window, async_trait,
 };
 pub use config::CredentialNames;
 #[cfg(feature = "stand-in")]
@@ -111,6 +111,14 @@ impl Adapter for AgentMail {
 
     fn validate(&self, payload: &Value) -> Result<(), Failure> {
         Outgoing::parse(payload)?.request_body().map(drop)
+    }
+
+    fn facts(&self, payload: &Value) -> Result<Facts, Failure> {
+        Ok(Outgoing::parse(payload)?.facts())
+    }
+
+    fn fact_names(&self) -> Vec<&str> {
+        approval_mail::Heading::FACT_NAMES.into()
     }
 
     fn schema(&self) -> Value {

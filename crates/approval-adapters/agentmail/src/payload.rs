@@ -1,6 +1,6 @@
 //! The two kinds of payload, and the request that each becomes.
 
-use approval_core::{Failure, Reading, Value, json};
+use approval_core::{Facts, Failure, Reading, Value, json};
 use approval_mail::{Address, Attachment, Heading, Mail, has_encoded_word};
 use base64::{Engine, prelude::BASE64_STANDARD};
 
@@ -51,6 +51,14 @@ impl<'a> Outgoing<'a> {
         match self {
             Self::Direct(mail) => mail.reading(),
             Self::Draft(draft) => draft.reading(),
+        }
+    }
+
+    /// An inbox id that is an address is checked to be the sender. Any other says nothing of who sends.
+    pub fn facts(&self) -> Facts {
+        match self {
+            Self::Direct(mail) => mail.facts(),
+            Self::Draft(draft) => draft.heading.facts(Address::parse(draft.inbox_id).ok().as_ref(), 0),
         }
     }
 

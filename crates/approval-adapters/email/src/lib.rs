@@ -16,10 +16,10 @@ mod smtp;
 use std::time::Duration;
 
 use approval_core::{
-    ActionKey, Adapter, Approved, CredentialSpec, Credentials, Failure, Payload, Reading, Receipt, Value, async_trait,
-    json,
+    ActionKey, Adapter, Approved, CredentialSpec, Credentials, Facts, Failure, Payload, Reading, Receipt, Value,
+    async_trait, json,
 };
-use approval_mail::Mail;
+use approval_mail::{Heading, Mail};
 #[cfg(feature = "mailbox")]
 #[doc(hidden)]
 pub use mailbox::{Delivered, Fault, Mailbox};
@@ -71,6 +71,14 @@ impl Adapter for Email {
 
     fn validate(&self, payload: &Value) -> Result<(), Failure> {
         Envelope::of(&parse(payload)?).map(drop)
+    }
+
+    fn facts(&self, payload: &Value) -> Result<Facts, Failure> {
+        Ok(parse(payload)?.facts())
+    }
+
+    fn fact_names(&self) -> Vec<&str> {
+        Heading::FACT_NAMES.into()
     }
 
     fn schema(&self) -> Value {

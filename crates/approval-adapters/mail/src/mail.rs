@@ -1,4 +1,6 @@
-use approval_core::{BodyFormat, Reading};
+use std::collections::BTreeSet;
+
+use approval_core::{BodyFormat, Facts, Reading};
 use serde_json::{Value, json};
 
 use crate::{Address, Attachment, Fields};
@@ -53,6 +55,11 @@ impl<'a> Mail<'a> {
             reading = reading.field("Attachment", attachment.summary());
         }
         reading.body(if self.is_html { BodyFormat::Html } else { BodyFormat::Text }, self.body)
+    }
+
+    /// What the policy may know of it.
+    pub fn facts(&self) -> Facts {
+        self.heading.facts(Some(&self.from), self.attachments.len())
     }
 
     /// The JSON Schema of the payload.
@@ -131,6 +138,10 @@ pub struct Heading<'a> {
 }
 
 impl<'a> Heading<'a> {
+    /// The names of the [facts](Self::facts).
+    pub const FACT_NAMES: [&'static str; 6] =
+        ["from", "recipients", "reply_to", "subject", "attachments", "has_attachments"];
+
     /// Reads the five fields.
     pub fn parse(fields: &Fields<'a>, max_recipients: usize) -> Result<Self, String> {
         let heading = Self {
@@ -154,6 +165,24 @@ impl<'a> Heading<'a> {
     /// Everyone who gets the mail.
     pub fn recipients(&self) -> impl Iterator<Item = &Address> {
         self.to.iter().chain(&self.cc).chain(&self.bcc)
+    }
+
+    /// The facts of a mail with this heading. Neither a name, a capital nor the order makes another target of it.
+    pub fn facts(&self, from: Option<&Address>, attachments: usize) -> Facts {
+        let bare = |address: &Address| address.email.to_ascii_lowercase();
+        let sorted = |addresses: BTreeSet<String>| Value::from_iter(addresses);
+        let mut facts = Facts::default()
+            .with_target("recipients", sorted(self.recipients().map(bare).collect()))
+            .with_target("has_attachments", attachments > 0)
+            .with("attachments", attachments)
+            .with("subject", self.subject);
+        if let Some(from) = from {
+            facts = facts.with_target("from", bare(from));
+        }
+        if !self.reply_to.is_empty() {
+            facts = facts.with_target("reply_to", sorted(self.reply_to.iter().map(bare).collect()));
+        }
+        facts
     }
 
     /// The top of the approver's view.

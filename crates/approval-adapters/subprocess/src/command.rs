@@ -2,7 +2,7 @@
 
 use std::{ffi::OsStr, path::Path};
 
-use approval_core::{BodyFormat, Failure, Reading, Value, json, shell_word, visible};
+use approval_core::{BodyFormat, Facts, Failure, Reading, Value, json, shell_word, visible};
 use serde::{Deserialize, Serialize};
 
 use crate::script::Script;
@@ -58,6 +58,12 @@ impl Command {
             )),
             _ => Ok(()),
         }
+    }
+
+    pub fn facts(self) -> Facts {
+        let facts = Facts::default().with("program", self.argv.first().cloned()).with("argv", self.argv);
+        // With `..` it could start like one folder and be another.
+        if self.cwd.split('/').any(|step| step == "..") { facts } else { facts.with("cwd", self.cwd) }
     }
 
     pub fn reading(&self) -> Reading {

@@ -21,7 +21,9 @@ use std::{
     time::Duration,
 };
 
-use approval_core::{Adapter, Approved, Class, Credentials, Failure, Reading, Receipt, Value, async_trait, json};
+use approval_core::{
+    Adapter, Approved, Class, Credentials, Facts, Failure, Reading, Receipt, Value, async_trait, json,
+};
 
 use crate::command::Command;
 
@@ -118,6 +120,14 @@ impl Adapter for Subprocess {
 
     fn validate(&self, payload: &Value) -> Result<(), Failure> {
         Command::parse(payload).map(drop)
+    }
+
+    fn facts(&self, payload: &Value) -> Result<Facts, Failure> {
+        Ok(Command::parse(payload)?.facts())
+    }
+
+    fn fact_names(&self) -> Vec<&str> {
+        vec!["program", "argv", "cwd"]
     }
 
     fn schema(&self) -> Value {

@@ -6,6 +6,7 @@ mod agentmail_draft;
 mod conformance;
 mod email;
 mod email_tls;
+mod facts;
 mod outages;
 mod subprocess;
 

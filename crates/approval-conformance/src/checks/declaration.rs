@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use approval_core::{Adapter, Class, Code, CredentialSpec, Proposal};
+use approval_core::{Adapter, Class, Code, CredentialSpec, Proposal, facts_of, json};
 
 use super::{Finding, ensure, fail};
 use crate::rig::{Bench, described};
@@ -17,10 +17,30 @@ pub async fn manifest(bench: &Bench<'_>) -> Finding {
     match rig.gate.propose(&"agent:conformance".parse()?, &*rig.spy, &proposal) {
         Ok(_) => Ok(()),
         Err(refusal) if refusal.code == Code::PayloadInvalid => {
-            fail!("`validate` refuses the sample as {}; fix it, or the case's payload", described(&refusal))
+            fail!(
+                "`validate` refuses the sample, or `facts` does, as {}; fix it, or the case's payload",
+                described(&refusal)
+            )
         }
         Err(refusal) => fail!("the gate takes no proposal for this adapter: {}", described(&refusal)),
     }
+}
+
+/// The gate asks when an action is proposed and again at its start, perhaps in another process.
+pub async fn facts(bench: &Bench<'_>) -> Finding {
+    let rig = bench.rig().await?;
+    let ask = || {
+        facts_of(&*rig.spy, rig.payload.value(), Code::PayloadInvalid)
+            .or_else(|refusal| fail!("the sample has no facts: {}", described(&refusal)))
+    };
+    let (first, second) = (ask()?, ask()?);
+    ensure!(
+        first == second,
+        "`facts` gave {} and then {}; work them out from the payload alone",
+        json!(first),
+        json!(second)
+    );
+    first.check_declared(&rig.spy.fact_names()).or_else(|failure| fail!("{}", failure.message))
 }
 
 /// The part that needs no case.

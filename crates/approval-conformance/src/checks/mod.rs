@@ -12,7 +12,7 @@ use std::error::Error;
 use authority::*;
 use credentials::*;
 pub use declaration::check_manifest;
-use declaration::manifest;
+use declaration::{facts, manifest};
 use effect::*;
 use outcome::*;
 use read_only::*;

@@ -15,6 +15,8 @@ pub async fn precheck_is_read_only(bench: &Bench<'_>) -> Finding {
     let rig = bench.rig().await?;
     let _ = rig.spy.validate(rig.payload.value());
     had_no_effect(&rig, "validate", 0)?;
+    let _ = rig.spy.facts(rig.payload.value());
+    had_no_effect(&rig, "facts", 0)?;
     rig.spy.describe(rig.payload.value());
     had_no_effect(&rig, "describe", 0)?;
     rig.stage(Staged::RefusePrecheck);

@@ -27,6 +27,9 @@ caught! {
     drops_a_recipient: DropsARecipient, "approved_content" alone, "lacks the approved \"bob\"";
     sends_in_validate: SendsInValidate, "bad_token", "yet there was an effect";
     sends_in_describe: SendsInDescribe, "precheck_is_read_only" alone, "`describe` caused an effect";
+    sends_in_facts: SendsInFacts, "precheck_is_read_only", "`facts` caused an effect";
+    states_other_facts_each_time: StatesOtherFactsEachTime, "facts" alone, "from the payload alone";
+    states_an_undeclared_cost: StatesAnUndeclaredCost, "facts" alone, "not in its `fact_names`";
     sends_in_precheck: SendsInPrecheck, "precheck_is_read_only", "`precheck` caused an effect";
     sends_before_the_start: SendsInPrecheck, "start_before_effect", "before the start was on record";
     sends_for_each_racer: SendsInPrecheck, "racing_spends", "caused 9 effects";

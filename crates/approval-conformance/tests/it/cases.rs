@@ -21,7 +21,7 @@ mod sound {
 fn a_sound_adapter_passes_every_check() {
     let report = run(async || Ok(case(Flaw::None)?));
     assert!(report.ok && report.skipped().is_empty(), "{report}");
-    assert!(report.to_string().ends_with("24 passed, 0 failed, 0 skipped"));
+    assert!(report.to_string().ends_with("25 passed, 0 failed, 0 skipped"));
     assert_eq!(json!(report)["checks"][0], json!({"name": "manifest", "verdict": "passed"}));
 }
 

@@ -3,13 +3,14 @@
 use std::{
     io::{self, Read, Write},
     net::TcpStream,
+    sync::atomic::{AtomicU64, Ordering},
     time::Duration,
 };
 
 use approval_conformance::{Case, HttpStandIn};
 use approval_core::{
-    Adapter, Approved, Class, CredentialSpec, Credentials, Effect, Failure, Observation, Reading, Receipt, Value,
-    Window, async_trait, json,
+    Adapter, Approved, Class, CredentialSpec, Credentials, Effect, Facts, Failure, Money, Observation, Reading,
+    Receipt, Value, Window, async_trait, json,
 };
 
 const CLASS: &str = "public.post";
@@ -25,6 +26,9 @@ pub enum Flaw {
     DropsARecipient,
     SendsInValidate,
     SendsInDescribe,
+    SendsInFacts,
+    StatesOtherFactsEachTime,
+    StatesAnUndeclaredCost,
     SendsInPrecheck,
     SendsInProbe,
     SendsInObserve,
@@ -132,6 +136,21 @@ impl Adapter for Chat {
     fn validate(&self, _: &Value) -> Result<(), Failure> {
         self.stray(Flaw::SendsInValidate);
         if self.flaw == Flaw::RefusesTheSample { Err(Failure::refused("chat-invalid", "no")) } else { Ok(()) }
+    }
+
+    fn facts(&self, payload: &Value) -> Result<Facts, Failure> {
+        static CALLS: AtomicU64 = AtomicU64::new(0);
+        self.stray(Flaw::SendsInFacts);
+        let facts = Facts::default().with_target("to", payload["to"].clone());
+        Ok(match self.flaw {
+            Flaw::StatesOtherFactsEachTime => facts.with("to", CALLS.fetch_add(1, Ordering::Relaxed)),
+            Flaw::StatesAnUndeclaredCost => facts.with_cost(Money::ZERO),
+            _ => facts,
+        })
+    }
+
+    fn fact_names(&self) -> Vec<&str> {
+        vec!["to"]
     }
 
     fn describe(&self, _: &Value) -> Option<Reading> {

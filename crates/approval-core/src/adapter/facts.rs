@@ -1,7 +1,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::Money;
+use crate::{Failure, Money};
 
 /// What a payload means, in its adapter's words. The policy's rules, its budgets and standing approvals read this.
 ///
@@ -87,6 +87,17 @@ impl Facts {
 
     pub(crate) fn cost_member(&self) -> Option<&str> {
         self.cost().and(self.cost_member.as_deref())
+    }
+
+    /// Refuses a fact, a target or a cost that is not among an adapter's [names](crate::Adapter::fact_names).
+    #[doc(hidden)]
+    pub fn check_declared(&self, declared: &[&str]) -> Result<(), Failure> {
+        let names = self.facts.keys().chain(&self.target).map(String::as_str);
+        names.chain(self.states_cost().then_some("cost")).find(|name| !declared.contains(name)).map_or(Ok(()), |name| {
+            let message =
+                format!("the adapter states {name:?}, which is not in its `fact_names`; its author must list it");
+            Err(Failure::refused("adapter-facts-invalid", message))
+        })
     }
 
     /// What is wrong with them, if anything.

@@ -12,7 +12,7 @@ use super::{
     protocol::{Call, Manifest, Optional},
 };
 use crate::{
-    Adapter, Approved, Class, Code, CredentialSpec, Credentials, Digest, Failure, Observation, Reading, Receipt,
+    Adapter, Approved, Class, Code, CredentialSpec, Credentials, Digest, Facts, Failure, Observation, Reading, Receipt,
     Refusal, Window,
 };
 
@@ -22,7 +22,7 @@ const MAX_TIMEOUT: Duration = Duration::from_secs(3600);
 /// An [`Adapter`] that runs a program for each call.
 ///
 /// The program gets a fixed `PATH` and no other variable, `/` as its working folder, and credentials on standard
-/// input. It is not sandboxed. Loading, `validate` and `describe` each block for a run of at most five seconds.
+/// input. It is not sandboxed. Loading, `validate`, `facts` and `describe` each block for a run of at most five seconds.
 #[derive(Debug)]
 pub struct Plugin {
     program: PrivateCopy,
@@ -116,7 +116,10 @@ fn copied(program: &Path) -> Result<(PrivateCopy, Digest), Refusal> {
     PrivateCopy::of(program).map_err(|error| refused(program, error))
 }
 
-fn check_manifest(Manifest { classes, timeout_ms, .. }: &Manifest) -> Result<(), String> {
+fn check_manifest(Manifest { classes, timeout_ms, methods, fact_names, .. }: &Manifest) -> Result<(), String> {
+    if methods.contains(&Optional::Facts) == fact_names.is_empty() {
+        return Err("its manifest needs both the method `facts` and `fact_names`, or neither".into());
+    }
     if classes.is_empty() || *timeout_ms == Some(0) {
         return Err("its manifest needs at least one class, and no `timeout_ms` of 0".into());
     }
@@ -160,6 +163,19 @@ impl Adapter for Plugin {
             return Ok(());
         }
         call::blocking(&self.program, Call::Validate { payload: Cow::Borrowed(payload) })
+    }
+
+    fn facts(&self, payload: &Value) -> Result<Facts, Failure> {
+        if !self.has(Optional::Facts) {
+            return Ok(Facts::default());
+        }
+        let facts: Facts = call::blocking(&self.program, Call::Facts { payload: Cow::Borrowed(payload) })?;
+        // A misspelt target would be the same for every payload, and one standing approval would cover them all.
+        facts.check_declared(&self.fact_names()).map(|()| facts)
+    }
+
+    fn fact_names(&self) -> Vec<&str> {
+        self.manifest.fact_names.iter().map(String::as_str).collect()
     }
 
     fn schema(&self) -> Value {

@@ -23,6 +23,7 @@ pub(super) struct Request<'a> {
 pub(super) enum Call<'a> {
     Manifest,
     Validate { payload: Cow<'a, Value> },
+    Facts { payload: Cow<'a, Value> },
     Describe { payload: Cow<'a, Value> },
     Precheck { payload: Cow<'a, Value> },
     Act { key: ActionKey, payload: Cow<'a, Value>, payload_hash: Digest, idempotency_key: Digest },
@@ -61,6 +62,8 @@ pub(super) struct Manifest {
     pub classes: Vec<String>,
     #[serde(default)]
     pub methods: Vec<Optional>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub fact_names: Vec<String>,
     #[serde(default)]
     pub credentials: Vec<CredentialSpec>,
     #[serde(default = "irreversible")]
@@ -78,6 +81,7 @@ fn irreversible() -> Option<bool> {
 #[serde(rename_all = "lowercase")]
 pub(super) enum Optional {
     Validate,
+    Facts,
     Describe,
     Precheck,
     Probe,

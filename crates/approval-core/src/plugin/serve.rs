@@ -81,7 +81,15 @@ fn reply(adapter: &dyn Adapter, Request { call, mut credentials, .. }: Request) 
 async fn dispatch(adapter: &dyn Adapter, call: Call<'_>, credentials: &Credentials) -> Result<Value, Failure> {
     Ok(match call {
         Call::Manifest => json!(manifest(adapter)),
-        Call::Validate { payload } => json!(adapter.validate(&payload)?),
+        Call::Validate { payload } => {
+            adapter.validate(&payload)?;
+            // The gate will not ask for facts, so a cost that is stated without its name would be lost.
+            if adapter.fact_names().is_empty() {
+                adapter.facts(&payload)?.check_declared(&[])?;
+            }
+            Value::Null
+        }
+        Call::Facts { payload } => json!(adapter.facts(&payload)?),
         Call::Describe { payload } => json!(adapter.describe(&payload)),
         Call::Precheck { payload } => json!(adapter.precheck(&payload, credentials).await?),
         Call::Probe => json!(adapter.probe(credentials).await?),
@@ -97,14 +105,57 @@ async fn dispatch(adapter: &dyn Adapter, call: Call<'_>, credentials: &Credentia
 }
 
 fn manifest(adapter: &dyn Adapter) -> Manifest {
+    // A trait does not tell which of its defaults were overridden.
+    let mut methods =
+        vec![Optional::Validate, Optional::Describe, Optional::Precheck, Optional::Probe, Optional::Observe];
+    let fact_names: Vec<_> = adapter.fact_names().into_iter().map(Into::into).collect();
+    methods.extend((!fact_names.is_empty()).then_some(Optional::Facts));
     Manifest {
         name: adapter.name().into(),
         classes: adapter.classes().into_iter().map(Into::into).collect(),
-        // A trait does not tell which of its defaults were overridden.
-        methods: vec![Optional::Validate, Optional::Describe, Optional::Precheck, Optional::Probe, Optional::Observe],
+        methods,
+        fact_names,
         credentials: adapter.credentials(),
         reversible: adapter.reversible(),
         schema: Some(adapter.schema()),
         timeout_ms: Some(adapter.timeout().and_then(|limit| limit.as_millis().try_into().ok()).unwrap_or(u64::MAX)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Facts, Money, Receipt, async_trait};
+
+    struct Unnamed;
+
+    #[async_trait]
+    impl Adapter for Unnamed {
+        fn name(&self) -> &str {
+            "pay"
+        }
+
+        fn classes(&self) -> Vec<&str> {
+            vec!["pay"]
+        }
+
+        fn facts(&self, payload: &Value) -> Result<Facts, Failure> {
+            Ok(if payload.is_null() { Facts::default() } else { Facts::default().with_cost(Money::ZERO) })
+        }
+
+        async fn act(&self, _: &Approved) -> Result<Receipt, Failure> {
+            Ok(Receipt::default())
+        }
+    }
+
+    #[test]
+    fn an_adapter_that_names_no_facts_is_not_asked_for_any_and_may_state_none() {
+        assert!(!json!(manifest(&Unnamed)).to_string().contains("fact"));
+        let validate = |payload: Value| {
+            let request = json!({"protocol": 1, "method": "validate", "payload": payload});
+            json!(reply(&Unnamed, serde_json::from_value(request).unwrap()).unwrap())
+        };
+        assert_eq!(validate(Value::Null), json!({"protocol": 1, "ok": null}));
+        assert_eq!(validate(json!({}))["error"]["code"], "adapter-facts-invalid");
     }
 }

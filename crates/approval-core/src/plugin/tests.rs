@@ -14,8 +14,8 @@ use tempfile::TempDir;
 
 use super::{copy::on_disk::OnDisk, *};
 use crate::{
-    Adapter, Approved, Code, CredentialSpec, Credentials, Digest, Effect, Failure, Observation, Payload, Reading,
-    Receipt, Refusal, Secret, Timestamp, Window,
+    Adapter, Approved, Code, CredentialSpec, Credentials, Digest, Effect, Facts, Failure, Money, Observation, Payload,
+    Reading, Receipt, Refusal, Secret, Timestamp, Window,
     adapter::{Held, OpenWindow},
     async_trait,
 };
@@ -123,6 +123,8 @@ fn the_manifest_must_be_sound_and_agree_with_the_pin() {
         (json!({"classes": []}), "at least one class"),
         (json!({"classes": ["a b"]}), "a b"),
         (json!({"methods": ["prechek"]}), "prechek"),
+        (json!({"methods": ["facts"]}), "or neither"),
+        (json!({"fact_names": ["cost"]}), "or neither"),
         (json!({"reversable": true}), "reversable"),
     ];
     for (flaw, words) in flaws {
@@ -193,6 +195,7 @@ async fn methods_that_are_not_listed_cost_no_process() {
     let (plugin, window) =
         (fixture.load(), Window { since: Timestamp::from_millis(0), until: Timestamp::from_millis(1) });
     assert_eq!((plugin.validate(&json!({})), plugin.describe(&json!({}))), (Ok(()), None));
+    assert_eq!(plugin.facts(&json!({})), Ok(Facts::default()));
     Held::resolve(&plugin, &VAULT).unwrap().precheck(&Payload::new(&json!({})).unwrap()).await.unwrap();
     assert_eq!(crate::probe(&plugin, &VAULT).await, Ok(None));
     assert_eq!(crate::observe(&plugin, &VAULT, window).await, Ok(None));
@@ -265,6 +268,31 @@ fn a_stuck_validate_is_cut_short() {
     assert_holders_end(pipe);
 }
 
+#[test]
+fn facts_are_read_from_the_reply_and_anything_else_refuses_the_payload() {
+    let asked = |answer: &str| {
+        let plugin = Fixture::new(json!({"methods": ["facts"], "fact_names": ["to", "cost"]}), answer).load();
+        crate::facts_of(&plugin, &json!({}), Code::PayloadInvalid)
+    };
+    let ok = |facts: Value| format!("echo '{}'", json!({"protocol": 1, "ok": facts}));
+    let expected = Facts::default().with_target("to", "ana").with_cost(Money::from_micros(12_500_000));
+    for cost in [json!(12.5), json!("12.5")] {
+        assert_eq!(asked(&ok(json!({"facts": {"to": "ana"}, "target": ["to"], "cost_usd": cost}))).unwrap(), expected);
+    }
+    for (answer, code) in [
+        ("exit 1".into(), "plugin-crashed"),
+        (r#"echo '{"protocol":1,"error":{"code":"no","message":"","unknown":false}}'"#.into(), "no"),
+        (ok(json!(null)), "plugin-bad-reply"),
+        (ok(json!({"cost": 5})), "plugin-bad-reply"),
+        (ok(json!({"facts": {"to": {}}})), "adapter-facts-invalid"),
+        (ok(json!({"facts": {"from": "ana"}})), "adapter-facts-invalid"),
+        (ok(json!({"facts": {"to": "ana"}, "target": ["too"]})), "adapter-facts-invalid"),
+    ] {
+        let refusal = asked(&answer).unwrap_err();
+        assert_eq!((refusal.code, refusal.adapter_code.as_deref()), (Code::PayloadInvalid, Some(code)), "{answer}");
+    }
+}
+
 struct Chatty;
 
 #[async_trait]
@@ -283,6 +311,14 @@ impl Adapter for Chatty {
 
     fn validate(&self, payload: &Value) -> Result<(), Failure> {
         payload.as_object().map(drop).ok_or_else(|| Failure::refused("shape", "an object"))
+    }
+
+    fn facts(&self, payload: &Value) -> Result<Facts, Failure> {
+        Ok(Facts::default().with_target("size", payload.to_string().len()).with_cost(Money::from_micros(1)))
+    }
+
+    fn fact_names(&self) -> Vec<&str> {
+        vec!["size", "cost"]
     }
 
     fn describe(&self, payload: &Value) -> Option<Reading> {
@@ -320,6 +356,7 @@ fn a_served_adapter_behaves_as_it_does_in_process() {
     assert_eq!((plugin.credentials(), plugin.timeout()), (Chatty.credentials(), Chatty.timeout()));
     for payload in [json!([]), json!({"text": "hi"})] {
         assert_eq!(plugin.validate(&payload), Chatty.validate(&payload));
+        assert_eq!((plugin.facts(&payload), plugin.fact_names()), (Chatty.facts(&payload), Chatty.fact_names()));
         assert_eq!(plugin.describe(&payload), Chatty.describe(&payload));
     }
     tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap().block_on(async {

@@ -6,7 +6,7 @@ use std::{
 };
 
 use approval_core::{
-    Adapter, Approved, Class, Code, Credentials, Failure, Payload, Proposal, Receipt, Refusal, State, Value,
+    Adapter, Approved, Class, Code, Credentials, Facts, Failure, Payload, Proposal, Receipt, Refusal, State, Value,
     async_trait,
     exposure::{Origin, Surface},
     json,
@@ -159,6 +159,14 @@ impl Adapter for Gated {
 
     fn serves(&self, class: &Class) -> bool {
         ToolCall.serves(class)
+    }
+
+    fn facts(&self, payload: &Value) -> Result<Facts, Failure> {
+        ToolCall.facts(payload)
+    }
+
+    fn fact_names(&self) -> Vec<&str> {
+        ToolCall.fact_names()
     }
 
     /// The client decides how long a tool may take, and cancels.
