@@ -11,7 +11,7 @@ use std::{
 
 use serde::Serialize;
 
-use super::{ChangeEffect, Pattern, Policy, Provenance, Resolution, resolve::POLICY_EDIT};
+use super::{ChangeEffect, Pattern, Policy, Provenance, Resolution, resolve::POLICY_EDIT, rule_diff};
 
 /// Overlaps can grow as the square of the rules, and the newer policy may be an agent's work.
 const MAX_SPECIMENS: usize = 200_000;
@@ -28,7 +28,7 @@ pub struct Change {
     pub before: Option<String>,
     /// The value that will apply, if any.
     pub after: Option<String>,
-    /// Which rule gave way to which, if the classes changed hands.
+    /// Which rule gave way to which if the classes changed hands, or how a named rule loosens.
     pub note: Option<String>,
 }
 
@@ -49,6 +49,7 @@ impl Policy {
     /// What `newer` changes in meaning, with whatever loosens first. Prose, order and spelling change nothing.
     pub fn diff(&self, newer: &Self) -> Vec<Change> {
         let mut changes: BTreeSet<_> = self.settings().changes_to(&newer.settings()).into_iter().collect();
+        changes.extend(rule_diff::changes(self, newer));
         let mut specimens = specimens([self, newer]);
         for (region, class) in specimens.by_ref().take(MAX_SPECIMENS) {
             changes.extend(class_changes(&region, &self.resolve_text(&class), &newer.resolve_text(&class)));
@@ -83,7 +84,7 @@ fn specimens(policies: [&Policy; 2]) -> impl Iterator<Item = (Pattern, String)> 
     })
 }
 
-fn policy_edit_children() -> Option<Pattern> {
+pub(super) fn policy_edit_children() -> Option<Pattern> {
     Pattern::parse(&format!("{POLICY_EDIT}.*"))
 }
 

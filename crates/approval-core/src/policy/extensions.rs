@@ -47,14 +47,6 @@ impl Extensions {
         for (pattern, members) in &self.may_vary {
             settings.permissions(format!("may_vary.\"{pattern}\""), members);
         }
-        for (name, rule) in &self.rules {
-            let when: Vec<_> = rule.when.iter().map(ToString::to_string).collect();
-            settings.add(
-                format!("rules.{name}"),
-                Some(format!("{:?} {:?} {when:?}", rule.terms, rule.agents)),
-                Scale::Rerouting,
-            );
-        }
         self.mcp.iter().for_each(|server| server.describe(settings));
         self.plugins.iter().for_each(|plugin| plugin.describe(settings));
     }

@@ -23,7 +23,11 @@ impl Pattern {
 
     /// Whether `class` fits this pattern.
     pub fn matches(&self, class: &Class) -> bool {
-        let mut words = class.as_str().split('.');
+        self.matches_text(class.as_str())
+    }
+
+    pub(super) fn matches_text(&self, class: &str) -> bool {
+        let mut words = class.split('.');
         let prefix_fits =
             self.segments().all(|segment| words.next().is_some_and(|word| [ANY, word].contains(&segment)));
         prefix_fits && (self.is_open() || words.next().is_none())
@@ -51,6 +55,15 @@ impl Pattern {
     pub(super) fn rank(&self) -> (Reverse<usize>, usize) {
         let wildcards = self.segments().filter(|&segment| segment == ANY).count();
         (Reverse(self.segments().count() - wildcards), wildcards)
+    }
+
+    pub(super) fn overlaps(&self, other: &Self) -> bool {
+        let both = self.meet(other);
+        self.matches_text(both.as_str()) && other.matches_text(both.as_str())
+    }
+
+    pub(super) fn is_within(&self, wider: &Self) -> bool {
+        self.overlaps(wider) && self.meet(wider) == *self
     }
 
     /// The classes that both of two overlapping patterns match.
@@ -159,6 +172,8 @@ mod tests {
             for other in &patterns {
                 let shared: Vec<_> = classes.iter().filter(|c| pattern.matches(c) && other.matches(c)).collect();
                 assert_eq!(index.overlapping(other.as_str()).contains(&position), !shared.is_empty());
+                assert_eq!(pattern.overlaps(other), !shared.is_empty());
+                assert_eq!(pattern.is_within(other), classes.iter().all(|c| !pattern.matches(c) || other.matches(c)));
                 let meet = pattern.meet(other);
                 assert!(shared.is_empty() || classes.iter().filter(|class| meet.matches(class)).eq(shared));
             }

@@ -163,7 +163,7 @@ impl Resolution {
         if reversible == Some(false) { level.irreversible() } else { level }
     }
 
-    fn irreversible(self) -> Self {
+    pub(super) fn irreversible(self) -> Self {
         match self.autonomy {
             Autonomy::HumanOnly | Autonomy::Manual => self,
             _ if self.allows_irreversible => Self { floor: Floor::Waived, ..self },

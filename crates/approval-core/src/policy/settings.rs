@@ -115,7 +115,7 @@ fn effect(old: Option<&Scale>, new: Option<&Scale>) -> ChangeEffect {
 }
 
 impl Policy {
-    /// Everything but the class rules, whose meaning depends on each other.
+    /// Everything but the classes and the named rules, whose meaning depends on each other.
     pub(super) fn settings(&self) -> Settings {
         let mut settings = Settings::default();
         Resolution::bare(self.defaults.autonomy, Provenance::Default)

@@ -1,6 +1,7 @@
 mod diff;
 mod load;
 mod resolve;
+mod rule_diff;
 mod rules;
 
 use super::Policy;
