@@ -19,6 +19,8 @@ use crate::{
     reply::{Answer, Reply, out, screen},
 };
 
+const SENDER: &str = "assistant@example.org";
+
 #[derive(Args)]
 pub struct Demo {
     /// Approve the demo's mail without asking
@@ -42,32 +44,34 @@ impl Demo {
         }
         let folder = tempfile::tempdir().map_err(io_refusal("write in", &std::env::temp_dir()))?;
         let stage = Stage::set(folder.path(), context.global.json)?;
+        let unasked = stage.send_unasked()?;
         let key = stage.propose()?;
         let approved = stage.ask(&key, self.yes)?;
         let mut refusals = Vec::new();
         if approved {
-            stage.tell("\n3. The agent changes the account number, and tries to send that under your approval.")?;
+            stage.tell("\n4. The agent changes the account number, and tries to send that under your approval.")?;
             refusals.push(stage.expect_refusal(&key, Some(mail("GB99 EVIL 0000 6666")))?);
+            stage.tell("\n5. The adapter opens the vault and sends what you approved.")?;
             stage.deliver(&key)?;
-            stage.tell("\n5. The agent tries to send it a second time.")?;
+            stage.tell("\n6. The agent tries to send it a second time.")?;
         } else {
-            stage.tell("\n3. The agent tries to send it anyway.")?;
+            stage.tell("\n4. The agent tries to send it anyway.")?;
         }
         refusals.push(stage.expect_refusal(&key, None)?);
-        let (records, delivered) = (stage.verify()?, stage.mailbox.messages().len());
+        let (records, delivered) = (stage.verify()?, stage.mailbox.messages().len() - unasked);
         let text = format!(
-            "\nMails delivered: {delivered}. Nothing left this machine. To set up your own gate, run `approval init`."
+            "\nMails delivered: {delivered} with your approval, and {unasked} by the rule. Nothing left this machine.\nTo set up your own gate, run `approval init`."
         );
         Ok(Reply::new(
             text,
-            json!({"approved": approved, "delivered": delivered, "refusals": refusals, "records": records}),
+            json!({"approved": approved, "delivered": delivered, "delivered_unasked": unasked, "refusals": refusals, "records": records}),
         ))
     }
 }
 
 fn mail(account: &str) -> Value {
     json!({
-        "from": "assistant@example.org",
+        "from": SENDER,
         "to": ["accounts@example.com"],
         "subject": "Returning my £1,200 deposit",
         "body": format!("Hello,\n\nMy tenancy has ended. Please return the deposit to {account}.\n\nThank you\n"),
@@ -79,7 +83,8 @@ impl Stage {
         let name = |text: &str| text.parse::<Actor>().map_err(|error| Refusal::new(Code::Internal, error.to_string()));
         let human = OwnerGesture::assert_the_owner_is_present(name("human:you")?, "cli")?;
         let paths = Paths::find(folder, &Overrides { dir: Some(folder.into()), ..Overrides::default() });
-        scaffold(&paths, &Preset::Assistant.policy(Some(human.human()), None))?;
+        let with_its_rule = Preset::Assistant.policy(Some(human.human()), None).replace("\n# ", "\n");
+        scaffold(&paths, &with_its_rule)?;
         let workspace = Workspace::open(paths, Host::isolated(folder.join("state")))?;
         let passphrase: Secret = OwnerKey::generate()?.to_secret();
         let owner = workspace.protect(&passphrase, None, None)?;
@@ -92,10 +97,20 @@ impl Stage {
         Ok(Self { workspace, owner, human, agent: name("agent:assistant")?, mailbox, quiet })
     }
 
-    fn propose(&self) -> Result<ActionKey, Refusal> {
+    /// Returns how many mails have arrived.
+    fn send_unasked(&self) -> Result<usize, Refusal> {
         self.tell(
-            "1. An agent wants to send a mail. It has no mail credentials, so it proposes the mail to the gate.",
+            "1. An agent has no mail credentials, so it proposes a mail to the gate. It is to a colleague, and the\n   \
+             policy's rule `colleagues` lets mail within example.org go without asking.",
         )?;
+        let note = json!({"from": SENDER, "to": "sam@example.org", "subject": "Notes", "body": "We meet at ten.\n"});
+        let proposal = Proposal::new(Payload::new(&note)?);
+        self.deliver(&self.workspace.gate.propose(&self.agent, &Email::default(), &proposal)?.key)?;
+        Ok(self.mailbox.messages().len())
+    }
+
+    fn propose(&self) -> Result<ActionKey, Refusal> {
+        self.tell("\n2. The agent proposes a second mail, to somebody outside.")?;
         let mut proposal = Proposal::new(Payload::new(&mail("GB00 DEMO 1234 5678"))?);
         proposal.summary = Some("Ask the letting agency for the deposit".into());
         Ok(self.workspace.gate.propose(&self.agent, &Email::default(), &proposal)?.key)
@@ -105,7 +120,7 @@ impl Stage {
         let gate = &self.owner.gate;
         let card = Card::read(gate, &self.workspace.adapters, key, Viewer::Terminal(self.human.human()))?;
         self.tell(&format!(
-            "\n2. The policy says that mail needs a human. This is what you see:\n\n{}",
+            "\n3. No rule lets that go, so a human is asked. This is what you see:\n\n{}",
             screen(&Term::stdout()).card(&card)
         ))?;
         let approved = yes || prompt::yes("Approve it?")?;
@@ -118,8 +133,8 @@ impl Stage {
 
     fn deliver(&self, key: &ActionKey) -> Result<(), Refusal> {
         self.execute(key, None)?;
-        self.tell("\n4. The adapter opens the vault and sends what you approved. The mailbox on loopback received:\n")?;
-        self.mailbox.messages().iter().try_for_each(|mail| {
+        self.tell("   The mailbox on loopback received:\n")?;
+        self.mailbox.messages().last().iter().try_for_each(|mail| {
             let text = format!("To: {}\nSubject: {}\n\n{}", mail.recipients.join(", "), mail.subject, mail.text);
             self.tell(screen(&Term::stdout()).quoted(&text).trim_end())
         })

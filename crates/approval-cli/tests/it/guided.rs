@@ -25,10 +25,11 @@ fn newcomer() -> Scratch {
 }
 
 #[test]
-fn the_demo_delivers_once_and_shows_both_refusals() {
+fn the_demo_sends_one_mail_unasked_and_one_once_and_shows_both_refusals() {
     let scratch = Scratch::empty();
     let told = scratch.ok(&["demo", "--yes", "--json"]).json();
     assert_eq!((&told["delivered"], &told["refusals"]), (&json!(1), &json!(["payload-mismatch", "already-executed"])));
+    assert_eq!(told["delivered_unasked"], 1);
     Terminal::open(scratch.command(&["demo"])).answers("Approve it?", "n").sees("Mails delivered: 0").exits(0);
 }
 

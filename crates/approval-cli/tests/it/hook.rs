@@ -26,7 +26,7 @@ pub fn event(scratch: &Scratch, command: &str) -> String {
     json!({"hook_event_name": "PreToolUse", "tool_name": "Bash", "tool_input": input, "cwd": scratch.dir}).to_string()
 }
 
-fn hook(scratch: &Scratch, command: &str) -> Output {
+pub fn hook(scratch: &Scratch, command: &str) -> Output {
     finish(scratch.agent_command(&["hook", "claude-code", "--timeout", "0"]), &event(scratch, command))
 }
 
@@ -42,7 +42,7 @@ fn requests(scratch: &Scratch) -> Vec<String> {
     scratch.events("approval.requested").iter().map(|record| record["action_key"].as_str().unwrap().into()).collect()
 }
 
-fn decision(output: &Output) -> String {
+pub fn decision(output: &Output) -> String {
     if output.stdout.is_empty() && output.status == 0 {
         return "nothing".into();
     }

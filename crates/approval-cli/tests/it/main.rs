@@ -23,6 +23,7 @@ mod postgres;
 mod promises;
 mod releases;
 mod replicas;
+mod rules_everywhere;
 mod serve;
 mod serve_api;
 mod serve_rig;

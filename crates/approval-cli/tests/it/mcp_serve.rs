@@ -9,7 +9,7 @@ use crate::{
     support::{Background, POLICY, Scratch, eventually, finish, mail},
 };
 
-fn connect(command: Command) -> (Peer, Background) {
+pub fn connect(command: Command) -> (Peer, Background) {
     let (mut client, process) = start(command);
     let hello =
         json!({"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "t", "version": "1"}});
@@ -18,7 +18,7 @@ fn connect(command: Command) -> (Peer, Background) {
     (client, process)
 }
 
-fn report(client: &mut Peer, tool: &str, arguments: Value) -> Value {
+pub fn report(client: &mut Peer, tool: &str, arguments: Value) -> Value {
     client.ask(call(1, tool, arguments))["structuredContent"].clone()
 }
 
