@@ -117,7 +117,7 @@ verbs! {
     Grant(decide::Grant),
     /// Refuse a request
     Reject(decide::Reject),
-    /// Take back a grant that is not yet spent
+    /// Take back a grant or a standing approval, or stop further tries
     Revoke(decide::Revoke),
     /// Approve a failed action's exact content again
     Retry(decide::Retry),

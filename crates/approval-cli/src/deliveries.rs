@@ -4,7 +4,7 @@ use approval_core::{Action, ActionKey, Code, Refusal, visible};
 use approval_workspace::{Executor, Job, Stage};
 use tokio::runtime::{Builder, Runtime};
 
-use crate::reply::say;
+use crate::{process::finish_before_signal, reply::say};
 
 pub struct Deliveries {
     executor: Executor,
@@ -16,6 +16,8 @@ impl Deliveries {
     pub fn new(executor: Executor) -> Result<Self, Refusal> {
         let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build();
         let runtime = runtime.map_err(|error| Refusal::new(Code::Io, format!("cannot start: {error}")))?;
+        let stopping = executor.clone();
+        runtime.block_on(async { finish_before_signal(async move { stopping.stop().await }) });
         Ok(Self { executor, runtime, held_up: Vec::new() })
     }
 
@@ -38,6 +40,14 @@ impl Deliveries {
 impl Drop for Deliveries {
     fn drop(&mut self) {
         self.report();
+        // Leaving would turn what has started, and is only waiting for its provider, into a failure.
+        let gate = &self.executor.unlocked().gate;
+        for (key, job) in
+            self.held_up.iter().filter(|(key, _)| gate.action(key).is_ok_and(|action| action.has_started()))
+        {
+            say(&format!("Still trying {key}, for up to 15 minutes. Ctrl-C gives up."));
+            self.runtime.block_on(job.ended());
+        }
         self.runtime.block_on(self.executor.stop());
         for (key, job) in &self.held_up {
             say(&match job.stage() {

@@ -8,6 +8,8 @@ use std::{
 use approval_core::{Code, Refusal, Secret};
 use approval_workspace::{Host, STORE_VARIABLE};
 use indicatif::{ProgressBar, ProgressStyle};
+use signal_hook::consts::{SIGINT, SIGTERM};
+use tokio::signal::unix::{SignalKind, signal};
 
 /// Less than this is read before a bar could be seen.
 const WORTH_A_BAR: u64 = 32 << 20;
@@ -47,6 +49,20 @@ pub fn progress(done: u64, total: u64) {
 pub fn block_on<T>(work: impl Future<Output = Result<T, Refusal>>) -> Result<T, Refusal> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     runtime.map_err(|error| Refusal::new(Code::Io, format!("cannot start: {error}")))?.block_on(work)
+}
+
+/// Lets `finish` run before Ctrl-C or SIGTERM ends the process, unless a second one comes. It needs a runtime.
+pub fn finish_before_signal(finish: impl Future<Output = ()> + Send + 'static) {
+    let (Ok(mut interrupt), Ok(mut terminate)) = (signal(SignalKind::interrupt()), signal(SignalKind::terminate()))
+    else {
+        return;
+    };
+    tokio::spawn(async move {
+        let mut next = async || tokio::select! { _ = interrupt.recv() => SIGINT, _ = terminate.recv() => SIGTERM };
+        let first = next().await;
+        tokio::select! { () = finish => {}, _ = next() => {} }
+        let _ = signal_hook::low_level::emulate_default_handler(first);
+    });
 }
 
 /// With the signal handled, a write past the limit fails and is rolled back, instead of killing the process halfway.

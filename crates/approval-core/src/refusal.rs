@@ -204,6 +204,10 @@ impl<'de> Deserialize<'de> for Code {
 }
 
 impl Code {
+    pub(crate) fn is_passing_store_trouble(self) -> bool {
+        matches!(self, Self::AppendFailed | Self::StoreUnreachable | Self::LogUnreadable | Self::LogTornTail)
+    }
+
     pub(crate) fn named(name: &str) -> Self {
         Self::ALL.iter().copied().find(|code| code.as_str() == name).unwrap_or(Self::Unrecognized)
     }

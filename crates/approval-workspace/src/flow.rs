@@ -17,6 +17,7 @@ pub async fn carry_out(
     wait: Duration,
     pending: &(dyn Fn(&Progress) + Sync),
 ) -> Result<Progress, Refusal> {
+    let began = Instant::now();
     let progress = gateway.propose(adapter, proposal).await?;
     if !progress.state.is_live() || (progress.problem.is_some() && (wait.is_zero() || !progress.retrying)) {
         return Ok(progress);
@@ -24,7 +25,7 @@ pub async fn carry_out(
     if progress.state == State::Requested && !wait.is_zero() {
         pending(&progress);
     }
-    gateway.wait(&progress.action_key, wait).await
+    gateway.wait(&progress.action_key, wait.saturating_sub(began.elapsed())).await
 }
 
 /// How [`run_here`] ended.

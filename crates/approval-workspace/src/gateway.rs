@@ -205,9 +205,9 @@ impl Progress {
         Err(Refusal::new(code, message))
     }
 
-    /// A key for doing the same thing again. No earlier attempt has it, since it names this one's last record.
+    /// A key for doing the same thing again.
     pub fn next_key(&self) -> String {
-        format!("{}-again-{}", self.id, self.seq)
+        Action::key_to_repeat(self.current_key(), self.seq)
     }
 }
 
@@ -223,9 +223,9 @@ fn problem(gate: &Gate, action: &Action) -> Result<(Option<Refusal>, bool), Refu
     Ok(match action.state {
         State::Started if gate.is_abandoned(action) => (Some(action.abandoned()), false),
         State::Failed if action.is_stopped() => {
-            let note = action.note.as_ref().map_or(String::new(), |note| format!(" (note: {note})"));
-            (Some(Refusal::new(Code::Rejected, format!("a human revoked {key} before it could be sent{note}"))), false)
+            (cause.map(|cause| Refusal::new(Code::Rejected, format!("{key} failed: {cause}"))), false)
         }
+        State::Started if action.is_stopped() => (followed_by("a try that is under way may still succeed"), true),
         State::Failed => (cause, false),
         State::Indeterminate => (followed_by(&Refusal::unknown_outcome(key, crate::advice).message), false),
         _ if action.suspended_until.is_some() => (action.refuse_if_suspended().err(), true),

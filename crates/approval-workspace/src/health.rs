@@ -144,12 +144,10 @@ fn needs(workspace: &Workspace, standing: &Standing, open: &[Action]) -> Result<
     );
     let ahead: u64 = workspace.gate.future_use()?.iter().map(|used| used.actions).sum();
     if ahead > 0 {
-        let message = format!("actions dated in the future that count against daily budgets: {ahead}");
-        needs.push(Need::wrong(
-            Code::DatedInFuture,
-            message,
-            "if the clock is right now: approval log repair --accept-clock",
-        ));
+        let message = format!(
+            "actions dated in the future that count against daily budgets: {ahead}; check that the clock is right now"
+        );
+        needs.push(Need::wrong(Code::DatedInFuture, message, "approval log repair --accept-clock"));
     }
     for action in open {
         let word = shell_word(action.key.as_str());

@@ -1,16 +1,16 @@
 //! `approval do`.
 
-use std::{path::PathBuf, time::Duration};
+use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use approval_core::{ActionKey, Class, Code, Money, Payload, Proposal, State, json, shell_word, visible};
-use approval_workspace::{Progress, carry_out};
+use approval_workspace::{Gateway, Progress, carry_out};
 use clap::Args;
 
 use crate::{
     args::wait_time,
     context::{Context, Credentials},
     input,
-    process::block_on,
+    process::{block_on, finish_before_signal},
     reply::{Answer, Reply, say},
 };
 
@@ -67,6 +67,7 @@ impl Do {
         let (proposal, wait) = self.asking.proposal(input::payload(&self.payload)?, self.class);
         let gateway = context.gateway(UNNAMED_AGENT, Credentials::IfAtHand)?;
         let ended = block_on(async {
+            close_on_signal(gateway.clone());
             let progress = carry_out(&*gateway, &self.adapter, proposal, wait, &announce(context)).await;
             gateway.close().await;
             match progress {
@@ -83,6 +84,11 @@ impl Do {
         };
         Ok(progress_reply(context, &ended.map_err(named)?))
     }
+}
+
+/// So that a send which this process has started gets its outcome.
+pub fn close_on_signal(gateway: Arc<dyn Gateway>) {
+    finish_before_signal(async move { gateway.close().await });
 }
 
 pub fn announce(context: &Context) -> impl Fn(&Progress) + Sync + use<> {

@@ -54,6 +54,7 @@ impl Mcp {
             Self::Serve(Patience { wait }) => {
                 let gateway = context.gateway(UNNAMED_AGENT, Credentials::IfAtHand)?;
                 block_on(async {
+                    super::act::close_on_signal(gateway.clone());
                     let served = Server { gateway: gateway.clone(), wait }.run(client).await;
                     gateway.close().await;
                     served

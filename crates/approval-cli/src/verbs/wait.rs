@@ -82,7 +82,7 @@ impl Wait {
             }
             timed_out |= action.state == State::Requested;
             let (action_key, replaced_by) = (action.key.clone(), action.replaced_by.clone());
-            let Action { state, seq, note, .. } = replaced_by.as_ref().map_or(Ok(action), |edit| gate.action(edit))?;
+            let Action { state, seq, note, .. } = gate.latest_successor(action)?;
             rows.push(Row { action_key, state, seq, note, replaced_by });
         }
         Ok((actions.first().map_or(self.target.clone(), |action| action.task.to_string()), rows, timed_out))

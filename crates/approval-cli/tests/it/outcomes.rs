@@ -7,6 +7,7 @@ use rustix::process::Signal;
 use crate::{
     support::{POLICY, Scratch, eventually, finish, mail},
     telegram_rig::{ALICE, BOB, Rig},
+    terminal::Terminal,
     web_rig::{Page, Visitor},
 };
 
@@ -132,4 +133,31 @@ fn a_human_frees_a_budget_that_was_used_in_the_future() {
     scratch.ok(&accept).says("now leave out");
     assert_ne!(used(), before);
     scratch.ok(&["status"]);
+}
+
+#[test]
+fn a_signal_between_tries_leaves_a_certain_failure() {
+    let scratch = Scratch::protected(POLICY);
+    let mailbox = scratch.mailbox();
+    mailbox.set_fault(Some(Fault::Answer(".", 451)));
+    scratch.ok(&["grant", &scratch.pending(&mail())]);
+    scratch.write("m.json", mail().to_string());
+    let mut sending = scratch.command(&["do", "email", "--payload", "m.json", "--wait", "10m"]).spawn().unwrap();
+    scratch.await_events("route.accepted", 1);
+    rustix::process::kill_process(rustix::process::Pid::from_child(&sending), Signal::TERM).unwrap();
+    assert!(!sending.wait().unwrap().success());
+    assert_eq!(scratch.events("execution.failed")[0]["payload"]["adapter_code"], "smtp-451");
+}
+
+#[test]
+fn the_terminal_inbox_stays_until_a_busy_relay_takes_the_mail() {
+    let scratch = Scratch::protected(POLICY);
+    let mailbox = scratch.mailbox();
+    mailbox.set_fault(Some(Fault::Answer(".", 451)));
+    scratch.pending(&mail());
+    let mut inbox = Terminal::open(scratch.command(&["inbox"]));
+    inbox.answers("[q]uit?", "a").sees("Still trying");
+    mailbox.set_fault(None);
+    inbox.sees("Carried out").exits(0);
+    assert_eq!((mailbox.messages().len(), scratch.events("execution.started").len()), (1, 1));
 }

@@ -128,7 +128,7 @@ fn do_says_how_to_go_on_after_a_failure_or_an_unknown_outcome() {
     mailbox.set_fault(None);
     send(&again).refused("execution-indeterminate");
     follow(&scratch, scratch.run(&["status"]).exits(1).stdout.split_once("Needs a human").unwrap().1).ok();
-    scratch.ok(&["status"]).says("failed (smtp-550: ").says("approval retry ");
+    assert!(!scratch.ok(&["status"]).stdout.contains("approval retry"), "the repeat was delivered");
     send(&again).ok();
     assert_eq!(mailbox.messages().len(), 1);
 }

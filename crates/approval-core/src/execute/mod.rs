@@ -83,8 +83,8 @@ pub trait Bookkeeper: Send {
     async fn start(&mut self) -> Result<Start, Refusal>;
     async fn finish(&mut self, outcome: Outcome, failure: Option<&Failure>) -> Result<u64, Refusal>;
 
-    /// Waits after a temporary failure, and says whether to try again.
-    async fn try_again(&mut self, _failure: &Failure) -> bool {
+    /// Waits after a temporary failure, and says whether to try again. If not, it may add why to the failure.
+    async fn try_again(&mut self, _failure: &mut Failure) -> bool {
         false
     }
 }
@@ -106,7 +106,7 @@ pub async fn perform(
     let start = books.start().await.map_err(|refusal| unspent(refusal, 0))?;
     let mut acted = held.act(key.clone(), payload.clone(), start.hash).await;
     let is_temporary = |failure: &Failure| failure.temporary && !failure.unknown;
-    while let Err(failure) = &acted
+    while let Err(failure) = &mut acted
         && is_temporary(failure)
         && books.try_again(failure).await
     {

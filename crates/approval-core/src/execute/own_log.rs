@@ -58,18 +58,21 @@ impl Bookkeeper for OwnLog<'_> {
         Ok(start)
     }
 
-    async fn try_again(&mut self, failure: &Failure) -> bool {
+    async fn try_again(&mut self, failure: &mut Failure) -> bool {
         self.expect(outcome_of(Err(failure)), Some(failure));
         let Some(pause) = &mut self.pause else { return false };
         let refusal = failure.clone().into_refusal(Code::AdapterFailed);
         while pause.after(&refusal).await {
             let spend = self.spend.clone();
-            match self.gate.off_thread(move |gate| gate.allows_another_try(&spend)).await {
-                Ok(true) => {
+            match self.gate.off_thread(move |gate| gate.objection_to_another_try(&spend)).await {
+                Ok(None) => {
                     self.expect(Outcome::Unknown {}, None);
                     return true;
                 }
-                Ok(false) => break,
+                Ok(Some(why)) => {
+                    failure.message += &format!("; it was not tried again, since {why}");
+                    break;
+                }
                 Err(_) => {}
             }
         }
@@ -143,5 +146,5 @@ impl Drop for Running {
 }
 
 fn may_pass(refusal: &Refusal) -> bool {
-    matches!(refusal.code, Code::AppendFailed | Code::StoreUnreachable | Code::LogUnreadable | Code::LogTornTail)
+    refusal.code.is_passing_store_trouble()
 }

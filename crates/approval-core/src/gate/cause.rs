@@ -8,7 +8,7 @@ use super::{Action, Gate, State, Txn, limits::DAY, settle::is_loggable};
 use crate::{ActionKey, Actor, Code, Digest, Payload, Refusal};
 
 const MAX_MESSAGE_BYTES: usize = 4096;
-const MAX_RECENT_FAILURES: usize = 100;
+const MAX_RECENT_FAILURES: usize = 20;
 /// A far side that fails in ever new ways must not fill the log.
 const MAX_OBSTACLES: usize = 32;
 
@@ -18,7 +18,7 @@ impl Gate {
         action.cause.as_ref().map_or(Ok(None), |_| self.read(|txn| Ok(txn.cause(action))))
     }
 
-    /// What failed in an adapter in the last 24 hours and was not retried, newest first.
+    /// What failed in an adapter in the last 24 hours and was neither retried nor proposed again, newest first.
     #[doc(hidden)]
     pub fn recent_failures(&self) -> Result<Vec<Action>, Refusal> {
         self.read(|txn| {
@@ -26,7 +26,11 @@ impl Gate {
             let mut actions = Vec::new();
             for record in failures.iter().filter(|record| record.ts() > txn.now() - DAY) {
                 let action = record.action_key().map(|key| txn.sound_action(key)).transpose()?.flatten();
-                actions.extend(action.filter(|action| action.seq == record.seq() && action.can_be_retried()));
+                if let Some(action) = action.filter(|action| action.seq == record.seq() && action.can_be_retried())
+                    && txn.proposed_again(&action)?.is_none()
+                {
+                    actions.push(action);
+                }
             }
             Ok(actions)
         })
@@ -35,6 +39,10 @@ impl Gate {
     /// Records what keeps an allowed action from being carried out, unless that is on record already.
     #[doc(hidden)]
     pub fn record_obstacle(&self, actor: &Actor, key: &ActionKey, obstacle: &Refusal) -> Result<(), Refusal> {
+        // These say nothing about this action, and anybody can see whether they still hold.
+        if obstacle.code.is_passing_store_trouble() || obstacle.code == Code::PolicyNotAttested {
+            return Ok(());
+        }
         self.write(|txn| {
             let action = txn.action(key)?;
             let adapter_code = obstacle.adapter_code.clone().filter(|code| is_loggable(code));
@@ -69,7 +77,11 @@ impl Txn<'_> {
         let (code, adapter_code, hash) = action.codes()?;
         let stored = self.payload(hash).ok().flatten();
         let message = stored.as_ref().and_then(|stored| stored.value()["message"].as_str());
-        let message = message.unwrap_or("its message is no longer stored").into();
+        let mut message = message.unwrap_or("its message is no longer stored").to_owned();
+        if action.is_stopped {
+            let note = action.note.as_ref().map_or(String::new(), |note| format!(" (note: {note})"));
+            message += &format!("; then a human revoked it{note}, so it is not tried again");
+        }
         Some(Refusal { code, message, adapter_code: adapter_code.map(Into::into) })
     }
 }

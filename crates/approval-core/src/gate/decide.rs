@@ -238,7 +238,10 @@ impl Txn<'_> {
                 refuse!(NotGranted, "{key} is not granted yet; {}", self.advice(Remedy::Reject(key)))
             }
             _ if needed == State::Granted && action.has_started() => action.refuse_if_started(),
-            _ => refuse!(AlreadyDecided, "{key} is already {state}, and nothing was changed"),
+            _ => {
+                let successor = action.successor().map_or(String::new(), |next| format!("; {next} took its place"));
+                refuse!(AlreadyDecided, "{key} is already {state}, and nothing was changed{successor}")
+            }
         }
     }
 

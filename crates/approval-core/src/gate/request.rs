@@ -245,10 +245,11 @@ impl Action {
     }
 
     /// What somebody who wants a spent action should do. While its outcome is open, a repeat could do it twice.
-    pub(crate) fn after_start(&self) -> &'static str {
-        match self.state {
-            State::Started | State::Indeterminate => "its outcome is not known, so do not repeat it",
-            _ => "use a new key to repeat it",
+    pub(crate) fn after_start(&self) -> String {
+        match (&self.retried_as, self.state) {
+            (Some(retry), _) => format!("a human retried it as {retry}, so use that key"),
+            (None, State::Started | State::Indeterminate) => "its outcome is not known, so do not repeat it".into(),
+            _ => "use a new key to repeat it".into(),
         }
     }
 }

@@ -178,12 +178,12 @@ impl Gate {
         Ok(start)
     }
 
-    /// Whether a started action may be tried once more. An error means not now.
-    pub(crate) fn allows_another_try(&self, spend: &Spend) -> Result<bool, Refusal> {
+    /// Why a started action may never be tried again, if it may not. An error means not now.
+    pub(crate) fn objection_to_another_try(&self, spend: &Spend) -> Result<Option<String>, Refusal> {
         self.read(|txn| {
             let action = txn.action(&spend.attempt.key)?;
             if action.state != State::Started || action.is_stopped {
-                return Ok(false);
+                return Ok(Some("a human ended it".into()));
             }
             let policy = txn.attested()?;
             let action = action.examined(&policy, Some(&spend.payload), spend.facts.as_ref().ok());
@@ -194,9 +194,10 @@ impl Gate {
                 .or(standing.as_ref().filter(|it| it.state == State::Granted).and_then(|it| it.grant.as_ref()));
             let reversible = spend.reversible.filter(|can| !can).or(action.reversible);
             Ok(match (policy.assess(&Case::new(&action.class, reversible, &action.matches)).verdict, grant) {
-                (Verdict::Refuse, _) => false,
-                (_, Some(grant)) => txn.lost_authority(&policy, &action, grant, &spend.adapter).is_none(),
-                (verdict, None) => verdict == Verdict::GoAhead && standing.is_none(),
+                (Verdict::Refuse, _) => Some("the policy now keeps it for humans".into()),
+                (_, Some(grant)) => txn.lost_authority(&policy, &action, grant, &spend.adapter),
+                (Verdict::GoAhead, None) if standing.is_none() => None,
+                (_, None) => Some("it now needs a human".into()),
             })
         })
     }

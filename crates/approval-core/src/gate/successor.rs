@@ -1,6 +1,6 @@
 //! Granting a new action in the place of another: an edit, or a retry.
 
-use approval_log::{Declaration, event};
+use approval_log::{Declaration, Event, Topic, event};
 
 use super::{Action, Decision, Gate, Grant, OwnerGesture, State, Txn, decide::check_approver, request::Ask};
 use crate::{ActionKey, Adapter, Code, Payload, Refusal, Task, facts_of, policy::Policy, refusal::refuse};
@@ -85,7 +85,27 @@ impl Gate {
                 );
             };
             txn.check_budgets(&policy, &original, human, "grant")?;
-            let retry = txn.declare_like(&policy, &original, txn.fresh_key(adapter, "retry")?, &payload, gesture)?;
+            if let Some(again) = txn.proposed_again(&original)? {
+                refuse!(
+                    NotRetryable,
+                    "its requester has proposed the same bytes again as {}, which is {}; a retry would do it twice",
+                    again.key,
+                    again.state
+                );
+            }
+            // The key that its requester is advised to use, so that following that advice joins the retry.
+            let advised = original
+                .repeat_key()
+                .filter(|key| txn.all(&Topic::Action(key.clone())).is_ok_and(|records| records.is_empty()));
+            let retry_key =
+                advised.filter(|key| txn.all(&Topic::Task(key.clone().into())).is_ok_and(|records| records.is_empty()));
+            let retry = txn.declare_like(
+                &policy,
+                &original,
+                retry_key.map_or_else(|| txn.fresh_key(adapter, "retry"), Ok)?,
+                &payload,
+                gesture,
+            )?;
             let ask = Ask { adapter: Some(adapter), self_deliver: true, retry_of: Some(key.clone()), ..Ask::default() };
             let retry = txn.file_request(&policy, &retry, &original.requester, ask)?;
             let remark = event::RouteAccepted::default().retried_as(retry.key.clone());
@@ -110,6 +130,27 @@ impl Gate {
 }
 
 impl Txn<'_> {
+    /// A later action with the same bytes that has happened or still may. It is found if a human was asked about it, or
+    /// it has the advised key.
+    pub fn proposed_again(&self, failed: &Action) -> Result<Option<Action>, Refusal> {
+        let mut keys = Vec::from_iter(failed.repeat_key());
+        self.walk_back(&Topic::Requests(failed.requester.clone()), |record| {
+            let is_same =
+                matches!(record.event(), Event::Requested(asked) if asked.payload_hash == failed.payload_hash);
+            keys.extend(record.action_key().filter(|_| is_same && record.seq() > failed.seq).cloned());
+            record.seq() > failed.seq
+        })?;
+        for key in keys {
+            if let Some(again) = self.sound_action(&key)?
+                && (again.payload_hash, &again.adapter) == (failed.payload_hash, &failed.adapter)
+                && (again.state.is_live() || matches!(again.state, State::Executed | State::Indeterminate))
+            {
+                return Ok(Some(again));
+            }
+        }
+        Ok(None)
+    }
+
     /// The chain's head makes the key one that nobody could have declared first.
     pub fn fresh_key(&self, adapter: &str, kind: &str) -> Result<ActionKey, Refusal> {
         let unique = self.head().map(|head| format!("{:.16}", head.hash)).unwrap_or_default();
@@ -146,10 +187,21 @@ impl Action {
         self.retryable_as().is_ok()
     }
 
+    fn repeat_key(&self) -> Option<ActionKey> {
+        Self::key_to_repeat(&self.key, self.seq).parse().ok()
+    }
+
+    /// A key for doing the same thing again. No earlier attempt has it, since it names this one's last record.
+    #[doc(hidden)]
+    pub fn key_to_repeat(key: &ActionKey, seq: u64) -> String {
+        format!("{}-again-{seq}", key.short_id())
+    }
+
     fn retryable_as(&self) -> Result<&str, Refusal> {
         let (key, state) = (&self.key, self.state);
         match (state, &self.retried_as, self.adapter.as_deref().filter(|_| !self.runs_on_agent_side())) {
             (_, Some(retry), _) => refuse!(NotRetryable, "{key} was already retried as {retry}"),
+            _ if self.is_stopped => refuse!(NotRetryable, "a human revoked {key}; its requester can propose it anew"),
             (State::Failed, _, Some(adapter)) => Ok(adapter),
             (State::Failed, _, None) => {
                 refuse!(NotRetryable, "its requester ran {key} itself, and must ask again itself")

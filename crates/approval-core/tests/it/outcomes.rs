@@ -110,6 +110,26 @@ async fn a_retry_grants_the_same_bytes_once_and_the_agent_follows_it() {
     refused(world.gate.retry(&alice(), &key("unknown")), Code::ExecutionIndeterminate);
 }
 
+#[tokio::test]
+async fn a_retry_and_the_agents_own_repeat_never_both_happen() {
+    let world = World::new("");
+    let again =
+        |id: &str, text: &str| world.propose_with(id, "mail", |proposal| proposal.payload = note(text)).unwrap();
+    for id in ["fail 1", "fail 2"] {
+        world.propose(id, "mail").unwrap();
+        world.grant(id).unwrap();
+        world.run(id).await.unwrap_err();
+    }
+    again("its own key", "fail 1");
+    advised(world.gate.retry(&alice(), &key("fail 1")), Code::NotRetryable, "again as its own key");
+    assert_eq!(world.gate.recent_failures().unwrap().len(), 1);
+
+    let advised_key = Action::key_to_repeat(&key("fail 2"), world.action("fail 2").seq);
+    let retry = world.gate.retry(&alice(), &key("fail 2")).unwrap().action;
+    assert_eq!(again(&advised_key, "fail 2").seq, retry.seq);
+    advised(world.gate.revoke(&alice(), &on("fail 2")), Code::AlreadyExecuted, retry.key.as_str());
+}
+
 #[test]
 fn a_repeated_call_hears_a_rejection_once_before_it_asks_anew() {
     let (world, run) = (World::new(""), Tool::named("run"));

@@ -160,6 +160,10 @@ impl Job {
         self.until(|stage| !matches!(stage, Stage::Trying)).await
     }
 
+    pub async fn ended(&self) -> Stage {
+        self.until(|stage| matches!(stage, Stage::Ended(_) | Stage::Left)).await
+    }
+
     pub(crate) async fn until(&self, reached: impl Fn(&Stage) -> bool) -> Stage {
         self.stage.subscribe().wait_for(reached).await.map_or(Stage::Left, |stage| stage.clone())
     }

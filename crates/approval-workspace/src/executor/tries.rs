@@ -60,6 +60,11 @@ impl Tries {
                     tracing::info!(%id, adapter = %executed.adapter, "executed");
                     break Stage::Ended(Ok(executed.into()));
                 }
+                Ok(Err(not)) if not.acted() && not.outcome_seq().is_none() => {
+                    // This message is the gate's own, and may be all that is left of the outcome.
+                    tracing::error!(%id, "{}; this process keeps trying to record it", approval_core::visible(&not.refusal().message));
+                    break Stage::Ended(Err(not.into()));
+                }
                 Ok(Err(not)) if not.acted() => {
                     let Refusal { code, adapter_code, .. } = not.refusal();
                     tracing::warn!(%id, %code, adapter_code, "started and did not complete");

@@ -138,6 +138,7 @@ async fn revoking_ends_the_tries() {
     let ended = rig.gateway.wait(&key(), LONG).await.unwrap();
     let told = ended.verdict().unwrap_err();
     assert!(ended.state == State::Failed && told.code == Code::Rejected && told.message.contains("too late now"));
+    assert!(!rig.action().can_be_retried());
 }
 
 #[tokio::test]
@@ -150,7 +151,7 @@ async fn no_try_is_made_under_a_policy_that_is_unattested_or_forbids_it() {
     assert!(matches!(job.at_rest().await, Stage::HeldUp { .. }));
     rig.scratch.workspace.gate.attest(&alice()).unwrap();
     job.try_now();
-    assert!(matches!(job.at_rest().await, Stage::Ended(Err(_))));
+    assert!(matches!(job.at_rest().await, Stage::Ended(Err(why)) if why.message.contains("keeps it for humans")));
     assert_eq!((rig.action().state, rig.tries().len()), (State::Failed, 1));
 }
 

@@ -71,8 +71,9 @@ pub struct Call {
 }
 
 impl Call {
+    /// The precheck sends SMTP commands before the start. Only the message is longer than these.
     pub fn is_effect(&self) -> bool {
-        matches!(&*self.kind, "send" | "spawn")
+        self.kind == "spawn" || self.kind == "send" && self.size > 64
     }
 
     pub fn appends_records(&self) -> bool {

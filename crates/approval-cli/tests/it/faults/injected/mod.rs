@@ -39,6 +39,8 @@ struct Scene {
     /// Its exit status when nothing is in its way.
     status: i32,
     is_done: Box<dyn Fn(&Stage) -> bool>,
+    /// Whether that status says that its work is done.
+    is_acknowledged: bool,
     /// Whether the index gets every kind of fault too.
     is_about_index: bool,
     /// Uses what the command left, given what it said under the fault.
@@ -52,6 +54,7 @@ impl Scene {
             words,
             stdin: String::new(),
             status: 0,
+            is_acknowledged: true,
             is_about_index: false,
             is_done: Box::new(is_done),
             then: |_, _| {},
@@ -107,7 +110,7 @@ impl Scene {
         assert!(!output.stderr.contains("panicked"));
         let at_risk = trace.check_order();
         stage.check_wreckage();
-        if output.status == self.status {
+        if output.status == self.status && self.is_acknowledged {
             assert!((self.is_done)(stage) && !at_risk.contains(&*stage.scratch.log()), "acknowledged and not done");
         }
         stage.heal(self.words.iter().any(|word| word == "--accept-head"));

@@ -22,7 +22,8 @@ const NEW_PASSPHRASE: &str = "another passphrase for tests";
 sweeps!(first on empty: init first_attestation first_protection first_secret);
 sweeps! {
     attest protect register request propose grant reject revoke withdraw expire grant_after_drift propose_after_drift
-    run_granted run_allowed do_email adapter_email resolve reconcile vault_set vault_remove vault_rekey
+    run_granted run_allowed do_email adapter_email resolve reconcile retry accept_clock
+    attest_with_a_proposal ask_again_at_the_start hear_a_rejection vault_set vault_remove vault_rekey
     repair_torn repair_unfinished repair_rolled_back checkpoint reindex exposure
 }
 
@@ -152,6 +153,61 @@ fn reconcile(scratch: &Scratch) -> Scene {
     Scene::recording("execution reconcile k --resolution not-executed --note looked", "execution.reconciled")
 }
 
+fn retry(scratch: &Scratch) -> Scene {
+    allow(scratch, DO);
+    scratch.append_by_hand(json!({"event": "execution.started", "actor": "agent:bot", "task": "k", "action_key": "k"}));
+    succeed(scratch, &["execution resolve k --outcome failed --note looked"]);
+    // Cut short, it may leave its request waiting for an ordinary grant.
+    let then = |stage: &mut Stage, _: &_| {
+        grant_all(&stage.scratch);
+        let retry = stage.scratch.events("approval.requested").remove(1);
+        succeed(
+            &stage.scratch,
+            &[&format!("do email --payload m.json --key {}", retry["action_key"].as_str().unwrap())],
+        );
+        assert_eq!(stage.effects(), 1);
+    };
+    Scene { then, ..Scene::new("retry k", |stage| stage.scratch.events("approval.requested").len() == 2) }
+}
+
+fn accept_clock(scratch: &Scratch) -> Scene {
+    let start = json!({"class": "ops.deploy", "execution": "harness"});
+    scratch.append_by_hand(json!({"event": "execution.started", "actor": "agent:bot", "task": "k", "action_key": "k", "ts": "2999-01-01T00:00:00.000Z", "payload": start}));
+    let is_accepted =
+        |stage: &Stage| stage.scratch.records().iter().any(|record| record["payload"]["set_aside"].is_object());
+    Scene::new("log repair --accept-clock", is_accepted)
+}
+
+fn attest_with_a_proposal(scratch: &Scratch) -> Scene {
+    ask(scratch, DO);
+    Scene { then: ask_grant_and_send, ..attest(scratch) }
+}
+
+fn ask_again_at_the_start(scratch: &Scratch) -> Scene {
+    allow(scratch, DO);
+    scratch.attest(POLICY, "rules: { r: { class: communicate.*, autonomy: manual, approvers: [bob] } }");
+    let scene = Scene::new(DO, |stage| stage.scratch.events("approval.requested").len() == 2);
+    Scene { status: 6, then: |stage, _| assert_eq!(stage.effects(), 0), ..scene }
+}
+
+fn hear_a_rejection(scratch: &Scratch) -> Scene {
+    let run = RUN.replace(" --key k", "");
+    ask(scratch, &run);
+    succeed(scratch, &[&format!("reject {}", scratch.events("approval.requested")[0]["action_key"].as_str().unwrap())]);
+    Scene { status: 1, is_acknowledged: false, ..Scene::recording(&run, "route.accepted") }
+}
+
+fn ask_grant_and_send(stage: &mut Stage, _: &crate::support::Output) {
+    ask(&stage.scratch, DO);
+    succeed(&stage.scratch, &["grant k", DO]);
+}
+
+fn grant_all(scratch: &Scratch) {
+    for pending in scratch.ok(&["queue", "--json"]).json()["pending"].as_array().unwrap() {
+        scratch.ok(&["grant", pending["id"].as_str().unwrap()]);
+    }
+}
+
 pub fn vault_set(_: &Scratch) -> Scene {
     let is_set = |stage: &Stage| vault(stage, PASSPHRASE).is_some_and(|vault| vault.get("a.b") == Some("value"));
     Scene {
@@ -249,9 +305,7 @@ fn an_edit_that_is_cut_short_is_a_rejection_or_can_be_granted() {
             stage.heal(false);
             let scratch = &stage.scratch;
             let edit_was_filed = scratch.events("approval.requested").len() == 2;
-            for pending in scratch.ok(&["queue", "--json"]).json()["pending"].as_array().unwrap() {
-                scratch.ok(&["grant", pending["id"].as_str().unwrap()]);
-            }
+            grant_all(scratch);
             let agent = finish(scratch.command(&DO.split(' ').collect::<Vec<_>>()), "");
             _ = if edit_was_filed { agent.ok().says("Goodbye") } else { agent.refused("rejected") };
             if !edit_was_filed {
@@ -276,9 +330,13 @@ pub fn allow(scratch: &Scratch, command: &str) {
     succeed(scratch, &["grant k"]);
 }
 
+/// Attesting would ask again by itself, so this is the log that a crash in the middle of it leaves.
 fn drift(scratch: &Scratch) {
     ask(scratch, DO);
     scratch.attest(&POLICY.replace("1h", "2h"), "");
+    let (log, records) = (fs::read_to_string(scratch.log()).unwrap(), scratch.records().len());
+    fs::write(scratch.log(), log.split_inclusive('\n').take(records - 2).collect::<String>()).unwrap();
+    succeed(scratch, &["log repair --accept-head"]);
 }
 
 fn start_without_outcome(scratch: &Scratch) {
