@@ -138,7 +138,15 @@ fn check_gate(Health { needs, standing, .. }: Health, checks: &mut Checks) {
     if wrong.peek().is_none() {
         checks.add("gate", Mark::Pass, "the policy is in force, and no execution is left open");
     }
-    wrong.for_each(|need| checks.add("gate", Mark::Fail, format!("{}: {}", need.message, need.command)));
+    for need in wrong {
+        // That is this command, whose other checks say whether the cause is still there.
+        if need.command.starts_with("approval doctor") {
+            let next = "once that is mended, `approval serve` tries again by itself, and `approval inbox` at once";
+            checks.add("gate", Mark::Warn, format!("{}; {next}", need.message));
+        } else {
+            checks.add("gate", Mark::Fail, format!("{}: {}", need.message, need.command));
+        }
+    }
     match standing.public_key {
         Some(_) => checks.add("mode", Mark::Pass, "protected"),
         None => {

@@ -110,6 +110,10 @@ impl Stage {
             if status.status == 0 {
                 return assert_eq!(status.json()["records"], self.scratch.records().len());
             }
+            // The action is held up and still allowed, so repeating the scene's command is what mends it.
+            if status.json()["needs"][0]["code"] == "adapter-precheck-refused" {
+                return drop(self.scratch.ok(&["doctor", "--probe"]));
+            }
             let command = match status.json()["needs"][0]["command"].as_str() {
                 Some(command) => command.to_owned(),
                 None => {
