@@ -109,7 +109,8 @@ impl Trace {
     /// Returns the files whose bytes or names it could still lose at the end.
     pub fn check_order(&self) -> BTreeSet<&Path> {
         let (mut bytes, mut names) = (BTreeSet::<&Path>::new(), BTreeSet::<&Path>::new());
-        let (mut recorded, mut witnessed) = (false, false);
+        let (mut recorded, mut witnessed, mut start_is_witnessed) = (false, false, false);
+        let is_witness = |path: &Path| path.extension().is_some_and(|extension| extension == "head");
         for call in self.0.iter().filter(|call| call.result >= 0 && !is_cache(&call.path)) {
             let (path, old) = (&*call.path, &*call.old_path);
             let unsynced = || bytes.union(&names).copied();
@@ -119,8 +120,11 @@ impl Trace {
                 (recorded, witnessed) = (true, false);
             } else if call.is_effect() {
                 assert!(recorded && witnessed, "an effect came before its start and witness");
-                assert_eq!(unsynced().next(), None, "not synced before the effect");
+                // Only a start syncs the witness. The record of a failed try then moves it on, and need not.
+                let at_risk = unsynced().find(|file| !(start_is_witnessed && is_witness(file)));
+                assert_eq!(at_risk, None, "not synced before the effect");
             }
+            start_is_witnessed |= witnessed && call.kind == "sync" && is_witness(path);
             witnessed |= call.kind == "write" && path.to_str().unwrap().contains(".head");
             match &*call.kind {
                 "write" | "truncate" => _ = bytes.insert(path),
