@@ -12,7 +12,10 @@ use approval_server::{Channel, Flag};
 use approval_workspace::{Unlocked, Workspace, replace_file};
 use tokio::time::{Instant, sleep};
 
-use crate::{card::CLAIMS, words};
+use crate::{
+    card::{CLAIMS, STALE, is_stale},
+    words,
+};
 
 const MAX_LISTED: usize = 100;
 const MAX_QUOTED: usize = 300;
@@ -66,14 +69,14 @@ pub(crate) fn read_up_to(path: &Path, limit: usize) -> Option<Vec<u8>> {
 }
 
 fn render(gate: &Gate) -> Result<String, Refusal> {
-    let (pending, unread) = oldest_pending(gate)?;
+    let ((pending, unread), standing) = (oldest_pending(gate)?, gate.standing()?);
     let mut text =
         String::from("# Pending requests\n\nMade from the log by `approval render`. Editing it decides nothing.\n\n");
     text += match pending.is_empty() {
         true => "Nothing is pending.\n",
         false => "Decide with `approval inbox`, or read one whole with `approval show KEY`.\n",
     };
-    text.extend(pending.iter().map(entry));
+    text.extend(pending.iter().map(|action| entry(action, is_stale(action, &standing))));
     if unread > 0 {
         text += &format!(
             "\nThese are the oldest {MAX_LISTED}. Up to {unread} more wait; `approval queue` lists them all.\n"
@@ -98,7 +101,7 @@ fn oldest_pending(gate: &Gate) -> Result<(Vec<Action>, usize), Refusal> {
     Ok((pending, keys.len()))
 }
 
-fn entry(action: &Action) -> String {
+fn entry(action: &Action, is_stale: bool) -> String {
     let name = words::name(&action.key);
     let rows = [
         ("Class", Some(code(action.class.as_str()))),
@@ -106,6 +109,7 @@ fn entry(action: &Action) -> String {
         ("Key", (name != action.key.as_str()).then(|| code(action.key.as_str()))),
         ("Asked", action.request.as_ref().map(|request| request.ts().to_string())),
         ("Lapses", action.expires_at.map(|at| at.to_string())),
+        ("Stale", is_stale.then(|| STALE.into())),
         (CLAIMS, action.summary.as_deref().map(code)),
     ];
     let rows = rows.into_iter().filter_map(|(label, value)| Some(format!("- {label}: {}\n", value?)));

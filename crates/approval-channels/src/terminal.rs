@@ -2,7 +2,7 @@
 
 use std::{fmt::Write, ops::Range};
 
-use approval_core::{Reading, exposure, log::Record, visible, visible_lines};
+use approval_core::{Reading, Scope, exposure, log::Record, visible, visible_lines};
 use console::Style;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
@@ -24,7 +24,11 @@ impl Screen {
     pub fn card(self, card: &Card) -> String {
         let (view, action, mut out) = (&card.view, &card.view.action, String::new());
         let heading = format!("{} from {}", visible(card.title()), visible(action.requester.as_str()));
-        let state = if card.status.is_running { "running".into() } else { action.state.to_string() };
+        let state = match &card.status {
+            status if status.is_running => "running".into(),
+            status if status.standing.is_some() || view.is_stale => status.label.to_lowercase(),
+            _ => action.state.to_string(),
+        };
         let about = format!("{} · {} · {state}", card.name(), action.class);
         let _ =
             writeln!(out, "{}  {}", self.paint(Style::new().bold(), &heading), self.paint(Style::new().dim(), &about));
@@ -56,6 +60,12 @@ impl Screen {
             self.block(&mut out, "", &format!("{:#}", payload.value()), &[]);
         }
         out
+    }
+
+    /// What a standing approval covers.
+    pub fn scope(self, scope: &Scope) -> String {
+        let (sentences, target) = scope.words();
+        format!("{}\n{}", visible_lines(&sentences), target.map(|target| self.quoted(&target)).unwrap_or_default())
     }
 
     /// Any text that somebody else may have written.

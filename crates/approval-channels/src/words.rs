@@ -1,6 +1,6 @@
 //! Names, amounts and excerpts, as every channel spells them.
 
-use approval_core::{ActionKey, BudgetVerdict, Money, shell_word};
+use approval_core::{ActionKey, BudgetVerdict, Money, StandingApproval, shell_word};
 
 const MAX_NAME_BYTES: usize = 80;
 
@@ -15,13 +15,39 @@ pub fn name(key: &ActionKey) -> String {
 /// Such as `global.daily_usd: $3.50 of $10`, counting the action in question if there is one.
 pub fn budget(verdict: &BudgetVerdict) -> String {
     let used = verdict.consumed + verdict.requested;
-    let amount = |figure: Money| if verdict.limit.ends_with("_usd") { dollars(figure) } else { figure.to_string() };
+    let amount = |figure: Money| if is_in_dollars(verdict) { dollars(figure) } else { figure.to_string() };
     let tail = match (verdict.pass, verdict.requested > Money::ZERO) {
         (false, _) => ", over the limit",
         (true, true) => " with this",
         (true, false) => "",
     };
-    format!("{}: {} of {}{tail}", verdict.limit, amount(used), amount(used + verdict.remaining))
+    let narrower = verdict.used_by_narrower.map_or(String::new(), |more| {
+        let (more, left) = (amount(more), amount((verdict.remaining - more).max(Money::ZERO)));
+        format!("; narrower classes, which it does not stop, used {more}, which leaves {left} for the others")
+    });
+    format!("{}: {} of {}{tail}{narrower}", verdict.limit, amount(used), amount(used + verdict.remaining))
+}
+
+/// For an action with no stated cost, which must not read as a free one.
+pub fn budget_without_cost(verdict: &BudgetVerdict) -> String {
+    let BudgetVerdict { limit, consumed, remaining, .. } = verdict;
+    match is_in_dollars(verdict) && verdict.pass {
+        true if *consumed == Money::ZERO => format!("{limit}: {}; this is not counted", dollars(*remaining)),
+        true => format!("{}; this is not counted", budget(verdict)),
+        false => budget(verdict),
+    }
+}
+
+pub fn is_in_dollars(verdict: &BudgetVerdict) -> bool {
+    verdict.limit.ends_with("_usd")
+}
+
+/// Such as `1 of 5`.
+pub fn uses(standing: &StandingApproval) -> String {
+    match (standing.used, standing.times) {
+        (used, Some(times)) => format!("{used} of {times}"),
+        (used, None) => format!("{used}, with no limit"),
+    }
 }
 
 pub fn dollars(amount: Money) -> String {

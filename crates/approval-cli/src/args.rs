@@ -117,6 +117,8 @@ verbs! {
     Grant(decide::Grant),
     /// Refuse a request
     Reject(decide::Reject),
+    /// Let more actions like one go ahead unasked, for a time
+    Allow(allow::Allow),
     /// Take back a grant or a standing approval, or stop further tries
     Revoke(decide::Revoke),
     /// Approve a failed action's exact content again

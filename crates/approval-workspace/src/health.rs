@@ -8,6 +8,8 @@ use crate::{Unlocked, Workspace};
 pub struct Health {
     pub standing: Standing,
     pub budgets: Vec<BudgetVerdict>,
+    /// How many are in force.
+    pub standing_approvals: usize,
     /// How many requests wait for a decision.
     pub pending: usize,
     /// The actions that an executor is at work on.
@@ -31,7 +33,8 @@ impl Workspace {
         let (needs, notes) = (needs(self, &standing, &open)?, notes(self, &standing)?);
         let pending = count(&open, |action| action.state == State::Requested);
         let running = open.iter().filter(|action| self.gate.is_running(action)).map(|it| it.key.clone()).collect();
-        Ok(Health { standing, budgets: self.gate.budgets()?, pending, running, needs, notes })
+        let standing_approvals = self.gate.standing_approvals()?.len();
+        Ok(Health { standing, budgets: self.gate.budgets()?, standing_approvals, pending, running, needs, notes })
     }
 }
 
@@ -79,7 +82,8 @@ impl Need {
                 )
             }
             (State::Queued | State::Granted | State::Started, Some(cause)) if !action.is_stopped() => {
-                Self::wrong(cause.code, format!("{key} is allowed, and held up{why}"), "approval doctor --probe")
+                let message = format!("{key} is allowed, and held up{why}; a server or an open inbox keeps trying");
+                Self::wrong(cause.code, message, "approval doctor --probe")
             }
             (State::Indeterminate, _) => Self::wrong(
                 Code::ExecutionIndeterminate,
@@ -154,7 +158,8 @@ fn needs(workspace: &Workspace, standing: &Standing, open: &[Action]) -> Result<
         needs.extend(action.inert.iter().map(|seq| forged(seq, format!("approval show {word} --details"))));
         needs.extend(Need::of(&workspace.gate, action)?);
     }
-    let ready = count(open, |action| Unlocked::awaited_adapter(action).is_some());
+    // One that is held up has had the vault, and is listed above with its cause.
+    let ready = count(open, |action| Unlocked::awaited_adapter(action).is_some() && action.cause_code().is_none());
     needs.extend(Need::chore(
         "undecided",
         count(open, |action| action.state == State::Requested),

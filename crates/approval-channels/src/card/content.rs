@@ -1,14 +1,16 @@
 //! What a card says beside the payload.
 
 use approval_core::{
-    Action, ActorKind, Money, Refusal, RequestView, State,
+    Action, ActorKind, Facts, Refusal, RequestView, State,
     exposure::{Finding, FindingKind},
+    log::EventKind,
 };
 
-use super::Rows;
+use super::{Duty, Rows, Status};
 use crate::words;
 
 pub const CLAIMS: &str = "The agent claims (not checked)";
+pub const STALE: &str = "the policy has changed since, so its requester must ask again";
 pub const NO_CONTENT: &str = "The content is not stored, so there is nothing to read but its hash.";
 
 pub fn warnings(findings: &[Finding]) -> Vec<String> {
@@ -29,7 +31,7 @@ pub fn warnings(findings: &[Finding]) -> Vec<String> {
 pub fn claims(action: &Action) -> Rows {
     present([
         ("Summary", action.summary.clone()),
-        ("Cost", (action.cost > Money::ZERO).then(|| words::dollars(action.cost))),
+        ("Cost", action.claimed_cost.map(words::dollars)),
         ("Undo", (action.reversible == Some(true)).then(|| "it can be undone".into())),
         ("Withdrew", action.note.clone().filter(|_| note_is_a_claim(action))),
     ])
@@ -50,17 +52,45 @@ pub fn trouble(action: &Action, cause: Option<&Refusal>) -> Rows {
     ])
 }
 
-pub fn facts(view: &RequestView) -> Rows {
-    let mut rows = trouble(&view.action, view.cause.as_ref());
+pub fn facts(view: &RequestView, status: &Status) -> Rows {
+    let action = &view.action;
+    let mut rows = trouble(action, view.cause.as_ref());
     rows.extend(present([
-        ("Tried again as", view.action.retried_as.as_ref().map(words::name)),
-        ("Suspended", view.action.suspended_until.map(|at| format!("until {at}, as it is dated in the future"))),
+        ("Tried again as", action.retried_as.as_ref().map(words::name)),
+        ("Suspended", action.suspended_until.map(|at| format!("until {at}, as it is dated in the future"))),
+        ("Stale", view.is_stale.then(|| STALE.into())),
+        ("Uses", status.standing.as_ref().map(words::uses)),
+        ("Time left", view.time_left_text().filter(|_| status.standing.is_none() || status.duty == Duty::Standing)),
     ]));
-    let time = view.time_left_text().map(|left| ("Time left", left));
-    let budgets = view.budgets.iter().map(|verdict| ("Budget", words::budget(verdict)));
-    let asked = view.action.request.is_some().then(|| ("Asked because", view.reason.clone()));
-    let approvers = view.approvers.as_ref().map(|listed| ("Approvers", listed.join(", ")));
-    rows.into_iter().chain(time).chain(budgets).chain(asked).chain(approvers).collect()
+    if status.standing.is_none() {
+        rows.extend(cost(view).into_iter().chain(reasons(view)));
+    }
+    rows
+}
+
+/// Until its start, an action's recorded cost is only the word of whoever wrote the record.
+fn cost(view: &RequestView) -> Rows {
+    let action = &view.action;
+    let by_adapter = view.facts.as_ref().and_then(Facts::cost).or(action.adapter_cost.filter(|_| action.has_started()));
+    let is_stated = action.adapter_cost.or(action.claimed_cost).is_some();
+    let is_missed = !is_stated && view.budgets.iter().any(words::is_in_dollars);
+    let mut rows = present([("Cost", by_adapter.map(words::dollars).or(is_missed.then(|| "none was stated".into())))]);
+    let budget = if is_stated { words::budget } else { words::budget_without_cost };
+    rows.extend(view.budgets.iter().map(|verdict| ("Budget", budget(verdict))));
+    rows
+}
+
+/// While it waits, the reason names the rule, and is worked out afresh.
+fn reasons(view: &RequestView) -> Rows {
+    let action = &view.action;
+    let was_asked = action.request.as_ref().is_some_and(|request| request.kind() == EventKind::Requested);
+    let covered = action.standing_approval.as_ref().map(|key| format!("the standing approval {}", words::name(key)));
+    present([
+        ("Asked because", (was_asked && !view.is_stale).then(|| view.reason.clone())),
+        ("Allowed by", covered),
+        ("Rule", action.rule.clone().filter(|_| action.has_started())),
+        ("Approvers", view.approvers.as_ref().map(|listed| listed.join(", "))),
+    ])
 }
 
 pub fn present<const N: usize>(rows: [(&'static str, Option<String>); N]) -> Rows {

@@ -7,10 +7,10 @@ mod status;
 #[cfg(test)]
 mod tests;
 
-use approval_core::{Action, ActionKey, Actor, Code, Gate, Refusal, RequestView, log::Event};
+use approval_core::{Action, ActionKey, Actor, AgentSide, Code, Gate, Refusal, RequestView, log::Event};
 use approval_workspace::Registry;
-pub use content::{CLAIMS, NO_CONTENT, trouble};
-pub use status::{Duty, Status, Tone};
+pub use content::{CLAIMS, NO_CONTENT, STALE, trouble};
+pub use status::{Duty, Status, Tone, is_stale};
 
 use crate::{telegram, words};
 
@@ -38,6 +38,8 @@ pub enum Choice {
     Reject,
     Edit,
     Approve,
+    /// Approve it, and give a standing approval for more like it.
+    AllowMore,
     Revoke,
     DidNotHappen,
     Happened,
@@ -70,9 +72,16 @@ impl Card {
         choices.retain(|&choice| match (viewer, choice) {
             (Viewer::Reader, _) => false,
             (_, Choice::Edit) if !view.is_editable() => false,
+            // A chat has no step on which to show the scope, and no standing approval covers untrusted content.
+            (Viewer::Chat, Choice::AllowMore) => false,
+            (_, Choice::AllowMore)
+                if view.action.adapter.is_none() || view.facts.is_none() || !view.findings.is_empty() =>
+            {
+                false
+            }
             _ => obstacle.is_none() || !choice.needs_reading(),
         });
-        let (claims, facts) = (content::claims(&view.action), content::facts(&view));
+        let (claims, facts) = (content::claims(&view.action), content::facts(&view, &status));
         Ok(Self { warnings: content::warnings(&view.findings), claims, facts, choices, obstacle, status, view })
     }
 
@@ -86,6 +95,11 @@ impl Card {
 
     pub fn offers(&self, choice: Choice) -> bool {
         self.choices.contains(&choice)
+    }
+
+    /// Whether a standing approval for more like it may cover its whole class.
+    pub fn can_widen(&self) -> bool {
+        self.view.action.adapter.as_deref() == Some(AgentSide::HOOK)
     }
 
     /// The sentence that stands in place of Approve.
@@ -116,14 +130,15 @@ impl Card {
 impl Choice {
     /// Whether it vouches for the content, and so is for somebody who is shown all of it and is its approver.
     pub fn needs_reading(self) -> bool {
-        matches!(self, Self::Approve | Self::Edit | Self::Retry | Self::Fine | Self::ShouldNotHaveRun)
+        matches!(self, Self::Approve | Self::AllowMore | Self::Edit | Self::Retry | Self::Fine | Self::ShouldNotHaveRun)
     }
 }
 
 impl Viewer<'_> {
     fn obstacle(self, gate: &Gate, view: &RequestView, duty: Duty) -> Result<Option<Refusal>, Refusal> {
         let (humans, channel) = match (self, duty) {
-            (Self::Reader, _) | (_, Duty::Revoke | Duty::Resolve | Duty::Reconcile | Duty::Nothing) => return Ok(None),
+            (Self::Reader, _)
+            | (_, Duty::Revoke | Duty::Standing | Duty::Resolve | Duty::Reconcile | Duty::Nothing) => return Ok(None),
             (Self::Terminal(human), _) => (vec![human.clone()], "cli"),
             (Self::Web(human), _) => (vec![human.clone()], "web"),
             (Self::Chat, _) => (telegram::approvers(gate)?, telegram::CHANNEL),
@@ -141,7 +156,7 @@ impl Viewer<'_> {
             _ if view.payload.is_none() && !may_go_by_hash => {
                 because(Code::PayloadUnavailable, "there is nothing to read")
             }
-            (Some(human), _) if matches!(duty, Duty::Decide(_)) => {
+            (Some(human), _) if matches!(duty, Duty::Decide(_) | Duty::Stale) => {
                 let by_hand = because(Code::TokenDeliveryUnavailable, "its token has to be handed over");
                 let by_hand = by_hand.filter(|_| matches!(self, Self::Chat) && needs_token_by_hand(action));
                 gate.can_grant(human, channel, &action.key).err().or(by_hand)

@@ -1,8 +1,8 @@
 //! Where an action stands. It reads no payload, so a list can afford one for every row.
 
 use approval_core::{
-    Action, Gate, Refusal, Sample, State,
-    log::{EventKind, Record},
+    Action, Gate, Refusal, Sample, Standing, StandingApproval, State,
+    log::{Event, EventKind, Record},
 };
 
 use super::{Choice, content};
@@ -21,6 +21,8 @@ pub struct Status {
     pub is_reviewed: bool,
     /// Its executor is still at work, so nobody is asked what happened.
     pub is_running: bool,
+    /// Its use, if it is a standing approval.
+    pub standing: Option<StandingApproval>,
 }
 
 /// What a human can do about an action now.
@@ -28,7 +30,11 @@ pub struct Status {
 pub enum Duty {
     /// The request in the record with this number.
     Decide(u64),
+    /// A request that can no longer be granted.
+    Stale,
     Revoke,
+    /// A standing approval that is in force.
+    Standing,
     Resolve,
     Reconcile,
     Review,
@@ -50,7 +56,12 @@ impl Status {
     pub fn of(gate: &Gate, action: &Action, samples: &[Sample]) -> Result<Self, Refusal> {
         let asked = action.request.as_ref().map_or(0, Record::seq);
         let is_running = gate.is_running(action);
+        let standing = gate.as_standing_approval(action)?;
+        let is_used_up = standing.as_ref().is_some_and(|it| it.times.is_some_and(|times| it.used >= times));
         let duty = match action.state {
+            State::Granted if is_used_up => Duty::Nothing,
+            State::Granted if standing.is_some() => Duty::Standing,
+            State::Requested if is_stale(action, &gate.standing()?) => Duty::Stale,
             State::Requested => Duty::Decide(asked),
             State::Granted => Duty::Revoke,
             State::Started if is_running && action.is_between_tries() => Duty::Revoke,
@@ -63,20 +74,32 @@ impl Status {
         };
         let successor = action.successor().map(|key| gate.action(key)).transpose()?;
         let current = successor.as_ref().unwrap_or(action);
-        let (tone, label) = label(current, successor.as_ref().map_or(is_running, |it| gate.is_running(it)));
+        let (tone, label) = match (duty, action.state) {
+            (Duty::Stale, _) => (Tone::Open, "Stale"),
+            (Duty::Standing, _) if action.suspended_until.is_none() => (Tone::Open, "In force"),
+            (_, State::Revoked) if standing.is_some() => (Tone::Over, "Revoked"),
+            _ if is_used_up => (Tone::Over, "Used up"),
+            _ => label(current, successor.as_ref().map_or(is_running, |it| gate.is_running(it))),
+        };
         let is_reviewed = duty != Duty::Review && latest(current, &[EventKind::Reviewed]).is_some();
         let decision = latest(action, &[EventKind::Granted, EventKind::Rejected, EventKind::Revoked]);
         let decision = decision.filter(|record| record.seq() > asked).cloned();
         let note = action.note.clone().filter(|_| !content::note_is_a_claim(action));
-        Ok(Self { duty, successor, label, tone, decision, note, is_reviewed, is_running })
+        Ok(Self { duty, successor, label, tone, decision, note, is_reviewed, is_running, standing })
     }
+}
+
+/// Whether it waits under a policy that has since been replaced.
+pub fn is_stale(action: &Action, standing: &Standing) -> bool {
+    action.state == State::Requested && standing.last_attested.as_ref().is_some_and(|policy| action.has_drifted(policy))
 }
 
 impl Duty {
     pub(super) fn choices(self) -> &'static [Choice] {
         match self {
-            Self::Decide(_) => &[Choice::Reject, Choice::Edit, Choice::Approve],
-            Self::Revoke => &[Choice::Revoke],
+            Self::Decide(_) => &[Choice::Reject, Choice::Edit, Choice::Approve, Choice::AllowMore],
+            Self::Stale => &[Choice::Reject],
+            Self::Revoke | Self::Standing => &[Choice::Revoke],
             Self::Resolve | Self::Reconcile => &[Choice::DidNotHappen, Choice::Happened],
             Self::Review => &[Choice::ShouldNotHaveRun, Choice::Fine],
             Self::Retry => &[Choice::Retry],
@@ -92,7 +115,7 @@ impl Duty {
             Self::Reconcile => Some("Nobody knows whether this happened. Find out, and say so here."),
             Self::Review => Some("This ran without asking, and was drawn for review."),
             Self::Retry => Some("It failed and had no effect. Trying again approves the same content once more."),
-            Self::Decide(_) | Self::Nothing => None,
+            Self::Decide(_) | Self::Stale | Self::Standing | Self::Nothing => None,
         }
     }
 }
@@ -103,10 +126,12 @@ fn latest<'a>(action: &'a Action, kinds: &[EventKind]) -> Option<&'a Record> {
 
 fn label(action: &Action, is_running: bool) -> (Tone, &'static str) {
     let is_held_up = action.cause_code().is_some();
+    let is_asked_again = |request: &Record| matches!(request.event(), Event::Requested(it) if it.asked_again.is_some());
     match action.state {
         state if state.is_live() && action.suspended_until.is_some() => (Tone::Open, "Suspended"),
         State::Queued | State::Granted if is_held_up => (Tone::Open, "Held up"),
         State::Started if is_running => (Tone::Open, if action.is_between_tries() { "Held up" } else { "Running" }),
+        State::Requested if action.request.as_ref().is_some_and(is_asked_again) => (Tone::Open, "Asked again"),
         State::Requested => (Tone::Open, "Waiting"),
         State::Queued => (Tone::Open, "Allowed"),
         State::Granted => (Tone::Open, "Approved"),

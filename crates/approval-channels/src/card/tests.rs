@@ -55,7 +55,8 @@ impl Scene {
 fn the_choices_follow_an_action_through_its_life() {
     let scene = Scene::new();
     let key = scene.propose("Hello", "0");
-    assert_eq!(scene.card(&key).choices, [Reject, Edit, Approve]);
+    assert_eq!(scene.card(&key).choices, [Reject, Edit, Approve, AllowMore]);
+    assert_eq!(scene.card_for(&key, Viewer::Chat).choices, [Reject, Edit, Approve]);
     assert_eq!(scene.card_for(&key, Viewer::Reader).choices, []);
     scene.grant(&key);
     assert_eq!(scene.card(&key).choices, [Revoke]);
@@ -122,4 +123,13 @@ fn a_failure_can_be_tried_again_once_and_only_by_its_approver() {
     let retry = scene.gate.retry(&scene.alice, &key).unwrap().action.key;
     let card = scene.card(&key);
     assert!(card.choices.is_empty() && card.facts.contains(&("Tried again as", retry.to_string())));
+}
+
+#[test]
+fn a_missing_cost_is_not_shown_as_none_spent_and_a_claimed_one_stays_a_claim() {
+    let scene = Scene::new();
+    let (silent, claimed) = (scene.card(&scene.propose("One", "0")), scene.card(&scene.propose("Two", "3")));
+    assert!(silent.facts.contains(&("Cost", "none was stated".into())));
+    assert!(!Screen::default().card(&silent).contains("$0"));
+    assert!(claimed.claims.contains(&("Cost", "$3".into())) && claimed.facts.iter().all(|(label, _)| *label != "Cost"));
 }

@@ -16,7 +16,7 @@ use super::{
     posted::{Backlog, Post, Posted},
     signer::Verb,
 };
-use crate::card::{Card, Choice, Duty, Status, Viewer};
+use crate::card::{Card, Choice, Duty, STALE, Status, Viewer};
 
 /// How many undecided requests are in the chat at once. The rest are counted in one message.
 const WINDOW: usize = 10;
@@ -246,11 +246,17 @@ fn rewrite(gate: &Gate, adapters: &Registry, post: &Post) -> Result<Option<Rewri
     if request_hash(&action) != Some(post.request) {
         return last(message::REPLACED);
     }
+    let status = Status::of(gate, &action, &[])?;
+    if status.duty == Duty::Stale && !post.has_obstacle {
+        let outcome = format!("<b>Stale:</b> {STALE}.");
+        return Ok((post.outcome != Some(Digest::of(&outcome))).then_some(Rewrite { outcome, is_last: false }));
+    }
     if action.state == State::Requested {
-        let has_cleared = post.has_obstacle && Card::read(gate, adapters, &post.key, Viewer::Chat)?.obstacle.is_none();
+        // A stale one can be granted again once its own policy is back in force.
+        let lacks_approve = post.has_obstacle || post.outcome.is_some();
+        let has_cleared = lacks_approve && Card::read(gate, adapters, &post.key, Viewer::Chat)?.obstacle.is_none();
         return if has_cleared { last("It can be approved now, so it is posted again.") } else { Ok(None) };
     }
-    let status = Status::of(gate, &action, &[])?;
     let outcome = message::outcome(&action, &status, gate.cause(&action)?.as_ref());
     let current = status.successor.as_ref().filter(|_| action.retried_as.is_some()).unwrap_or(&action).state;
     let is_last = status.duty == Duty::Nothing && !current.is_live() && current != State::Indeterminate;

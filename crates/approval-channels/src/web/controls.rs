@@ -12,10 +12,10 @@ impl Visit {
         let (view, duty) = (&card.view, card.status.duty);
         let (url, status) = (self.action_url(&view.action), self.status(&view.action, &card.status));
         let prompt = match duty {
-            Duty::Decide(_) | Duty::Revoke => Some("Note to the agent (optional)"),
+            Duty::Decide(_) | Duty::Stale | Duty::Revoke => Some("Note to the agent (optional)"),
             Duty::Resolve | Duty::Reconcile => Some("How do you know?"),
             Duty::Review => Some("Note (optional)"),
-            Duty::Retry => None,
+            Duty::Retry | Duty::Standing => None,
             Duty::Nothing => return html! { .decide.closed { .buttons { (status) } } },
         };
         let settle = |found: &str, label| button(&format!("{}-{found}", duty_name(duty)), label, false);
@@ -23,6 +23,9 @@ impl Visit {
             Choice::Reject => button("reject", "Reject", false),
             Choice::Edit => html! { @if edit::fits(view) { a.button href={ (url) "/edit" } data-key="e" { "Edit" } } },
             Choice::Approve => button("approve", "Approve", true),
+            // It leads to another page, so it stands apart from the buttons that decide.
+            Choice::AllowMore => html! {},
+            Choice::Revoke if duty == Duty::Standing => button("revoke", "Revoke", false),
             Choice::Revoke => button("revoke", "Take it back", false),
             Choice::DidNotHappen => settle("not-executed", "It did not happen"),
             Choice::Happened => settle("executed", "It happened"),
@@ -41,13 +44,16 @@ impl Visit {
                     @if !is_whole { a.button.primary href=(url) data-key="a" { "Read all of it" } }
                     (status)
                 }
+                @if is_whole && card.offers(Choice::AllowMore) {
+                    a.more href={ (url) "/allow#allow" } { "Approve, and allow more like this…" }
+                }
             }
         }
     }
 }
 
 /// An approval needs the payload's hash, so a form has it only beside the whole payload.
-fn shown_hashes(view: &RequestView, is_whole: bool) -> Markup {
+pub fn shown_hashes(view: &RequestView, is_whole: bool) -> Markup {
     html! {
         @if let Some(request) = &view.action.request { input type="hidden" name="request" value=(request.head().hash); }
         @if let Some(payload) = view.payload.as_ref().filter(|_| is_whole) {

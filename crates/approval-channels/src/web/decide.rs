@@ -17,7 +17,11 @@ pub fn decide(visit: &Visit) -> Answer {
         "approve" => granted(gate.grant(&gesture, &visit.approval()?)?),
         "retry" => gate.retry(&gesture, &key).map(|_| done("Approved again."))?,
         "reject" => gate.reject(&gesture, &visit.decision()?).map(|_| done("Rejected."))?,
-        "revoke" => gate.revoke(&gesture, &visit.decision()?).map(|_| done("Taken back."))?,
+        "revoke" => done(if gate.revoke(&gesture, &visit.decision()?)?.is_standing_approval() {
+            "Revoked."
+        } else {
+            "Taken back."
+        }),
         "resolve-executed" => gate.resolve(&gesture, &key, Settlement::Executed, &note).map(settled)?,
         "resolve-not-executed" => gate.resolve(&gesture, &key, Settlement::NotExecuted, &note).map(settled)?,
         "reconcile-executed" => gate.reconcile(&gesture, &key, Settlement::Executed, &note).map(settled)?,

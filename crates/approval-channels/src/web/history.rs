@@ -63,7 +63,7 @@ fn moved_last(visit: &Visit, last: u64) -> Result<(Vec<Action>, u64), Refusal> {
     Ok((actions, oldest))
 }
 
-fn overview(Health { standing, budgets, needs, .. }: &Health) -> Markup {
+fn overview(Health { standing, standing_approvals, budgets, needs, .. }: &Health) -> Markup {
     html! {
         dl.overview {
             dt { "Chain" }
@@ -74,6 +74,7 @@ fn overview(Health { standing, budgets, needs, .. }: &Health) -> Markup {
             }
             @if standing.public_key.is_some() { dt { "Mode" } dd { "Protected: only signed decisions count" } }
             @if standing.unattested.is_none() { dt { "Policy" } dd { "In force" } }
+            @if *standing_approvals > 0 { dt { "Standing" } dd { "Approvals in force: " (standing_approvals) } }
             @for need in needs.iter().filter(|need| need.wrong && need.action.is_none()).take(PAGE_ACTIONS) {
                 dt { "Warning" }
                 dd { mark { (text::line(&need.message)) } " " code { (text::line(&need.command)) } }
@@ -82,7 +83,8 @@ fn overview(Health { standing, budgets, needs, .. }: &Health) -> Markup {
                 dt { "Budget" }
                 dd {
                     (words::budget(budget))
-                    progress value=(budget.consumed) max=(budget.consumed + budget.remaining) {}
+                    progress value=(budget.consumed + budget.used_by_narrower.unwrap_or_default())
+                        max=(budget.consumed + budget.remaining) {}
                 }
             }
         }

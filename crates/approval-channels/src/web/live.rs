@@ -57,7 +57,9 @@ pub fn changes(visit: &Visit) -> Answer {
         };
         parts.extend([visit.status(&action, &Status::of(visit.gate(), &action, &samples)?), status::timeline(&action)]);
     }
-    if let Some(queue) = [Queue::Pending, Queue::Sampled].into_iter().find(|it| it.name() == visit.text("queue")) {
+    if let Some(queue) =
+        [Queue::Pending, Queue::Sampled, Queue::Standing].into_iter().find(|it| it.name() == visit.text("queue"))
+    {
         let (cards, rest) = queue.cards(visit, &samples, PAGE_CARDS.min(visit.required("space")?))?;
         parts.extend([cards, rest]);
     }

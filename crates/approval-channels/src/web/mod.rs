@@ -1,5 +1,6 @@
 //! The web inbox: pages that are drawn on the server, and work without their script.
 
+mod allow;
 mod card;
 mod controls;
 mod decide;
@@ -93,9 +94,11 @@ impl Inbox {
             .route("/assets/{name}", get(page::asset))
             .route("/s/{secret_path}/", get(private(queue::pending)))
             .route("/s/{secret_path}/review", get(private(queue::sampled)))
+            .route("/s/{secret_path}/standing", get(private(queue::standing)))
             .route("/s/{secret_path}/history", get(private(history::page)))
             .route("/s/{secret_path}/action/{id}", get(private(queue::one)).post(private(decide::decide)))
             .route("/s/{secret_path}/action/{id}/edit", get(private(edit::form)).post(private(edit::approve)))
+            .route("/s/{secret_path}/action/{id}/allow", get(private(allow::form)).post(private(allow::approve)))
             .route("/s/{secret_path}/action/{id}/preview", get(private(preview::document)))
             .route("/s/{secret_path}/live", get(private(live::changes)))
             .route("/s/{secret_path}/events", get(private(live::events)))

@@ -13,7 +13,7 @@ use super::{
     visit::{Answer, Visit},
 };
 
-const TABS: [(&str, &str); 3] = [("", "Inbox"), ("review", "Review"), ("history", "History")];
+const TABS: [(&str, &str); 4] = [("", "Inbox"), ("review", "Review"), ("history", "History"), ("standing", "Standing")];
 
 impl Visit {
     /// A page that the script keeps fresh. `title` is also the tab that it belongs to, if any.
@@ -31,7 +31,7 @@ impl Visit {
         self.answer(status_of(refusal), refusal_notice(refusal))
     }
 
-    /// How much waits behind each tab.
+    /// How much waits behind each of the first tabs. Nothing waits behind the last.
     pub fn counts(&self) -> Result<[usize; 3], Refusal> {
         let open = self.gate().open_actions()?;
         let count = |state| open.iter().filter(|action| action.state == state).count();
@@ -48,7 +48,7 @@ impl Visit {
                 nav {
                     @for (place, (page, name)) in TABS.into_iter().enumerate() {
                         a href=(self.url(page)) aria-current=[(name == title).then_some("page")] {
-                            (name) (badge(place, counts.unwrap_or_default()[place]))
+                            (name) @if let Some(&count) = counts.unwrap_or_default().get(place) { (badge(place, count)) }
                         }
                     }
                 }

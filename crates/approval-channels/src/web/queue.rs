@@ -1,4 +1,4 @@
-//! The two lists of cards, oldest first, and the page of one action.
+//! The lists of cards, oldest first, and the page of one action.
 
 use approval_core::{ActionKey, Refusal, Sample, Sampling};
 use maud::{Markup, html};
@@ -17,6 +17,7 @@ pub const PAGE_PAYLOAD_BYTES: usize = 8 << 20;
 pub enum Queue {
     Pending,
     Sampled,
+    Standing,
 }
 
 pub fn pending(visit: &Visit) -> Answer {
@@ -34,6 +35,14 @@ pub fn sampled(visit: &Visit) -> Answer {
     visit.page("Review", main)
 }
 
+pub fn standing(visit: &Visit) -> Answer {
+    let empty = html! {
+        h1 { "No standing approvals" }
+        p { "When you approve a request and allow more like it, that is listed here until it runs out." }
+    };
+    visit.page("Standing", Queue::Standing.list(visit, empty)?)
+}
+
 pub fn one(visit: &Visit) -> Answer {
     let card = visit.named_card()?;
     let drawn = visit.card(&card, visit.whole(&card), visit.controls(&card, true));
@@ -47,14 +56,20 @@ impl Queue {
             .cards data-queue=(self.name()) data-space=(PAGE_CARDS) { (cards) }
             .empty { (empty) }
             (rest)
-            p.keys hidden {
-                kbd { "j" } kbd { "k" } " move " kbd { "a" } " to Approve " kbd { "e" } " edit " kbd { "r" } " note"
+            @if self != Self::Standing {
+                p.keys hidden {
+                    kbd { "j" } kbd { "k" } " move " kbd { "a" } " to Approve " kbd { "e" } " edit " kbd { "r" } " note"
+                }
             }
         })
     }
 
     pub fn name(self) -> &'static str {
-        if self == Self::Pending { "pending" } else { "sampled" }
+        match self {
+            Self::Pending => "pending",
+            Self::Sampled => "sampled",
+            Self::Standing => "standing",
+        }
     }
 
     /// Up to `space` cards from beyond the visit's `after`, and the line that leads on from them.
@@ -75,7 +90,11 @@ impl Queue {
             }
         }
         let left = entries.len() - cards.len();
-        let page = visit.url(if self == Self::Pending { "" } else { "review" });
+        let page = visit.url(match self {
+            Self::Pending => "",
+            Self::Sampled => "review",
+            Self::Standing => "standing",
+        });
         let rest = html! {
             p.rest data-slot="rest" data-after=(after) {
                 @if left > 0 { a.button href={ (page) "?after=" (after) } { (left) " more" } }
@@ -89,6 +108,9 @@ impl Queue {
         let mut entries: Vec<_> = match self {
             Self::Pending => visit.gate().pending()?.into_iter().map(|action| (action.seq, action.key)).collect(),
             Self::Sampled => samples.iter().map(|sample| (sample.record.seq(), sample.action.key.clone())).collect(),
+            Self::Standing => {
+                visit.gate().standing_approvals()?.into_iter().map(|it| (it.action.seq, it.action.key)).collect()
+            }
         };
         entries.sort();
         Ok(entries)

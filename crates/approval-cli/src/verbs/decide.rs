@@ -85,7 +85,11 @@ impl Revoke {
     pub fn run(self, context: &Context) -> Answer {
         let owner = context.owner(&context.workspace()?)?;
         let action = owner.gate.revoke(&owner.gesture, &self.target.decision(&owner.gate)?)?;
-        let more = if action.has_started() { " It is not tried again, but a try under way may succeed." } else { "" };
+        let more = match action.has_started() {
+            true => " It is not tried again, but a try under way may succeed.",
+            false if action.is_standing_approval() => " Nothing more starts on this standing approval.",
+            false => "",
+        };
         Ok(decided("revoke", &action, more))
     }
 }

@@ -96,7 +96,12 @@ impl Session {
             prompt::discard_typed_ahead();
         }
         let Owner { gate, gesture, .. } = &self.owner;
-        let keys = [(Choice::Approve, "[a]pprove, "), (Choice::Reject, "[r]eject, "), (Choice::Edit, "[e]dit, ")];
+        let keys = [
+            (Choice::Approve, "[a]pprove, "),
+            (Choice::AllowMore, "approve and allow [m]ore like this,\n"),
+            (Choice::Reject, "[r]eject, "),
+            (Choice::Edit, "[e]dit, "),
+        ];
         let offered: String = keys.into_iter().filter_map(|(choice, key)| card.offers(choice).then_some(key)).collect();
         loop {
             match prompt::line(&format!("{offered}[d]etails, [s]kip, [q]uit?"))?.to_lowercase().as_str() {
@@ -104,6 +109,11 @@ impl Session {
                     match gate.grant(gesture, &decision)?.token {
                         Some(token) => say(&format!("Approved. Give its requester this token:\n{}", token.expose())),
                         None => say("Approved."),
+                    }
+                }
+                "m" | "more" if card.offers(Choice::AllowMore) => {
+                    if !super::allow::approve_with_more(&self.owner, &card, &decision)? {
+                        continue;
                     }
                 }
                 "r" | "reject" | "n" | "no" => {

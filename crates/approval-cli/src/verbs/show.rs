@@ -1,10 +1,10 @@
 //! `approval queue` and `approval show`.
 
 use approval_channels::{
-    card::{Card, Viewer},
+    card::{Card, Viewer, is_stale},
     words::{clipped, name},
 };
-use approval_core::{Action, Timestamp, Value, json};
+use approval_core::{Action, Standing, Value, json};
 use approval_workspace::Need;
 use clap::Args;
 use console::Term;
@@ -20,31 +20,40 @@ pub struct Queue {}
 impl Queue {
     pub fn run(self, context: &Context) -> Answer {
         let gate = context.workspace()?.gate;
-        let (pending, now) = (gate.pending()?, gate.standing()?.now);
-        let mut text: String = pending.iter().map(line).collect();
+        let (pending, standing) = (gate.pending()?, gate.standing()?);
+        let state = |action| if is_stale(action, &standing) { "stale" } else { "requested" };
+        let mut text: String = pending.iter().map(|action| line_saying(action, state(action))).collect();
         text += if pending.is_empty() {
             "Nothing is pending."
         } else {
             "Decide with `approval inbox`, or read one with `approval show KEY`."
         };
-        Ok(Reply::new(text, json!({"pending": pending.iter().map(|action| summary(action, now)).collect::<Vec<_>>()})))
+        Ok(Reply::new(
+            text,
+            json!({"pending": pending.iter().map(|action| summary(action, &standing)).collect::<Vec<_>>()}),
+        ))
     }
 }
 
 /// One action in a list.
 pub fn line(action: &Action) -> String {
+    line_saying(action, &action.state.to_string())
+}
+
+fn line_saying(action: &Action, state: &str) -> String {
     let claim = action.summary.as_ref().map(|summary| format!("  claims: {:?}", clipped(summary, 200)));
-    let Action { key, class, requester, state, .. } = action;
+    let Action { key, class, requester, .. } = action;
     format!("{}  {class}  {requester}  {state}{}\n", name(key), claim.unwrap_or_default())
 }
 
-fn summary(action: &Action, now: Timestamp) -> Value {
+fn summary(action: &Action, standing: &Standing) -> Value {
     json!({
         "action_key": action.key, "id": action.key.short_id(), "task": action.task, "class": action.class,
         "state": action.state, "requester": action.requester, "adapter": action.adapter, "summary": action.summary,
         "est_cost_usd": action.cost, "payload_hash": action.payload_hash, "seq": action.seq,
         "requested_ts": action.request.as_ref().map(|request| request.ts()),
-        "ttl_remaining_ms": action.expires_at.map(|at| (at.millis() - now.millis()).max(0)),
+        "ttl_remaining_ms": action.expires_at.map(|at| (at.millis() - standing.now.millis()).max(0)),
+        "stale": is_stale(action, standing),
     })
 }
 
@@ -64,12 +73,15 @@ impl Show {
             Card::read(&workspace.gate, &workspace.adapters, &workspace.gate.resolve_key(&self.key)?, Viewer::Reader)?;
         let view = &card.view;
         if context.global.json {
-            return Ok(Reply::new("", summary(&view.action, workspace.gate.standing()?.now)).with(json!({
+            return Ok(Reply::new("", summary(&view.action, &workspace.gate.standing()?)).with(json!({
                 "payload": view.payload.as_ref().map(|payload| payload.value()), "reading": view.reading,
                 "findings": view.findings, "warnings": card.warnings, "reason": view.reason,
                 "budgets": view.budgets, "note": view.action.note, "records": view.action.records,
                 "running": card.status.is_running, "cause": view.cause, "reference": view.action.reference(),
                 "retried_as": view.action.retried_as, "suspended_until": view.action.suspended_until,
+                "rule": view.action.rule, "facts": view.facts, "claimed_cost_usd": view.action.claimed_cost,
+                "standing_approval": view.action.standing_approval,
+                "is_standing_approval": view.action.is_standing_approval(),
             })));
         }
         let screen = screen(&Term::stdout());

@@ -26,7 +26,8 @@ impl Status {
             Ok(health) => health,
             Err(stopped) => return Ok(stopped_reply(&stopped)),
         };
-        let (Health { standing, budgets, pending, running, needs, notes }, healthy) = (&health, health.is_healthy());
+        let Health { standing, budgets, standing_approvals, pending, running, needs, notes } = &health;
+        let healthy = health.is_healthy();
         let (mode, meaning) = match standing.public_key {
             Some(_) => ("protected", "only decisions signed with the vault's key count"),
             None => ("cooperative", "whoever says they are human can approve; `approval protect` changes that"),
@@ -40,12 +41,15 @@ impl Status {
         let store = workspace.database.as_ref().map(ToString::to_string);
         text.extend(store.iter().map(|store| format!("Store      {}\n", visible(store))));
         text.extend(budgets.iter().map(|verdict| format!("Budget     {}\n", words::budget(verdict))));
+        if *standing_approvals > 0 {
+            text += &format!("Standing   approvals in force: {standing_approvals}; see `approval allow --list`\n");
+        }
         text.extend(running.iter().take(MAX_LISTED).map(|key| format!("Running    {}\n", words::name(key))));
         text.extend(notes.iter().map(|note| format!("Note       {}\n", visible(note))));
         let result = json!({
             "healthy": healthy, "mode": mode, "attested": attested, "records": records, "head": standing.head,
             "pending": pending, "budgets": budgets, "needs": needs, "notes": notes,
-            "store": store, "running": running,
+            "store": store, "running": running, "standing_approvals": standing_approvals,
         });
         Ok(Reply::new(text + "\n" + &needs_text(needs), result).status((!healthy).into()))
     }

@@ -26,6 +26,30 @@ fn logged_in(served: &Served) -> Browser {
 }
 
 #[test]
+#[ignore = "needs Chromium"]
+fn a_request_that_is_asked_again_is_approved_with_more_like_it_which_is_then_revoked() {
+    let scratch = Scratch::protected(POLICY);
+    let (_mailbox, served) = (scratch.mailbox(), scratch.serve());
+    let (bot, mut browser) = (scratch.enrol("bot", &served), logged_in(&served));
+    bot.mail(mail_with(json!({"body": FIVE_LINES})));
+    browser.until("$('.more')");
+    scratch.attest(&POLICY.replace("1h", "2h"), "");
+    browser.until("$('.card:nth-child(1) .closed') && $('.card:nth-child(2) .decide:not(.closed)')");
+    browser.click(".card:nth-child(2) .more", 1);
+    browser.until("$('.terms')");
+    browser.click(".allow .primary", 1);
+    browser.until("$('.scope')?.innerText.includes('up to 10 times')");
+    browser.click("[value=allow]", 1);
+    browser.until("$('.status').innerText === 'Done'");
+    assert_eq!(bot.mail(mail_with(json!({"subject": "Covered"})))["state"], "executed");
+    browser.click("nav a:last-child", 1);
+    browser.until("$('.facts')?.innerText.includes('1 of 10') && document.documentElement.scrollWidth <= 390");
+    browser.click("[value=revoke]", 1);
+    browser.until("$('.status').innerText === 'Revoked'");
+    assert!(scratch.in_force().is_empty());
+}
+
+#[test]
 #[ignore = "needs Chromium and Mailpit"]
 fn one_mail_is_approved_one_edited_and_one_rejected_while_their_agents_wait() {
     let (scratch, mailpit) = (Scratch::protected(POLICY), Mailpit::start());

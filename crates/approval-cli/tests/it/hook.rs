@@ -13,7 +13,7 @@ use rustix::process::{Pid, Signal, kill_process};
 
 use crate::support::{Output, Scratch, eventually, finish};
 
-fn coding() -> Scratch {
+pub fn coding() -> Scratch {
     let mut scratch = Scratch::empty();
     scratch.env.remove("APPROVAL_AGENT");
     scratch.ok(&["init", "--preset", "coding"]);
@@ -38,7 +38,7 @@ fn waiting(scratch: &Scratch, host: &str, command: &str) -> (Child, String) {
     (child, eventually("a request", || requests(scratch).get(asked).cloned()))
 }
 
-fn requests(scratch: &Scratch) -> Vec<String> {
+pub fn requests(scratch: &Scratch) -> Vec<String> {
     scratch.events("approval.requested").iter().map(|record| record["action_key"].as_str().unwrap().into()).collect()
 }
 

@@ -27,6 +27,8 @@ mod rules_everywhere;
 mod serve;
 mod serve_api;
 mod serve_rig;
+mod standing;
+mod standing_inbox;
 mod support;
 mod tampering;
 mod telegram;

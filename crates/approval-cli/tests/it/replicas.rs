@@ -109,7 +109,7 @@ fn act(number: usize, callers: &[Caller], owner: &Gate) -> Vec<(String, u64)> {
 }
 
 /// It has the policy, the vault and the database's URL, and no record, payload or witness.
-fn another_machine(first: &Scratch) -> Scratch {
+pub fn another_machine(first: &Scratch) -> Scratch {
     let mut machine = Scratch::empty();
     machine.env.extend(first.env.clone().into_iter().filter(|(name, _)| name != "HOME"));
     machine.ok(&["init"]);

@@ -250,3 +250,26 @@ fn the_server_runs_the_channel_and_sends_what_is_approved_there() {
     assert_eq!(mailbox.messages().len(), 1);
     eventually("QUEUE.md to drop it", || (!is_queued()).then_some(()));
 }
+
+#[test]
+fn a_new_policy_leaves_one_message_with_buttons_for_a_proposal_and_none_for_a_stale_request() {
+    let (rig, policy) = (Rig::new(), POLICY.replace("1h", "1h, token_delivery: sealed"));
+    rig.scratch.attest(&policy, "");
+    let (_serving, key) = (rig.serve(), rig.ask("proposed"));
+    let declared = rig.scratch.declare("t", "ops.deploy", &json!({"what": "declared"}));
+    rig.scratch.ok(&["request", "t", "--action", &declared, "--payload", "t.json"]);
+    let before = rig.telegram.sees("proposed");
+    assert!(rig.telegram.sees("declared").button("Approve").is_some());
+
+    rig.scratch.attest(&policy.replace("1h", "2h"), "");
+    assert!(rig.telegram.sees("Stale").buttons.is_empty() && rig.telegram.sees("Replaced").buttons.is_empty());
+    let again =
+        eventually("a new message", || rig.telegram.saying("proposed").into_iter().find(|it| it.id != before.id));
+    assert!(press(&rig, ALICE, &before, "Approve").contains("replaced by a newer one"));
+    assert_eq!(press(&rig, ALICE, &again, "Approve"), "Approved.");
+    assert_eq!((rig.state(&key), rig.telegram.saying("proposed").len()), (State::Granted, 2));
+
+    rig.scratch.attest(&policy, "");
+    let has_approve = |message: &Message| message.button("Approve").is_some();
+    eventually("the request to be posted again", || rig.telegram.saying("declared").into_iter().find(has_approve));
+}

@@ -150,7 +150,9 @@ impl Action {
         )
     }
 
-    pub(super) fn has_drifted(&self, policy: &Policy) -> bool {
+    /// Whether it was asked about under another policy than `policy`.
+    #[doc(hidden)]
+    pub fn has_drifted(&self, policy: &Policy) -> bool {
         self.asked().and_then(|asked| asked.policy_sha256).is_some_and(|routed_by| routed_by != policy.sha256())
     }
 }

@@ -6,14 +6,19 @@ use approval_log::format_duration;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::Gate;
+use super::{Action, Gate};
 use crate::{
-    ActionKey, Actor, AgentSide, Class, Code, Digest, Facts, Money, Payload, Refusal, facts_of, policy::Policy,
-    refusal::refuse,
+    ActionKey, Actor, AgentSide, BodyFormat, Class, Code, Digest, Facts, Money, Payload, Reading, Refusal, facts_of,
+    policy::Policy, refusal::refuse,
 };
 
 pub(super) const LONGEST: Duration = Duration::from_secs(366 * 86_400);
 const MOST_TIMES: u64 = 10_000;
+/// A marked target says whom a standing approval lets its agent reach, so it is shown whole or not allowed at all.
+const MAX_TARGET_BYTES: usize = 4 << 10;
+/// Content that must stay the same only narrows a standing approval, so its beginning is enough.
+const SHOWN_MEMBERS: usize = 12;
+const SHOWN_CHARS: usize = 300;
 
 /// How far a standing approval goes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -69,8 +74,9 @@ impl Gate {
     ///
     /// # Errors
     ///
-    /// `usage` for terms out of range or an action that names no adapter, `payload-unavailable` once its payload is
-    /// pruned, and `adapter-unknown` unless the gate [knows its adapter](Self::with_adapters).
+    /// `usage` for terms out of range, an action that names no adapter or a target that is too long to read.
+    /// `payload-unavailable` once its payload is pruned, and `adapter-unknown` unless the gate
+    /// [knows its adapter](Self::with_adapters).
     pub fn scope_like(&self, key: &ActionKey, terms: Terms) -> Result<Scope, Refusal> {
         if terms.lifetime.is_zero()
             || terms.lifetime > LONGEST
@@ -98,9 +104,13 @@ impl Gate {
         };
         let facts = facts_of(&*self.adapters.get(&policy, adapter)?, payload.value(), Code::PayloadInvalid)?;
         let likeness = Likeness::of(&policy, (&action.agent, adapter, &action.class), &payload, &facts);
+        let likeness = if terms.whole_class { likeness.whole_class() } else { likeness };
+        if matches!(&likeness.target, Target::Facts(target) if target.to_string().len() > MAX_TARGET_BYTES) {
+            refuse!(Usage, "the target of {key} is over 4 KiB, which is too long to read; write a rule instead");
+        }
         Ok(Scope {
             like: key.clone(),
-            likeness: if terms.whole_class { likeness.whole_class() } else { likeness },
+            likeness,
             max_cost_usd: facts.cost().or(action.claimed_cost),
             times: terms.times,
             lifetime_ms: terms.lifetime.as_millis() as u64,
@@ -146,9 +156,15 @@ fn remove_member(value: &mut Value, path: &str) {
     }
 }
 
-/// It quotes an agent, so pass it through [`visible_lines`](crate::visible_lines) for a terminal.
-impl fmt::Display for Scope {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+impl Scope {
+    /// That of a standing approval, whose payload it is.
+    pub(super) fn of(action: &Action, payload: &Payload) -> Option<Self> {
+        action.is_standing_approval().then(|| Self::deserialize(payload.value()).ok())?
+    }
+
+    /// The gate's own sentences, which say all that may differ. Then the target, if it has one, which quotes an agent.
+    #[doc(hidden)]
+    pub fn words(&self) -> (String, Option<String>) {
         let Likeness { agent, adapter, class, target } = &self.likeness;
         let times = match self.times {
             Some(1) => "once".into(),
@@ -156,34 +172,60 @@ impl fmt::Display for Scope {
             None => "any number of times".into(),
         };
         let lifetime = format_duration(Duration::from_millis(self.lifetime_ms));
-        write!(f, "For {lifetime}, {agent} may use {adapter} ({class}) {times} without asking")?;
-        let members = |f: &mut fmt::Formatter<'_>, value: &Value| match value.as_object() {
-            Some(members) => {
-                members.iter().try_for_each(|(name, value)| write!(f, "\n  {}: {value}", name.escape_debug()))
-            }
-            None => write!(f, "\n  {value}"),
-        };
-        match target {
-            Target::WholeClass => {
-                write!(f, ".\nThis covers EVERY call of the class {class}, not only the one that you saw.")?
-            }
-            Target::Facts(facts) => {
-                f.write_str(", where these are the same:")?;
-                members(f, facts)?;
-                f.write_str("\nEverything else, including what it says, may differ.")?;
-            }
-            Target::Payload { content, may_vary } => {
-                f.write_str(", with exactly this content:")?;
-                members(f, content)?;
-                if !may_vary.is_empty() {
-                    write!(f, "\nOnly these may differ: {}.", may_vary.join(", "))?;
-                }
-            }
-        }
-        self.max_cost_usd.iter().try_for_each(|cost| write!(f, "\nEach may cost up to ${cost}."))?;
+        let mut lines = vec![format!("For {lifetime}, {agent} may use {adapter} ({class}) {times} without asking.")];
+        lines.extend(self.max_cost_usd.map(|cost| format!("Each may cost up to ${cost}.")));
         if self.through_server {
-            write!(f, "\nIt covers only what {agent} proposes through the server, with its own key.")?;
+            lines.push("It covers only what that agent proposes through the server, with its own key.".into());
         }
-        Ok(())
+        let (last, quoted) = match target {
+            Target::WholeClass => {
+                (format!("This covers EVERY call of the class {class}, not only the one that you saw."), None)
+            }
+            Target::Facts(facts) => (
+                "Anything may differ, including what it says, except this:".into(),
+                Some(members(facts).collect::<Vec<_>>().join("\n")),
+            ),
+            Target::Payload { content, may_vary } => {
+                let except = format!(", apart from {}", may_vary.join(", ").escape_debug());
+                let except = if may_vary.is_empty() { "" } else { &except };
+                (format!("Its content must be exactly this{except}:"), Some(self.beginning(content)))
+            }
+        };
+        lines.push(last);
+        (lines.join("\n"), quoted)
+    }
+
+    pub(super) fn reading(&self) -> Reading {
+        let (sentences, target) = self.words();
+        let reading = Reading::new("Standing approval").body(BodyFormat::Text, sentences);
+        target.into_iter().fold(reading, |reading, target| reading.body(BodyFormat::Code, target))
+    }
+
+    fn beginning(&self, content: &Value) -> String {
+        let (mut members, like) = (members(content), self.like.short_id());
+        let clipped = |line: String| match line.char_indices().nth(SHOWN_CHARS) {
+            Some((end, _)) => format!("{}… and {} more bytes, as in {like}", &line[..end], line.len() - end),
+            None => line,
+        };
+        let mut lines: Vec<_> = members.by_ref().take(SHOWN_MEMBERS).map(clipped).collect();
+        let more = members.count();
+        lines.extend((more > 0).then(|| format!("… and {more} more members, as in {like}")));
+        lines.join("\n")
+    }
+}
+
+/// One line each, since JSON and `escape_debug` spell a line end out.
+fn members(value: &Value) -> impl Iterator<Item = String> {
+    let named = value.as_object().filter(|members| !members.is_empty());
+    let lines = named.into_iter().flatten().map(|(name, value)| format!("{}: {value}", name.escape_debug()));
+    lines.chain(named.is_none().then(|| value.to_string()))
+}
+
+/// It quotes an agent, so pass it through [`visible_lines`](crate::visible_lines) for a terminal.
+impl fmt::Display for Scope {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (sentences, target) = self.words();
+        f.write_str(&sentences)?;
+        target.iter().flat_map(|target| target.lines()).try_for_each(|line| write!(f, "\n  {line}"))
     }
 }

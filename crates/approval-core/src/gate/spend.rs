@@ -210,9 +210,7 @@ impl Txn<'_> {
             return Err(action.unknown_outcome());
         }
         let policy = self.attested()?;
-        if action.is_standing_approval() {
-            refuse!(NotGranted, "{} is a standing approval, which covers other actions and never starts", action.key);
-        }
+        action.refuse_if_standing_approval()?;
         if action.request.is_none() && action.agent.kind() == ActorKind::Human {
             (action.agent, action.is_authenticated) = (spend.attempt.actor.clone(), !self.trust.is_protected());
         }
@@ -323,7 +321,15 @@ impl Txn<'_> {
 impl Action {
     /// `Ok` if it has a grant that can still be spent, and otherwise what presenting that grant's token would get.
     pub fn spendable(&self) -> Result<(), Refusal> {
+        self.refuse_if_standing_approval()?;
         self.live_grant(true).map(drop)
+    }
+
+    fn refuse_if_standing_approval(&self) -> Result<(), Refusal> {
+        if self.is_standing_approval() {
+            refuse!(NotGranted, "{} is a standing approval, which covers other actions and never starts", self.key);
+        }
+        Ok(())
     }
 
     /// Its grant, if that can still be spent. The codes are the convention's, which speak of a token if there is one.

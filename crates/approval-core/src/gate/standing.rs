@@ -2,7 +2,6 @@
 //! authority is in its signed grant, and the payload is only for reading.
 
 use approval_log::{Declaration, Event, EventKind, Record, Topic, event};
-use serde::Deserialize;
 use serde_json::json;
 
 use super::{
@@ -54,7 +53,9 @@ impl Gate {
             )?;
             txn.keep_payload(&payload);
             let action = txn.action(&key)?;
+            // A crash can leave the request without its grant, and nobody should then be asked about it.
             let asked = event::Requested::default()
+                .expires_at(txn.now())
                 .class(class.clone())
                 .payload_hash(payload.hash())
                 .policy_sha256(policy.sha256());
@@ -77,19 +78,26 @@ impl Gate {
         self.read(|txn| {
             let mut listed = Vec::new();
             for grant in txn.unexpired(&Topic::Kind(EventKind::Granted))? {
-                let Some(action) = txn.in_force(&grant)? else { continue };
-                let stored = action.payload_hash.and_then(|hash| txn.payload(hash).ok()?);
-                let scope = stored.and_then(|payload| Scope::deserialize(payload.value()).ok());
-                let (used, times) =
-                    (txn.uses(&action.key, u64::MAX)?, action.granted().and_then(|granted| granted.times));
-                listed.push(StandingApproval { action, scope, used, times });
+                listed.extend(txn.in_force(&grant)?.map(|action| txn.with_its_use(action)).transpose()?);
             }
             Ok(listed)
         })
     }
+
+    /// The action as a standing approval, in force or not, if it is one.
+    #[doc(hidden)]
+    pub fn as_standing_approval(&self, action: &Action) -> Result<Option<StandingApproval>, Refusal> {
+        action.is_standing_approval().then(|| self.read(|txn| txn.with_its_use(action.clone()))).transpose()
+    }
 }
 
 impl Txn<'_> {
+    fn with_its_use(&self, action: Action) -> Result<StandingApproval, Refusal> {
+        let scope = action.payload_hash.and_then(|hash| Scope::of(&action, &self.payload(hash).ok()??));
+        let (used, times) = (self.uses(&action.key, u64::MAX)?, action.granted().and_then(|granted| granted.times));
+        Ok(StandingApproval { action, scope, used, times })
+    }
+
     /// One that covers an [examined](Action::examined) action, and that its giver could grant.
     pub fn standing_approval_for(
         &self,

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use approval_log::format_duration;
 
-use super::{Action, BudgetVerdict, Gate, State, Txn};
+use super::{Action, BudgetVerdict, Gate, Scope, State, Txn};
 use crate::{ActionKey, Adapter, Code, Facts, Payload, Reading, Refusal, adapter::caught, exposure::Finding, facts_of};
 
 /// One action, with everything that a human needs to decide it.
@@ -46,9 +46,15 @@ impl RequestView {
     /// The time left in words, such as `14m`.
     #[doc(hidden)]
     pub fn time_left_text(&self) -> Option<String> {
-        let seconds = self.time_left?.as_secs();
+        self.time_left.map(Self::roughly)
+    }
+
+    /// Rounded down to one unit.
+    #[doc(hidden)]
+    pub fn roughly(time: Duration) -> String {
+        let seconds = time.as_secs();
         let unit = [86_400, 3600, 60].into_iter().find(|unit| seconds >= 2 * unit).unwrap_or(1);
-        Some(format_duration(Duration::from_secs(seconds / unit * unit)))
+        format_duration(Duration::from_secs(seconds / unit * unit))
     }
 }
 
@@ -111,6 +117,9 @@ impl Txn<'_> {
 }
 
 fn read(action: &Action, payload: &Payload, adapters: &[&dyn Adapter]) -> (Reading, Option<Facts>) {
+    if let Some(scope) = Scope::of(action, payload) {
+        return (scope.reading(), None);
+    }
     let value = payload.value();
     let meant = |adapter: &&&dyn Adapter| {
         action.adapter.as_deref().is_none_or(|named| named == adapter.name()) && adapter.serves(&action.class)

@@ -137,3 +137,17 @@ fn a_whole_class_is_only_for_the_hook_and_not_where_it_insists() {
     world.gate.start(attempt, &hook).unwrap();
     assert_eq!(world.action("c").standing_approval, Some(exact));
 }
+
+#[test]
+fn a_scope_shortens_only_what_narrows_it() {
+    let (world, hook) = (World::new(""), Tool::named("hook"));
+    world.attest_extended("may_vary: { mail: [zone] }");
+    let mut content = json!({"a\nb": format!("\nEach may cost up to $1.{}", "é".repeat(9000))});
+    (0..50).for_each(|n| content[format!("m{n}")] = n.into());
+    let mut call = proposal_of("long", content);
+    (call.hand_over, call.harness) = (false, true);
+    world.gate.propose(&bot(), &hook, &call).unwrap();
+    let words = world.gate.scope_like(&key("long"), Terms::new(HOUR, None)).unwrap().to_string();
+    assert!(words.len() < 1500 && words.contains("apart from zone:") && words.contains("40 more members"), "{words}");
+    assert!(words.lines().all(|line| !line.trim().starts_with("Each")), "{words}");
+}

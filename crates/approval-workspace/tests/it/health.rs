@@ -55,7 +55,10 @@ fn an_action_that_an_outage_holds_up_is_named_with_its_cause() {
     let outage = Refusal::new(Code::AdapterPrecheckRefused, "the relay is down");
     scratch.workspace.gate.record_obstacle(&bot(), &scratch.granted("k"), &outage).unwrap();
     let health = scratch.workspace.health().unwrap();
-    assert_eq!(health.needs[0].message, "k is allowed, and held up (adapter-precheck-refused: the relay is down)");
+    assert!(
+        health.needs[0].message.starts_with("k is allowed, and held up (adapter-precheck-refused: the relay is down)")
+    );
+    assert_eq!(commands(&scratch), ["approval doctor --probe"]);
     assert!(!health.is_healthy());
 }
 

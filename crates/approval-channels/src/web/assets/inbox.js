@@ -154,6 +154,7 @@ function findHome() {
 
 addEventListener("submit", (event) => {
   const form = event.target;
+  if (form.method === "get") return;
   if (form.ariaBusy === "true") return event.preventDefault();
   if (!form.closest(".card")) return void (form.ariaBusy = "true");
   event.preventDefault();

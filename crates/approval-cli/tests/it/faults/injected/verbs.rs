@@ -24,7 +24,7 @@ sweeps! {
     attest protect register request propose grant reject revoke withdraw expire grant_after_drift propose_after_drift
     run_granted run_allowed do_email adapter_email resolve reconcile retry accept_clock
     attest_with_a_proposal ask_again_at_the_start hear_a_rejection vault_set vault_remove vault_rekey
-    repair_torn repair_unfinished repair_rolled_back checkpoint reindex exposure
+    standing_approval repair_torn repair_unfinished repair_rolled_back checkpoint reindex exposure
 }
 
 fn init(_: &Scratch) -> Scene {
@@ -97,6 +97,17 @@ fn revoke(scratch: &Scratch) -> Scene {
     allow(scratch, DO);
     let then = |stage: &mut Stage, _: &_| _ = stage.scratch.run(&["adapter", "email", "k"]).refused("token-revoked");
     Scene { is_about_index: true, then, ..Scene::recording("revoke k", "approval.revoked") }
+}
+
+fn standing_approval(scratch: &Scratch) -> Scene {
+    ask(scratch, RUN);
+    let then = |stage: &mut Stage, _: &_| {
+        // What was cut short asks nobody for anything, and covers nothing.
+        assert_eq!(stage.scratch.ok(&["queue", "--json"]).json()["pending"].as_array().unwrap().len(), 1);
+        assert_eq!(stage.scratch.in_force().len(), 1);
+        succeed(&stage.scratch, &["run --class ops.deploy --key again -- mktemp ran.XXXXXX"]);
+    };
+    Scene { then, ..Scene::recording("allow --like k --for 1h --times 1", "approval.granted") }
 }
 
 fn withdraw(scratch: &Scratch) -> Scene {
