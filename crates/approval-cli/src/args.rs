@@ -148,7 +148,7 @@ verbs! {
     Payload(payload::PayloadVerb),
 
     "Upkeep":
-    /// Attest, try out or compare the policy
+    /// Change, attest, try out or compare the policy
     #[command(subcommand)]
     Policy(policy::PolicyVerb),
     /// Change the stored credentials

@@ -31,18 +31,26 @@ pub fn variable(name: &str) -> Option<Secret> {
     std::env::var(name).ok().filter(|value| !value.is_empty()).map(Secret::new)
 }
 
-/// Draws on stderr if that is a terminal, and clears itself at the end.
+/// In bytes.
 pub fn progress(done: u64, total: u64) {
+    draw_bar("Verifying the log", done, total, WORTH_A_BAR);
+}
+
+/// In records.
+pub fn replay_progress(done: u64, total: u64) {
+    draw_bar("Replaying the log", done, total, 1);
+}
+
+/// Draws on stderr if that is a terminal, and clears itself at the end.
+fn draw_bar(work: &'static str, done: u64, total: u64, least_total: u64) {
     static BAR: Mutex<Option<ProgressBar>> = Mutex::new(None);
     let mut bar = BAR.lock().unwrap_or_else(PoisonError::into_inner);
     if done >= total {
         bar.take().inspect(|bar| bar.finish_and_clear());
-    } else if total >= WORTH_A_BAR {
-        let style = || {
-            ProgressStyle::with_template("Verifying the log {wide_bar} {percent}%")
-                .unwrap_or(ProgressStyle::default_bar())
-        };
-        bar.get_or_insert_with(|| ProgressBar::new(total).with_style(style())).set_position(done);
+    } else if total >= least_total {
+        let style =
+            || ProgressStyle::with_template("{msg} {wide_bar} {percent}%").unwrap_or(ProgressStyle::default_bar());
+        bar.get_or_insert_with(|| ProgressBar::new(total).with_style(style()).with_message(work)).set_position(done);
     }
 }
 

@@ -1,6 +1,9 @@
 //! Asking the human at the terminal. Questions go to stderr, so that stdout stays the result's.
 
-use std::io::{self, IsTerminal, Write};
+use std::{
+    fs::File,
+    io::{self, BufRead, BufReader, IsTerminal, Write},
+};
 
 use approval_core::{Code, Refusal, Secret};
 use console::Term;
@@ -15,7 +18,7 @@ pub fn on_terminal() -> bool {
 
 /// A secret is read from the terminal itself, so stdin may be busy with something else.
 pub fn can_ask_secret() -> bool {
-    on_terminal() || (io::stderr().is_terminal() && std::fs::File::open("/dev/tty").is_ok())
+    on_terminal() || (io::stderr().is_terminal() && File::open("/dev/tty").is_ok())
 }
 
 pub fn require_terminal(json: bool, otherwise: &str) -> Result<(), Refusal> {
@@ -32,7 +35,12 @@ pub fn require_terminal(json: bool, otherwise: &str) -> Result<(), Refusal> {
 pub fn line(question: &str) -> Result<String, Refusal> {
     let mut answer = String::new();
     write!(io::stderr(), "{question} ").map_err(unusable)?;
-    match io::stdin().read_line(&mut answer).map_err(unusable)? {
+    let read = match io::stdin().is_terminal() {
+        true => io::stdin().read_line(&mut answer),
+        // A pipe brought the input, and must not also answer for the human.
+        false => File::open("/dev/tty").and_then(|terminal| BufReader::new(terminal).read_line(&mut answer)),
+    };
+    match read.map_err(unusable)? {
         0 => Err(declined()),
         _ => Ok(answer.trim().into()),
     }

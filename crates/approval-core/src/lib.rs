@@ -90,7 +90,7 @@ pub use gate::{
     WithdrawReason,
 };
 #[doc(hidden)]
-pub use gate::{AdapterSource, Attested, Outcome, Start};
+pub use gate::{AdapterSource, Assessed, Attested, Objection, Outcome, PolicyDraft, Replay, Start};
 pub use keys::{OwnerKey, PublicKey, Token};
 pub use payload::Payload;
 pub use refusal::{Code, Refusal};

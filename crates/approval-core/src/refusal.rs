@@ -107,7 +107,7 @@ codes! {
     NotProtected "not-protected" 1 "This needs a protected workspace."
     AgentKeyInvalid "agent-key-invalid" 1 "The agent's key is missing, unknown or removed."
     Declined "declined" 1 "The human did not confirm."
-    PolicyInvalid "policy-invalid" 1 "The policy file does not load."
+    PolicyInvalid "policy-invalid" 1 "The policy file does not load, or fails a check when it is attested."
     PolicyNotAttested "policy-not-attested" 1 "No human has attested the policy file as it is now."
     PolicyDrift "policy-drift" 1 "The policy changed after the request was made."
     ClassHumanOnly "class-human-only" 1 "The policy keeps this class for humans."

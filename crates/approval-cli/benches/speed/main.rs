@@ -5,6 +5,7 @@ mod canonical;
 mod history;
 mod measure;
 mod postgres;
+mod replay;
 mod served;
 mod table;
 mod verbs;
@@ -47,6 +48,7 @@ fn commands(folder: &Path, has_sha_instructions: bool) -> Result {
     let small = Workspace::generate(&folder.join("small"), 1000)?;
     let large = Workspace::generate(&folder.join("large"), 1_000_000)?;
     verbs::whole_log(&large, has_sha_instructions)?;
+    replay::whole_log(&large)?;
     verbs::cooperative(&small, &large)?;
     waking::in_workspace(&large)?;
     served::calls(&small, &large)

@@ -12,7 +12,7 @@ use crate::{
     context::{Context, Owner, unlock},
     deliveries::Deliveries,
     input,
-    process::{self, block_on},
+    process::block_on,
     prompt,
     reply::{Answer, Reply, say, screen},
 };
@@ -152,7 +152,7 @@ impl Session {
             Err(failure) => Err(Refusal::new(Code::PayloadInvalid, failure.message)),
         };
         loop {
-            self.open_editor(&file)?;
+            super::editor::open(&self.workspace, &file)?;
             let edited = match input::payload(&file).and_then(checked) {
                 Ok(edited) => edited,
                 Err(refusal) if prompt::yes(&format!("{}\nEdit it again?", visible(&refusal.message)))? => continue,
@@ -168,21 +168,6 @@ impl Session {
                 true => gate.grant_edited(gesture, decision, &*adapter, &edited).map(|_| true),
                 false => Ok(false),
             };
-        }
-    }
-
-    fn open_editor(&self, file: &std::path::Path) -> Result<(), Refusal> {
-        let editor = process::variable("VISUAL").or_else(|| process::variable("EDITOR"));
-        let editor = editor.as_ref().map_or("vi", |editor| editor.expose());
-        let environment = super::run::child_environment(self.workspace.verified_policy()?.as_deref());
-        // Through the shell, as git does, because the variable may hold arguments.
-        let mut command = std::process::Command::new("sh");
-        match command.args(["-c", &format!("{editor} \"$1\""), "sh"]).arg(file).env_clear().envs(environment).status() {
-            Ok(status) if status.success() => Ok(()),
-            _ => Err(Refusal::new(
-                Code::Usage,
-                format!("the editor {editor} failed; set EDITOR, and open the inbox again"),
-            )),
         }
     }
 

@@ -10,6 +10,7 @@ pub mod coverage;
 pub mod decide;
 pub mod demo;
 pub mod doctor;
+mod editor;
 pub mod execution;
 pub mod exposure;
 pub mod hook;

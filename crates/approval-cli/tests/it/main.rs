@@ -19,6 +19,7 @@ mod mcp_serve;
 mod mcp_support;
 mod outcomes;
 mod oversight;
+mod policy;
 mod postgres;
 mod promises;
 mod releases;

@@ -15,6 +15,8 @@ pub(crate) struct Field<'a> {
     value: &'a Value,
     line: usize,
     path: String,
+    /// Whether a bare `true` or `false` is no text.
+    is_strict: bool,
 }
 
 /// A mapping whose keys have been checked.
@@ -25,7 +27,11 @@ pub(crate) struct Table<'a> {
 
 impl<'a> Field<'a> {
     pub fn root(node: &'a Node) -> Self {
-        Self { value: &node.value, line: node.line, path: String::new() }
+        Self { value: &node.value, line: node.line, path: String::new(), is_strict: false }
+    }
+
+    pub fn strict(self, is_strict: bool) -> Self {
+        Self { is_strict, ..self }
     }
 
     pub fn path(&self) -> &str {
@@ -83,7 +89,7 @@ impl<'a> Field<'a> {
     pub fn list<T>(self, mut read: impl FnMut(Self) -> Result<T>) -> Result<Vec<T>> {
         let Value::List(nodes) = self.value else { return Err(self.expected("a list, such as [a, b]")) };
         let item = |(index, node): (usize, &'a Node)| {
-            read(Self { value: &node.value, line: node.line, path: format!("{}[{index}]", self.path) })
+            read(Self { value: &node.value, line: node.line, path: format!("{}[{index}]", self.path), ..self })
         };
         nodes.iter().enumerate().map(item).collect()
     }
@@ -112,7 +118,7 @@ impl<'a> Field<'a> {
     /// Any scalar as it was spelt, even one that looks like a number.
     pub fn as_text(&self) -> Option<&'a str> {
         match self.value {
-            Value::Scalar { text, .. } => Some(text),
+            Value::Scalar { text, .. } if !self.is_strict || self.as_boolean().is_none() => Some(text),
             _ => None,
         }
     }
@@ -153,10 +159,15 @@ impl<'a> Field<'a> {
     }
 
     pub fn boolean(self) -> Result<bool> {
-        match self.as_unquoted() {
-            Some("true" | "True" | "TRUE") => Ok(true),
-            Some("false" | "False" | "FALSE") => Ok(false),
-            _ => Err(self.expected("true or false")),
+        self.as_boolean().ok_or_else(|| self.expected("true or false"))
+    }
+
+    fn as_boolean(&self) -> Option<bool> {
+        let Value::Scalar { text, plain: true } = self.value else { return None };
+        match &**text {
+            "true" | "True" | "TRUE" => Some(true),
+            "false" | "False" | "FALSE" => Some(false),
+            _ => None,
         }
     }
 
@@ -166,9 +177,21 @@ impl<'a> Field<'a> {
 
     /// A boolean or a number if it is spelt as one without quotes, and otherwise text.
     pub fn scalar(self) -> Result<serde_json::Value> {
+        if let Some(boolean) = self.as_boolean() {
+            return Ok(boolean.into());
+        }
         let text = self.as_text().ok_or_else(|| self.expected("a text, a number, true or false"))?;
         let number = self.as_unquoted().and_then(|text| text.parse::<serde_json::Number>().ok());
-        Ok(self.clone().boolean().map_or_else(|_| number.map_or(text.into(), Into::into), Into::into))
+        Ok(number.map_or(text.into(), Into::into))
+    }
+
+    pub fn json(self) -> Result<serde_json::Value> {
+        match self.value {
+            Value::Null => Ok(serde_json::Value::Null),
+            Value::Scalar { .. } => self.scalar(),
+            Value::List(_) => self.list(Self::json).map(Into::into),
+            Value::Map(_) => self.open_table()?.entries().map(|(key, field)| Ok((key, field.json()?))).collect(),
+        }
     }
 
     pub fn count(self) -> Result<u64> {
@@ -243,7 +266,7 @@ impl<'a> Table<'a> {
 
     fn at(&self, key: &str, line: usize, value: &'a Value) -> Field<'a> {
         let separator = if self.field.path.is_empty() { "" } else { "." };
-        Field { value, line, path: format!("{}{separator}{}", self.field.path, segment(key)) }
+        Field { value, line, path: format!("{}{separator}{}", self.field.path, segment(key)), ..self.field }
     }
 }
 
@@ -260,9 +283,13 @@ fn segment(key: &str) -> String {
 }
 
 pub(crate) fn suggest(given: &str, known: &[&str]) -> String {
+    nearest(given, known)
+        .map_or_else(|| format!("use one of {}", known.join(", ")), |word| format!("did you mean `{word}`?"))
+}
+
+/// The word that `given` is probably a slip for.
+pub(crate) fn nearest<'a>(given: &str, known: &[&'a str]) -> Option<&'a str> {
     let given: String = given.chars().take(80).flat_map(char::to_lowercase).collect();
-    match known.iter().map(|word| (strsim::osa_distance(&given, word), word)).min() {
-        Some((distance, word)) if distance <= word.len() / 3 => format!("did you mean `{word}`?"),
-        _ => format!("use one of {}", known.join(", ")),
-    }
+    let (distance, word) = known.iter().map(|&word| (strsim::osa_distance(&given, word), word)).min()?;
+    (distance <= word.len() / 3).then_some(word)
 }

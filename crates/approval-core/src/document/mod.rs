@@ -5,7 +5,7 @@ mod yaml;
 
 use std::{borrow::Cow, fmt};
 
-pub(crate) use field::{Field, Table, is_id};
+pub(crate) use field::{Field, Table, is_id, nearest, suggest};
 pub(crate) use yaml::Node;
 
 pub(crate) const MAX_BYTES: usize = 1 << 20;

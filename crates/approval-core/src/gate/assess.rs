@@ -62,7 +62,7 @@ impl Action {
         self.request.is_some() && self.adapter.is_some()
     }
 
-    fn lacks_cost(&self) -> bool {
+    pub(super) fn lacks_cost(&self) -> bool {
         self.claimed_cost.or(self.adapter_cost).is_none()
     }
 }

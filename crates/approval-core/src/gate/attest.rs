@@ -44,6 +44,8 @@ pub struct Attested {
     pub withdrawn: Vec<ActionKey>,
     /// Requests for declared actions, which their requesters must make again.
     pub stale: Vec<ActionKey>,
+    /// About rules that have no effect.
+    pub warnings: Vec<String>,
 }
 
 impl Gate {
@@ -51,7 +53,8 @@ impl Gate {
     ///
     /// # Errors
     ///
-    /// `policy-invalid` if the policy does not load.
+    /// `policy-invalid` if the policy does not load, fails one of its own examples, or tests a fact that no
+    /// [adapter](Self::with_adapters) of that class states.
     ///
     #[doc = include_str!("example.md")]
     /// let gate = Gate::in_memory("~~~yaml approval-policy\nversion: '0.1'\n~~~");
@@ -114,12 +117,20 @@ impl Gate {
         policy: &Arc<Policy>,
         mut last_step: impl FnMut(&Txn, Option<u64>) -> Result<(), Refusal>,
     ) -> Result<Attested, Refusal> {
+        // The gesture is for these bytes, so it covers the programs that they pin.
+        let warnings = self.draft(policy)?.confirm_programs().vet()?;
         let waiting = self.pending()?.into_iter().filter(|action| action.is_proposal() && action.has_drifted(policy));
         let examined: HashMap<_, _> = waiting.map(|action| (action.seq, self.examined(policy, action))).collect();
         self.write(|txn| {
             let (earlier, record) = (txn.attestation.as_ref().map(Record::seq), txn.attest(gesture, policy, None)?);
             (txn.attestation, txn.last_attested) = (Some(record.clone()), Some(policy.clone()));
-            let mut attested = Attested { record, asked_again: Vec::new(), withdrawn: Vec::new(), stale: Vec::new() };
+            let mut attested = Attested {
+                record,
+                asked_again: Vec::new(),
+                withdrawn: Vec::new(),
+                stale: Vec::new(),
+                warnings: warnings.clone(),
+            };
             for action in txn.pending()?.into_iter().filter(|action| action.has_drifted(policy)) {
                 let (key, deadline) = (action.key.clone(), action.expires_at);
                 // Asking again would give a request that is dated in the future today's date.

@@ -103,7 +103,7 @@ impl Txn<'_> {
     }
 }
 
-fn declared_keys(record: &Record) -> impl Iterator<Item = &ActionKey> {
+pub(super) fn declared_keys(record: &Record) -> impl Iterator<Item = &ActionKey> {
     let actions = match record.event() {
         Event::Registered(registered) => registered.actions.as_deref(),
         _ => None,

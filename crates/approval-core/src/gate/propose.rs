@@ -244,7 +244,7 @@ impl Intake<'_> {
     }
 }
 
-fn class_for(adapter: &dyn Adapter, wanted: Option<&Class>) -> Result<Class, Refusal> {
+pub(super) fn class_for(adapter: &dyn Adapter, wanted: Option<&Class>) -> Result<Class, Refusal> {
     let (name, classes) = (adapter.name(), adapter.classes());
     match wanted.cloned().or_else(|| classes.first()?.parse().ok()) {
         Some(class) if adapter.serves(&class) => Ok(class),

@@ -55,10 +55,23 @@ impl<'a> Txn<'a> {
         let advice = || self.advice(Remedy::Attest);
         match (&self.file, self.attested_digest()) {
             (Ok(policy), Some(digest)) if policy.sha256() == digest => Ok(policy.clone()),
-            (Ok(_), Some(_)) => refuse!(PolicyNotAttested, "the policy changed after it was attested; {}", advice()),
+            (Ok(_), Some(_)) => {
+                let other = self.other_attested_file().map(|name| format!(", or is not the file that was ({name:?})"));
+                refuse!(
+                    PolicyNotAttested,
+                    "the policy changed after it was attested{}; {}",
+                    other.unwrap_or_default(),
+                    advice()
+                )
+            }
             (Ok(_), None) => refuse!(PolicyNotAttested, "no human has attested the policy; {}", advice()),
             (Err(unloadable), _) => refuse!(PolicyNotAttested, "{unloadable}"),
         }
+    }
+
+    fn other_attested_file(&self) -> Option<&str> {
+        let Event::PolicyUpdated(attested) = self.attestation.as_ref()?.event() else { return None };
+        attested.policy_path.as_deref().filter(|path| !path.ends_with(&self.gate.policy.name()))
     }
 
     fn attested_digest(&self) -> Option<Digest> {

@@ -35,7 +35,7 @@ impl Autonomy {
     }
 
     /// The level as a policy spells it.
-    pub(super) fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         match self {
             Self::HumanOnly => "human-only",
             Self::Manual => "manual",

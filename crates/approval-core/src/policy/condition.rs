@@ -104,7 +104,7 @@ fn read_domain(field: Field) -> Result<String> {
     Ok(field.text_where("a domain in ASCII, such as example.org or \"*.example.org\"", is_domain)?.to_ascii_lowercase())
 }
 
-fn all_hold(tests: &[Test], fact: Option<&Value>) -> Truth {
+pub(super) fn all_hold(tests: &[Test], fact: Option<&Value>) -> Truth {
     tests.iter().map(|test| test.holds(fact)).min().unwrap_or(Truth::Undecided)
 }
 

@@ -11,12 +11,13 @@ use approval_log::Digest;
 
 use super::{
     Pattern,
+    examples::Expectation,
     rules::{Rule, Rules},
     settings::{Scale, Settings},
 };
 use crate::document::{Field, Result};
 
-const KEYS: &[&str] = &["spend_within", "adapters", "hook", "mcp", "rules", "may_vary"];
+const KEYS: &[&str] = &["spend_within", "adapters", "hook", "mcp", "rules", "may_vary", "examples"];
 
 #[derive(Debug, Clone, Default)]
 pub(super) struct Extensions {
@@ -26,6 +27,8 @@ pub(super) struct Extensions {
     pub mcp: Vec<super::McpServer>,
     pub rules: Rules,
     pub may_vary: Vec<(Pattern, Vec<String>)>,
+    /// They allow and forbid nothing, so `describe` leaves them out.
+    pub examples: Vec<Expectation>,
 }
 
 impl Extensions {
@@ -37,6 +40,7 @@ impl Extensions {
             mcp: table.optional("mcp", super::McpServer::read_all)?.unwrap_or_default(),
             rules: table.optional("rules", |field| field.by_id(Rule::read))?.unwrap_or_default(),
             may_vary: table.optional("may_vary", read_may_vary)?.unwrap_or_default(),
+            examples: table.optional("examples", |field| field.list(Expectation::read))?.unwrap_or_default(),
             plugins: table.optional("adapters", |field| field.by_id(PluginPin::read))?.unwrap_or_default(),
         })
     }

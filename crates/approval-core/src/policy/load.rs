@@ -28,10 +28,12 @@ const KEYS: &[&str] = &[
     "daemon",
 ];
 
-pub(super) fn load(bytes: &[u8]) -> Result<Policy> {
+/// If it `is_strict`, a bare `true` or `false` is no name.
+pub(super) fn load(bytes: &[u8], is_strict: bool) -> Result<Policy> {
     let text = document::decode(bytes)?;
     let blocks = fences::find(&document::normalize(text))?;
-    let top = Field::root(&blocks.policy);
+    let root = |node| Field::root(node).strict(is_strict);
+    let top = root(&blocks.policy);
     unsupported::refuse(&top, &["read_scope", "daemons", "tools", "delegation", "exec"])?;
     Extensions::refuse_misplaced(&top)?;
     let top = top.table(KEYS)?;
@@ -52,7 +54,7 @@ pub(super) fn load(bytes: &[u8]) -> Result<Policy> {
         channels: top.optional("channels", |field| Channels::read(field, &mut unsupported))?.unwrap_or_default(),
         payload_retention: top.optional("payload_retention", Field::duration)?,
         protected_paths: Vec::new(),
-        extensions: blocks.extensions.as_ref().map(Field::root).map(Extensions::read).transpose()?.unwrap_or_default(),
+        extensions: blocks.extensions.as_ref().map(root).map(Extensions::read).transpose()?.unwrap_or_default(),
         unsupported,
     };
     // Last, because a path's class is judged by the rules.

@@ -53,7 +53,7 @@ impl McpServer {
         let source = |field: Field| {
             field.text_where("a tool's exact name, or \"*\" for all", |name| name == EVERY_TOOL || is_tool(name))
         };
-        let word = |field: Field| field.text_where("one word of the command", |_| true);
+        let word = |field: Field| field.strict(false).text_where("one word of the command", |_| true);
         Ok(Self {
             name: name.into(),
             command: table.required("command", "[program, argument]")?.non_empty_list(word)?,

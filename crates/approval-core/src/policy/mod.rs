@@ -22,6 +22,7 @@ mod assess;
 mod classes;
 mod condition;
 mod diff;
+mod examples;
 mod extensions;
 mod fences;
 mod hook;
@@ -39,6 +40,7 @@ mod settings;
 #[cfg(test)]
 mod tests;
 mod unsupported;
+mod vet;
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -46,6 +48,8 @@ use approval_log::Digest;
 
 #[doc(hidden)]
 pub use self::assess::{Assessment, Case, Concern, Reason, Verdict};
+#[doc(hidden)]
+pub use self::examples::Example;
 #[doc(hidden)]
 pub use self::hook::HookRules;
 #[doc(hidden)]
@@ -124,7 +128,16 @@ impl PolicyError {
 impl Policy {
     /// Loads the bytes of a policy file.
     pub fn parse(bytes: &[u8]) -> Result<Self, PolicyError> {
-        load::load(bytes).map_err(PolicyError)
+        load::load(bytes, false).map_err(PolicyError)
+    }
+
+    /// The first bare `true` or `false` that stands for a name. Such a file loads, since some are attested already.
+    pub(crate) fn bare_boolean(&self) -> Option<Fault> {
+        load::load(self.text.as_bytes(), true).err()
+    }
+
+    pub(crate) fn examples(&self) -> &[examples::Expectation] {
+        &self.extensions.examples
     }
 
     /// The hash of the exact bytes, which is what a human attests.

@@ -52,7 +52,7 @@ fn implies(narrow: &Test, wide: &Test) -> bool {
     }
 }
 
-fn excludes(holding: &Test, other: &Test) -> bool {
+pub(super) fn excludes(holding: &Test, other: &Test) -> bool {
     use Test::*;
     let differ = |a: &Value, b: &Value| a.as_str().zip(b.as_str()).is_some_and(|(a, b)| !a.eq_ignore_ascii_case(b));
     match (holding, other) {

@@ -72,7 +72,7 @@ impl Rule {
 }
 
 /// With or without `agent:` before it.
-fn read_agent(field: Field) -> Result<String> {
+pub(super) fn read_agent(field: Field) -> Result<String> {
     let name = field.as_text().map(|text| text.strip_prefix("agent:").unwrap_or(text));
     let is_name =
         |name: &&str| !name.contains(['*', ':', ',', ' ']) && format!("agent:{name}").parse::<Actor>().is_ok();
@@ -89,6 +89,20 @@ impl Policy {
             matches.undecided.extend((truth == Truth::Undecided).then(|| name.clone()));
         }
         matches
+    }
+
+    /// Why each rule for `class` that does not match does not.
+    pub(crate) fn misses(&self, class: &Class, subject: &Subject) -> Vec<String> {
+        let rules = self.extensions.rules.iter().filter(|(_, rule)| rule.terms.pattern.matches(class));
+        let why = |(name, rule): (&String, &Rule)| match rule
+            .when
+            .iter()
+            .find(|condition| condition.holds(subject.facts, subject.payload) == Truth::No)
+        {
+            Some(condition) => format!("rules.{name} does not match, since {} fails its test", condition.fact),
+            None => format!("rules.{name} is for other agents"),
+        };
+        rules.filter(|(_, rule)| rule.holds(subject) == Truth::No).map(why).collect()
     }
 
     pub(crate) fn has_rules(&self) -> bool {

@@ -3,6 +3,7 @@
 
 mod autonomy;
 mod clock;
+mod drafts;
 mod execution;
 mod inspection;
 mod lifecycle;

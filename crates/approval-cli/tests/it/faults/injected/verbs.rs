@@ -21,7 +21,7 @@ const NEW_PASSPHRASE: &str = "another passphrase for tests";
 
 sweeps!(first on empty: init first_attestation first_protection first_secret);
 sweeps! {
-    attest protect register request propose grant reject revoke withdraw expire grant_after_drift propose_after_drift
+    attest apply protect register request propose grant reject revoke withdraw expire grant_after_drift propose_after_drift
     run_granted run_allowed do_email adapter_email resolve reconcile retry accept_clock
     attest_with_a_proposal ask_again_at_the_start hear_a_rejection vault_set vault_remove vault_rekey
     standing_approval repair_torn repair_unfinished repair_rolled_back checkpoint reindex exposure
@@ -51,6 +51,23 @@ fn attest(scratch: &Scratch) -> Scene {
     scratch.write_policy(&POLICY.replace("1h", "2h"), "");
     let before = scratch.records().len();
     Scene::new("policy attest", move |stage| stage.scratch.records().len() > before)
+}
+
+fn apply(scratch: &Scratch) -> Scene {
+    ask(scratch, DO);
+    let read = |scratch: &Scratch| fs::read_to_string(scratch.dir.join("APPROVAL.md")).unwrap();
+    let (old, new) = (read(scratch), read(scratch).replace("1h", "2h"));
+    scratch.write("draft.md", &new);
+    let scene = Scene::new("policy apply draft.md", move |stage| {
+        assert!([&old, &new].contains(&&read(&stage.scratch)), "the policy is torn");
+        stage.scratch.ok(&["policy", "show"]).stdout == new && read(&stage.scratch) == new
+    });
+    // A cut between the attestation and asking again leaves that to the agent's next call.
+    let finish_the_request = |stage: &mut Stage, _: &_| {
+        ask(&stage.scratch, DO);
+        succeed(&stage.scratch, &["grant k", DO]);
+    };
+    Scene { then: finish_the_request, ..scene }
 }
 
 fn protect(scratch: &Scratch) -> Scene {
