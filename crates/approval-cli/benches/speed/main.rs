@@ -6,6 +6,7 @@ mod history;
 mod measure;
 mod postgres;
 mod replay;
+mod rules;
 mod served;
 mod table;
 mod verbs;
@@ -18,7 +19,7 @@ use workspace::Workspace;
 
 type Result<T = ()> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
 
-const PARTS: [&str; 4] = ["commands", "json", "appends", "postgres"];
+const PARTS: [&str; 5] = ["commands", "rules", "json", "appends", "postgres"];
 
 fn main() -> Result {
     let (bench_flag, named): (Vec<_>, Vec<_>) = std::env::args().skip(1).partition(|word| word == "--bench");
@@ -38,6 +39,7 @@ fn main() -> Result {
     table::head();
     // First, because a child's peak memory is never reported as less than its parent's.
     wanted("commands").then(|| commands(&folder, has_sha_instructions)).transpose()?;
+    wanted("rules").then(|| rules::proposals(&folder)).transpose()?;
     wanted("json").then(canonical::throughput).transpose()?;
     wanted("appends").then(|| appends::concurrent(&folder)).transpose()?;
     wanted("postgres").then(|| postgres::commits(&folder)).transpose()?;

@@ -37,7 +37,7 @@ budgets:
 pub struct Workspace {
     pub dir: PathBuf,
     pub log: PathBuf,
-    state: PathBuf,
+    pub state: PathBuf,
 }
 
 impl Workspace {
