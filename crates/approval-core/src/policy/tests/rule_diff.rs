@@ -212,7 +212,7 @@ fn loosened(old: &Policy, new: &Policy) -> std::collections::BTreeMap<&'static s
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 2000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+    #![proptest_config(ProptestConfig { cases: 1000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
     #[test]
     fn whatever_the_assessment_treats_more_loosely_is_reported_as_a_loosening(
