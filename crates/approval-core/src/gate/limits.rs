@@ -1,20 +1,20 @@
-//! Budgets, and the limits on how much a human is asked.
+//! Budgets.
 
 use std::time::Duration;
 
-use approval_log::{Draft, Event, Record, Topic, Usage, event};
+use approval_log::{Draft, Record, Topic, Usage, event};
 use serde::Serialize;
 use serde_json::json;
 
 use super::{Action, Gate, State, Txn};
 use crate::{
-    Actor, Class, Money, Refusal,
+    Actor, Money, Refusal,
     policy::{Limits, Policy},
     refusal::refuse,
 };
 
 pub(super) const DAY: Duration = Duration::from_secs(24 * 3600);
-const HOUR: Duration = Duration::from_secs(3600);
+
 /// Counts are written like amounts, so one type does for both.
 const ONE: Money = Money::from_micros(1_000_000);
 
@@ -75,7 +75,7 @@ impl Gate {
     pub fn budgets(&self) -> Result<Vec<BudgetVerdict>, Refusal> {
         self.read(|txn| {
             let Some(policy) = &txn.last_attested else { return Ok(Vec::new()) };
-            let usage = txn.daily_usage()?;
+            let usage = txn.usage_without(&txn.asked_again()?)?;
             let global = policy.budgets().flat_map(|(name, limits)| daily(name, "global", limits, usage.iter(), None));
             let mut verdicts: Vec<_> = global.collect();
             for (pattern, limits) in
@@ -127,7 +127,7 @@ impl Txn<'_> {
 
     /// The budget that a granted action would break by starting. Grants that have not started stand in line behind it.
     pub fn budget_at_start(&self, policy: &Policy, action: &Action) -> Result<Option<BudgetVerdict>, Refusal> {
-        if self.budget_verdicts(policy, action)?.iter().all(|verdict| verdict.pass) {
+        if self.verdicts_without(policy, action, &[])?.iter().all(|verdict| verdict.pass) {
             return Ok(None);
         }
         let mut waiting = self.open_actions()?;
@@ -136,7 +136,29 @@ impl Txn<'_> {
     }
 
     pub fn budget_verdicts(&self, policy: &Policy, action: &Action) -> Result<Vec<BudgetVerdict>, Refusal> {
-        self.verdicts_without(policy, action, &[])
+        let verdicts = self.verdicts_without(policy, action, &[])?;
+        if verdicts.iter().all(|verdict| verdict.pass) {
+            return Ok(verdicts);
+        }
+        let mut others = self.asked_again()?;
+        others.retain(|other| other.key != action.key);
+        self.verdicts_without(policy, action, &others)
+    }
+
+    /// The log still charges any grant that the gate took back from these. Finding them reads every open action.
+    fn asked_again(&self) -> Result<Vec<Action>, Refusal> {
+        let is_asked_again = |action: &Action| action.asked().is_some_and(|asked| asked.asked_again.is_some());
+        Ok(self.pending()?.into_iter().filter(is_asked_again).collect())
+    }
+
+    /// The last day's use, as if none of these had been granted.
+    fn usage_without<'a>(&self, actions: impl IntoIterator<Item = &'a Action>) -> Result<Vec<Usage>, Refusal> {
+        let mut usage = self.daily_usage()?;
+        let records = actions.into_iter().filter(|action| !action.has_started()).flat_map(|action| &action.records);
+        for charge in records.filter(|record| record.ts() > self.now() - DAY).filter_map(Record::charge) {
+            deduct(&mut usage, &Usage::new(charge.class, charge.cost, 1));
+        }
+        Ok(usage)
     }
 
     /// As if neither `action` nor `others` had been granted yet.
@@ -158,11 +180,7 @@ impl Txn<'_> {
             verdicts.extend(self.rule_budgets(name, limits, Some(action.cost))?);
         }
         if is_daily(&rule.limits) || policy.budgets().any(|(_, limits)| is_daily(limits)) {
-            let mut usage = self.daily_usage()?;
-            let records = others.iter().chain([action]).filter(|it| !it.has_started()).flat_map(|it| &it.records);
-            for charge in records.filter(|record| record.ts() > self.now() - DAY).filter_map(Record::charge) {
-                deduct(&mut usage, &Usage::new(charge.class, charge.cost, 1));
-            }
+            let usage = self.usage_without(others.iter().chain([action]))?;
             let of_rule = usage.iter().filter(|used| rule.counts(&used.class));
             verdicts.extend(daily("", "class", &rule.limits, of_rule, Some(action.cost)));
             for (name, limits) in policy.budgets() {
@@ -196,59 +214,6 @@ impl Txn<'_> {
             })?;
         }
         Ok(daily(&format!("rules.{name}"), "rule", limits, usage.iter(), cost))
-    }
-
-    pub fn check_volume(&self, policy: &Policy, action: &Action, actor: &Actor) -> Result<(), Refusal> {
-        let (class, entry) = (&action.class, policy.resolve(&action.class, None));
-        let overall = Limits {
-            max_pending: policy.budgets().filter_map(|(_, limits)| limits.max_pending).min(),
-            ..Limits::default()
-        };
-        self.check_asking(&entry.limits, class.as_str(), actor, |class, _| entry.counts(class))?;
-        self.check_asking(&overall, "all classes", actor, |_, _| true)?;
-        policy.rule_limits(Some(&action.matches)).into_iter().try_for_each(|(name, limits)| {
-            self.check_asking(limits, &format!("the rule {name}"), actor, |_, rules| {
-                rules.iter().any(|rule| rule == name)
-            })
-        })
-    }
-
-    /// `counts` is given a request's class and rules.
-    fn check_asking(
-        &self,
-        limits: &Limits,
-        what: &str,
-        actor: &Actor,
-        counts: impl Fn(&Class, &[String]) -> bool,
-    ) -> Result<(), Refusal> {
-        if let Some(cap) = limits.max_pending
-            && self.pending()?.iter().filter(|other| counts(&other.class, &other.matches.rules)).count() as u64 >= cap
-        {
-            refuse!(
-                QueueFull,
-                "max_pending is {cap} for {what}, and that many requests wait for a human; ask again once one is decided or withdrawn"
-            );
-        }
-        let Some(cap) = limits.requests_per_hour else { return Ok(()) };
-        let mut count = 0;
-        self.walk_back(&Topic::Requests(actor.clone()), |record| {
-            let is_recent = record.ts() > self.now() - HOUR;
-            // One that was made while the clock was far ahead would count until that time came.
-            if let Event::Requested(event::Requested { class: Some(class), rules, asked_again: None, .. }) =
-                record.event()
-                && record.ts() <= self.now() + HOUR
-            {
-                count += u64::from(is_recent && counts(class, rules.as_deref().unwrap_or_default()));
-            }
-            is_recent
-        })?;
-        if count >= cap {
-            refuse!(
-                RateLimited,
-                "requests_per_hour is {cap} for {what}, and {actor} has made that many; ask again later"
-            );
-        }
-        Ok(())
     }
 }
 

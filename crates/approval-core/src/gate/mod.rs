@@ -4,6 +4,7 @@ mod action;
 mod adapters;
 mod assess;
 mod attest;
+mod authorize;
 mod cause;
 pub(crate) mod checkpoint;
 mod clock;
@@ -32,6 +33,7 @@ mod successor;
 mod trust;
 mod txn;
 mod view;
+mod volume;
 mod wait;
 
 use std::{fmt, path::PathBuf, sync::Arc};

@@ -18,9 +18,9 @@ async fn a_lowered_budget_lets_through_what_fits_and_asks_again_about_the_rest()
         advised(world.run(id).await, Code::BudgetExceeded, "asked again");
         assert_eq!((world.state(id), world.raised_by(id)), (State::Requested, json!("grant-outdated")));
     }
-    assert_eq!(world.tool.acted(), 2);
-    world.attest("budgets: { global: { daily_usd: 16 } }\n");
-    world.propose_with("c", "mail", |_| {}).unwrap();
+    assert_eq!((world.tool.acted(), world.gate.budgets().unwrap()[0].consumed.to_string()), (2, "8".into()));
+    world.attest("budgets: { global: { daily_usd: 12 } }\n");
+
     world.grant("c").unwrap();
     world.run("c").await.unwrap();
 }
