@@ -152,7 +152,8 @@ impl Context {
         let gesture = self.gesture(workspace)?;
         let unlocked = workspace.public_key()?.map(|_| unlock(workspace)).transpose()?;
         let gate = unlocked.as_ref().map_or(&workspace.gate, |unlocked| &unlocked.gate).clone();
-        Ok(Owner { gesture, gate, unlocked })
+        let agents = unlocked.as_ref().map(|unlocked| approval_server::agents::list(&unlocked.vault)).transpose()?;
+        Ok(Owner { gesture, gate: gate.with_known_agents(agents.unwrap_or_default()), unlocked })
     }
 }
 

@@ -7,7 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use approval_core::{Code, Digest, Payload, Proposal, Refusal, State, json, shell_word};
+use approval_core::{Code, Digest, Payload, Proposal, Refusal, State, WithdrawReason, json, shell_word};
 use approval_workspace::{Gateway, Progress};
 
 use crate::{Call, Findings, Host, Proposed, Reply};
@@ -40,7 +40,10 @@ pub async fn ask(
     loop {
         let mut filed = Vec::new();
         for action in actions {
-            filed.push(gateway.propose(ADAPTER, proposal(call, action, &payload)).await?);
+            match gateway.propose(ADAPTER, proposal(call, action, &payload)).await {
+                Ok(progress) => filed.push(progress),
+                Err(refusal) => return Err(withdraw_all(gateway, &filed, refusal).await),
+            }
         }
         for progress in &mut filed {
             if progress.state == State::Requested {
@@ -67,6 +70,14 @@ pub async fn ask(
             started => return started,
         }
     }
+}
+
+/// A rule forbids one part of the call, so no human should be left deciding another.
+async fn withdraw_all(gateway: &dyn Gateway, filed: &[Progress], refusal: Refusal) -> Refusal {
+    for progress in filed.iter().filter(|it| it.state == State::Requested && refusal.code == Code::ClassHumanOnly) {
+        let _ = gateway.withdraw(&progress.action_key, WithdrawReason::Cancelled, "a rule forbids this call").await;
+    }
+    refusal
 }
 
 /// What a grant binds. A retry may describe itself in other words, or have another time limit.

@@ -57,7 +57,13 @@ pub fn remove(unlocked: &Unlocked, gesture: &OwnerGesture, agent: &Actor) -> Res
 
 fn close_actions(gate: &Gate, gesture: &OwnerGesture, agent: &Actor) -> Result<Vec<ActionKey>, Refusal> {
     let mut closed = Vec::new();
-    for mut action in gate.open_actions()?.into_iter().filter(|action| action.requester == *agent) {
+    let open = gate.open_actions()?.into_iter().filter(|action| action.requester == *agent);
+    // Another agent could later be given the same name.
+    let standing = gate
+        .standing_approvals()?
+        .into_iter()
+        .filter(|it| it.scope.as_ref().is_some_and(|scope| scope.agent() == agent));
+    for mut action in standing.map(|it| it.action).chain(open) {
         let decision = Decision::on(action.key.clone()).with_note("the key of its requester was removed");
         loop {
             let result = match action.state {

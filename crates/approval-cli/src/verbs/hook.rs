@@ -176,6 +176,12 @@ impl Classify {
         };
         let mut text = class.as_ref().map_or(verdict.into(), |class| format!("{verdict}: {class}"));
         text.extend(findings.classes.iter().map(|(class, reasons)| format!("\n  {class}: {}", reasons.join("; "))));
+        let is_ruled = |class: &&String| class.parse().is_ok_and(|class| policy.has_rules_for(&class));
+        text.extend(findings.classes.keys().filter(is_ruled).map(|class| {
+            format!(
+                "\nThis is by class alone. The rules for {class} are applied when the call is made, and can change it."
+            )
+        }));
         text.extend(
             unattested.iter().map(|refusal| format!("\nFor now the hook denies everything: {}", refusal.message)),
         );

@@ -2,7 +2,7 @@
 
 use std::{collections::HashSet, time::Duration};
 
-use approval_channels::card::{Card, Choice};
+use approval_channels::card::{Card, Choice, Viewer};
 use approval_core::{Action, Code, Decision, Payload, Refusal, State, visible};
 use approval_workspace::{Executor, Unlocked, Workspace, io_refusal};
 use clap::Args;
@@ -159,10 +159,8 @@ impl Session {
                 Err(_) => return Ok(false),
             };
             // Shown from the bytes that were read, since the file may have changed after the editor saved it.
-            let mut preview = card.clone();
-            preview.view.reading = Some(
-                adapter.describe(edited.value()).unwrap_or_else(|| approval_core::Reading::of_json(edited.value())),
-            );
+            let view = gate.view_edited(&decision.key, &*adapter, &edited)?;
+            let preview = Card::new(gate, card.status.clone(), view, Viewer::Reader)?;
             say(&format!("\n── as edited ──\n{}", screen(&Term::stderr()).card(&preview)));
             return match prompt::yes("Approve this in its place?")? {
                 true => gate.grant_edited(gesture, decision, &*adapter, &edited).map(|_| true),

@@ -17,6 +17,7 @@ mod mcp_proxy;
 mod mcp_relay;
 mod mcp_serve;
 mod mcp_support;
+mod misspelt;
 mod outcomes;
 mod oversight;
 mod policy;

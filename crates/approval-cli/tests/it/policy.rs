@@ -42,7 +42,7 @@ fn a_test_of_an_action_gives_its_facts_and_rule_and_records_nothing() {
         json!(["go-ahead", "colleagues", ["you@example.org"], "2"])
     );
     scratch.ok(&[&test[..], &["--agent", "agent:other"]].concat()).says("A human is asked").says("for other agents");
-    scratch.ok(&test).says("authenticated agent: colleagues");
+    scratch.ok(&test).says("not authenticated: colleagues");
     scratch.run(&["policy", "test", "read.a", "--agent", "bot"]).exits(2);
     assert_eq!(scratch.records().len(), before);
     fs::remove_dir_all(scratch.dir.join(".approval")).unwrap();

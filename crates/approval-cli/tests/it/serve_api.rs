@@ -79,6 +79,9 @@ fn removing_an_agent_ends_its_calls_and_what_it_asked_for() {
     let (queued, pending, granted, kept) =
         (bot.mail(mail())["action_key"].take(), ask(&bot, 1), ask(&bot, 2), ask(&other, 3));
     scratch.ok(&["grant", granted.as_str().unwrap()]);
+    let standing =
+        scratch.ok(&["allow", "--like", granted.as_str().unwrap(), "--for", "1h", "--json"]).json()["action_key"]
+            .take();
     let body = json!({"action_key": pending, "timeout_ms": 25_000}).to_string();
     let mut poll = bot.open("POST", "wait", &format!("Content-Length: {}", body.len())).unwrap();
     poll.write_all(body.as_bytes()).unwrap();
@@ -87,7 +90,10 @@ fn removing_an_agent_ends_its_calls_and_what_it_asked_for() {
         bot.open("POST", "propose", &format!("Expect: 100-continue\r\nContent-Length: {}", body.len())).unwrap();
     upload.read_exact(&mut [0; "HTTP/1.1 100 Continue\r\n\r\n".len()]).unwrap();
 
-    assert_eq!(scratch.ok(&["agent", "remove", "bot", "--json"]).json()["closed"], json!([queued, pending, granted]));
+    assert_eq!(
+        scratch.ok(&["agent", "remove", "bot", "--json"]).json()["closed"],
+        json!([standing, queued, pending, granted])
+    );
     // The open call may still record that it has heard of the rejection.
     let records = || Vec::from_iter(scratch.records().into_iter().filter(|record| record["event"] != "route.accepted"));
     let log = records();

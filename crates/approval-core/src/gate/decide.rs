@@ -292,7 +292,9 @@ pub(super) fn check_approver(policy: &Policy, action: &Action, human: &Actor, ch
         );
     }
     if let Some(listed) = listed.filter(|listed| !listed.iter().any(|id| id == human.id())) {
-        refuse!(ActorNotApprover, "{human} is not an approver of {}; ask {}", action.class, listed.join(" or "));
+        let rules = &action.matches.rules;
+        let under = if rules.is_empty() { String::new() } else { format!(" under the rules {}", rules.join(", ")) };
+        refuse!(ActorNotApprover, "{human} is not an approver of {}{under}; ask {}", action.class, listed.join(" or "));
     }
     // The terminal and the web inbox both rest on the passphrase; any other channel counts only where it is listed.
     if !["cli", "web"].contains(&channel) && !policy.allows_channel(human.id(), channel) {

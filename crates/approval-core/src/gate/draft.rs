@@ -9,7 +9,9 @@ use approval_log::{Event, Record};
 use super::{AdapterSource, Gate, propose::class_for};
 use crate::{
     Adapter, Class, Code, Facts, Money, Payload, Refusal, facts_of,
-    policy::{Assessment, Autonomy, Case, Concern, Example, Matches, PluginPin, Policy, Subject, Verdict},
+    policy::{
+        Assessment, Autonomy, Case, ChangeEffect, Concern, Example, Matches, PluginPin, Policy, Subject, Verdict,
+    },
     refusal::refuse,
 };
 
@@ -119,7 +121,17 @@ impl PolicyDraft {
                 return Err(barred(format!("line {line}: the example expects {wanted} and gets {got}, because {why}")));
             }
         }
-        Ok([unloaded, warnings].concat())
+        let misspelt = self.policy.misspelt_names(&adapters, &self.gate.agents);
+        Ok([unloaded, warnings, misspelt, Vec::from_iter(self.standing_approvals_outlast()?)].concat())
+    }
+
+    /// A stricter level that still lets a human grant leaves them in force, which its author may not expect.
+    fn standing_approvals_outlast(&self) -> Result<Option<String>, Refusal> {
+        let in_force = self.gate.read(|txn| Ok(txn.last_attested.clone()))?;
+        let changes = in_force.map(|earlier| earlier.diff(&self.policy)).unwrap_or_default();
+        let tightens = changes.iter().any(|change| change.effect == ChangeEffect::Tightens);
+        let count = if tightens { self.gate.standing_approvals()?.len() } else { 0 };
+        Ok((count > 0).then(|| format!("standing approvals ({count}) still cover what this policy would ask a human about; revoke any that should end")))
     }
 
     /// As for a proposal by an authenticated agent that has no history.

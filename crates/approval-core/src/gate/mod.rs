@@ -88,6 +88,7 @@ pub struct Gate {
     sampling_secret: Arc<SecretLookup>,
     waiters: Arc<wait::Waiters>,
     adapters: Arc<dyn AdapterSource>,
+    agents: Arc<[crate::Actor]>,
     pub(crate) adviser: Adviser,
 }
 
@@ -103,6 +104,7 @@ impl Gate {
             sampling_secret: Arc::new(|_| None),
             waiters: Arc::default(),
             adapters: Arc::new(Vec::new()),
+            agents: Arc::default(),
             adviser: crate::remedy::for_embedders,
         }
     }
@@ -145,6 +147,13 @@ impl Gate {
     #[must_use]
     pub fn with_sampling_secret(self, lookup: impl Fn(&str) -> Option<Secret> + Send + Sync + 'static) -> Self {
         Self { sampling_secret: Arc::new(lookup), ..self }
+    }
+
+    /// The agents that have a key, so that attesting can point out a rule that names another.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_known_agents(self, agents: Vec<crate::Actor>) -> Self {
+        Self { agents: agents.into(), ..self }
     }
 
     /// Words its advice for another surface than this library's.

@@ -59,6 +59,8 @@ pub(super) struct Likeness {
     pub adapter: String,
     pub class: Class,
     target: Target,
+    /// So that a yes to an adapter's cost never covers one that only the agent claims.
+    adapter_states_cost: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -133,7 +135,13 @@ impl Likeness {
             may_vary.iter().for_each(|path| remove_member(&mut content, path));
             Target::Payload { content, may_vary }
         });
-        Self { agent: agent.clone(), adapter: adapter.into(), class: class.clone(), target }
+        Self {
+            agent: agent.clone(),
+            adapter: adapter.into(),
+            class: class.clone(),
+            target,
+            adapter_states_cost: facts.cost().is_some(),
+        }
     }
 
     pub fn whole_class(self) -> Self {
@@ -157,6 +165,11 @@ fn remove_member(value: &mut Value, path: &str) {
 }
 
 impl Scope {
+    /// Whose actions it covers.
+    pub fn agent(&self) -> &Actor {
+        &self.likeness.agent
+    }
+
     /// That of a standing approval, whose payload it is.
     pub(super) fn of(action: &Action, payload: &Payload) -> Option<Self> {
         action.is_standing_approval().then(|| Self::deserialize(payload.value()).ok())?
@@ -165,7 +178,7 @@ impl Scope {
     /// The gate's own sentences, which say all that may differ. Then the target, if it has one, which quotes an agent.
     #[doc(hidden)]
     pub fn words(&self) -> (String, Option<String>) {
-        let Likeness { agent, adapter, class, target } = &self.likeness;
+        let Likeness { agent, adapter, class, target, adapter_states_cost } = &self.likeness;
         let times = match self.times {
             Some(1) => "once".into(),
             Some(times) => format!("up to {times} times"),
@@ -173,7 +186,12 @@ impl Scope {
         };
         let lifetime = format_duration(Duration::from_millis(self.lifetime_ms));
         let mut lines = vec![format!("For {lifetime}, {agent} may use {adapter} ({class}) {times} without asking.")];
-        lines.extend(self.max_cost_usd.map(|cost| format!("Each may cost up to ${cost}.")));
+        lines.extend(self.max_cost_usd.map(|cost| match adapter_states_cost {
+            true => format!("Each may cost up to ${cost}."),
+            false => {
+                format!("The agent may claim a cost of up to ${cost} for each. Nothing checks what it really costs.")
+            }
+        }));
         if self.through_server {
             lines.push("It covers only what that agent proposes through the server, with its own key.".into());
         }

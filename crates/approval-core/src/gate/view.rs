@@ -80,6 +80,26 @@ impl Gate {
                 stored => Ok((action, stored.transpose()?.flatten())),
             }
         })?;
+        self.view_with(action, payload, adapters)
+    }
+
+    /// A pending request as it would be with another payload. It records nothing.
+    #[doc(hidden)]
+    pub fn view_edited(
+        &self,
+        key: &ActionKey,
+        adapter: &dyn Adapter,
+        edited: &Payload,
+    ) -> Result<RequestView, Refusal> {
+        self.view_with(self.action(key)?, Some(edited.clone()), &[adapter])
+    }
+
+    fn view_with(
+        &self,
+        action: Action,
+        payload: Option<Payload>,
+        adapters: &[&dyn Adapter],
+    ) -> Result<RequestView, Refusal> {
         let (reading, facts) = payload.as_ref().map(|payload| read(&action, payload, adapters)).unzip();
         let facts = facts.flatten();
         let view = self.read(|txn| txn.view(action.clone(), payload.as_ref(), facts.as_ref()))?;

@@ -194,7 +194,7 @@ fn level_reason(rule: &Resolution, case: &Case, decided_by: Option<&str>) -> Rea
     };
     if rule.autonomy <= Autonomy::Manual && !case.matches.undecided.is_empty() {
         text += &format!(
-            " (not decided, for want of a fact or an authenticated agent: {})",
+            " (undecided, as a fact is missing or of another type than its test, or the agent is not authenticated: {})",
             case.matches.undecided.join(", ")
         );
     }

@@ -115,7 +115,7 @@ impl Test {
         let decided = match self {
             Self::Absent(wanted) => Some(fact.is_none() == *wanted),
             Self::Is(values) => values.iter().filter_map(|value| equals(fact?, value)).max(),
-            Self::Prefix(starts) => text.map(|text| starts.iter().any(|start| text.starts_with(start))),
+            Self::Prefix(starts) => text.map(|text| starts.iter().any(|start| starts_with(text, start))),
             Self::Domain(domains) => {
                 text.and_then(host_of).map(|host| domains.iter().any(|domain| is_in(&host, domain)))
             }
@@ -147,6 +147,11 @@ fn equals(fact: &Value, value: &Value) -> Option<bool> {
         (Value::String(_), Value::String(_)) | (Value::Bool(_), Value::Bool(_)) => Some(fact == value),
         _ => Some(fact.as_f64()? == value.as_f64()?),
     }
+}
+
+fn starts_with(text: &str, start: &str) -> bool {
+    let is_address = text.contains('@') && host_of(text).is_some();
+    text.get(..start.len()).is_some_and(|first| first == start || (is_address && first.eq_ignore_ascii_case(start)))
 }
 
 /// The domain of a bare address or a host name. A URL, a display name or an address that relays elsewhere has none.

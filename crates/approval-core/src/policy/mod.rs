@@ -29,6 +29,7 @@ mod hook;
 mod limits;
 mod load;
 mod mcp;
+mod misspelt;
 mod overlap;
 mod pattern;
 mod protected;

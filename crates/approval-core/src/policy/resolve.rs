@@ -198,10 +198,10 @@ impl Resolution {
         }
         let mut reasons = Vec::new();
         if self.inherited {
-            reasons.push("no rule matches, so the class takes the rule for policy.edit".into());
+            reasons.push("nothing under `classes` matches, so the class takes the rule for policy.edit".into());
         }
         match self.candidates.split_first() {
-            None => reasons.push("no rule matches, so the default applies".into()),
+            None => reasons.push("nothing under `classes` matches, so the class has the default level".into()),
             Some((winner, losers)) => {
                 reasons.push(format!("the rule {} says {}", winner.0, winner.1.name()));
                 reasons.extend(losers.iter().map(|loser| why_it_lost(loser, winner)));

@@ -57,7 +57,7 @@ impl Policy {
     }
 }
 
-fn serves(adapter: &dyn Adapter, pattern: &Pattern) -> bool {
+pub(super) fn serves(adapter: &dyn Adapter, pattern: &Pattern) -> bool {
     let fitting = pattern.as_str().replace('*', "any");
     let mut classes = adapter.classes().into_iter().chain([&*fitting]).filter_map(|class| class.parse::<Class>().ok());
     classes.any(|class| pattern.matches(&class) && adapter.serves(&class))

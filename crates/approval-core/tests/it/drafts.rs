@@ -69,7 +69,7 @@ fn a_fact_that_no_adapter_of_the_class_states_is_refused() {
     };
     let message = "line 18: rules.r.when.cots: no adapter of mail states this fact; did you mean `cost`?";
     advised(rule("mail", "cots: { max: 1 }"), Code::PolicyInvalid, message);
-    advised(rule("'*'", "recipient: { is: a }"), Code::PolicyInvalid, "use one of cost, payload, to");
+    advised(rule("'*'", "recipient: { is: a }"), Code::PolicyInvalid, "use one of account, cost, payload, to");
     assert_eq!(rule("mail", "payload.any.thing: { is: 1 }, to.0: { is: a }").unwrap(), [""; 0]);
 
     // No adapter that holds credentials serves this class.

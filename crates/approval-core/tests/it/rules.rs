@@ -44,8 +44,8 @@ fn what_cannot_be_decided_never_loosens_and_its_roster_holds() {
     let mut unauthenticated = cents("unauthenticated", 1);
     unauthenticated.authenticated = false;
     assert_eq!([&claimed, &unauthenticated].map(|proposal| world.offer("bot", proposal).unwrap()), [Requested; 2]);
-    advised(world.grant("claimed"), Code::ActorNotApprover, "ask bob");
-    assert!(world.gate.view(&key("unauthenticated"), &[]).unwrap().reason.contains("authenticated agent: small"));
+    advised(world.grant("claimed"), Code::ActorNotApprover, "under the rules large, small; ask bob");
+    assert!(world.gate.view(&key("unauthenticated"), &[]).unwrap().reason.contains("not authenticated: small"));
     refused(world.offer("bot", &proposal_of("x", json!({"text": "baffling"}))), Code::PayloadInvalid);
 }
 
@@ -93,6 +93,8 @@ async fn an_edit_is_read_afresh_and_stays_the_agents() {
     );
     world.offer("bot", &cents("a", 100)).unwrap();
     let edit = |amount| world.gate.grant_edited(&alice(), &on("a"), &*world.tool, &cents("a", amount).payload);
+    let preview = world.gate.view_edited(&key("a"), &*world.tool, &cents("a", 900).payload).unwrap();
+    assert_eq!(preview.action.cost.to_string(), "9");
     refused(edit(2000), Code::ClassHumanOnly);
     let edited = edit(900).unwrap().action;
     assert_eq!(edited.cost.to_string(), "9");

@@ -151,3 +151,18 @@ fn a_scope_shortens_only_what_narrows_it() {
     assert!(words.len() < 1500 && words.contains("apart from zone:") && words.contains("40 more members"), "{words}");
     assert!(words.lines().all(|line| !line.trim().starts_with("Each")), "{words}");
 }
+
+#[test]
+fn an_agents_claim_never_stands_in_for_the_adapters_cost() {
+    let world = World::new("");
+    let claimed = |id| proposal_of(id, json!({"account": "a"})).with_cost("1".parse::<Money>().unwrap());
+    let scope = |id| world.gate.scope_like(&key(id), Terms::new(HOUR, None)).unwrap();
+    world.offer("bot", &proposal_of("seen", json!({"account": "a", "cents": 500}))).unwrap();
+    world.gate.allow(&alice(), &scope("seen")).unwrap();
+    assert_eq!(
+        world.offer("bot", &proposal_of("b", json!({"account": "a", "cents": 1, "text": "other"}))).unwrap(),
+        Queued
+    );
+    assert_eq!(world.offer("bot", &claimed("claimed")).unwrap(), Requested);
+    assert!(scope("claimed").to_string().contains("Nothing checks what it really costs"));
+}

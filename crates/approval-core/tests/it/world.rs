@@ -342,12 +342,14 @@ impl Adapter for Tool {
     fn facts(&self, payload: &Value) -> Result<Facts, Failure> {
         assert_ne!(order(payload), "baffling");
         let facts = payload.get("to").map_or(Facts::default(), |to| Facts::default().with("to", to.clone()));
+        let facts =
+            payload.get("account").map_or(facts.clone(), |account| facts.with_target("account", account.clone()));
         let cost = payload["cents"].as_i64().map(|cents| Money::from_micros(i128::from(cents) * 10_000));
         Ok(cost.map_or(facts.clone(), |cost| facts.with_cost(cost).with_cost_member("cents")))
     }
 
     fn fact_names(&self) -> Vec<&str> {
-        vec!["to", "cost"]
+        vec!["to", "account", "cost"]
     }
 
     fn describe(&self, payload: &Value) -> Option<Reading> {

@@ -123,7 +123,8 @@ fn diff(gate: &Gate) -> Answer {
         return Err(Refusal::new(Code::PolicyNotAttested, message));
     };
     let in_force = standing.unattested.is_none();
-    let advice = if in_force { "" } else { "Nothing is authorized until a human runs `approval policy attest`." };
+    let advice =
+        if in_force { "" } else { "This text authorizes nothing until a human runs `approval policy attest`." };
     Ok(Reply::new(
         changes_text(&attested, &policy) + advice,
         json!({"attested": in_force, "changes": attested.diff(&policy)}),

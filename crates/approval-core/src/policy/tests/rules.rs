@@ -34,6 +34,8 @@ fn each_test_holds_fails_or_is_undecided() {
         ("{ not: a }", json!(null), None),
         ("{ not: a }", json!(1), None),
         ("{ prefix: /srv/ }", json!("/srv/app"), yes),
+        ("{ prefix: /srv/ }", json!("/SRV/app"), no),
+        ("{ prefix: CEO@ }", json!("ceo@example.org"), yes),
         (domain, json!("a.b+c@EXAMPLE.org"), yes),
         (domain, json!("a@notexample.org"), no),
         (domain, json!("a@example.org.evil.example"), no),

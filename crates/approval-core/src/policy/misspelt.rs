@@ -1,0 +1,79 @@
+//! Names in rules that are probably slips. Each could be meant, so they are only warned of.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::{Policy, condition::Test, rules::Rule, vet::serves};
+use crate::{
+    Actor, Adapter,
+    document::{nearest, suggest},
+};
+
+impl Policy {
+    /// `agents` are those that have a key, if any is known.
+    pub(crate) fn misspelt_names(&self, adapters: &[Arc<dyn Adapter>], agents: &[Actor]) -> Vec<String> {
+        let holders: Vec<&dyn Adapter> =
+            adapters.iter().map(Arc::as_ref).filter(|adapter| adapter.agent_side().is_none()).collect();
+        let agents: Vec<_> = agents.iter().map(Actor::id).collect();
+        let approvers: Vec<_> = self.approvers.iter().map(|approver| approver.id.as_str()).collect();
+        let listed = self.classes.iter().map(|entry| entry.pattern.as_str());
+        let classes: Vec<_> = holders.iter().flat_map(|adapter| adapter.classes()).chain(listed).collect();
+        let mut warnings = Vec::new();
+        for (name, rule) in &self.extensions.rules {
+            let serving: Vec<_> =
+                holders.iter().copied().filter(|adapter| serves(*adapter, &rule.terms.pattern)).collect();
+            let class = rule.terms.pattern.as_str();
+            let meant =
+                nearest(class, &classes).filter(|&meant| meant != class && serving.is_empty() && !class.contains('*'));
+            let slips = (meant
+                .map(|meant| format!("no adapter serves its class {class}; did you mean `{meant}`?"))
+                .into_iter())
+            .chain(unknown(&rule.agents, &agents, "is no agent that has a key"))
+            .chain(unknown(&rule.terms.approvers, &approvers, "is not listed under `approvers`"))
+            .chain(unknown_members(rule, &serving))
+            .chain(rule.when.iter().filter(|condition| has_display_name(&condition.tests)).map(|condition| {
+                format!("{} is compared with a name and an address; facts hold the bare address", condition.fact)
+            }));
+            warnings.extend(slips.map(|why| format!("line {}: rules.{name}: {why}", rule.line)));
+        }
+        warnings
+    }
+}
+
+fn unknown(named: &Option<Vec<String>>, known: &[&str], what: &str) -> Vec<String> {
+    let strangers = named.iter().flatten().filter(|name| !known.is_empty() && !known.contains(&name.as_str()));
+    strangers.map(|name| format!("{name} {what}; {}", suggest(name, known))).collect()
+}
+
+/// Only where every adapter of the class lists all the members that its payloads can have.
+fn unknown_members(rule: &Rule, serving: &[&dyn Adapter]) -> Vec<String> {
+    let schemas: Vec<_> = serving.iter().map(|adapter| adapter.schema()).collect();
+    let known: Option<Vec<_>> = schemas.iter().map(closed_members).collect();
+    let tested = rule.when.iter().filter_map(|condition| condition.fact.strip_prefix("payload.")?.split('.').next());
+    unknown(
+        &Some(tested.map(Into::into).collect()),
+        &known.unwrap_or_default().concat(),
+        "is no member of its payloads",
+    )
+}
+
+fn closed_members(schema: &Value) -> Option<Vec<&str>> {
+    if let Some(forms) =
+        schema["oneOf"].as_array().or(schema["anyOf"].as_array()).filter(|_| schema["properties"].is_null())
+    {
+        return Some(forms.iter().map(closed_members).collect::<Option<Vec<_>>>()?.concat());
+    }
+    let members = schema["properties"].as_object().filter(|_| schema["additionalProperties"] == false)?;
+    Some(members.keys().map(String::as_str).collect())
+}
+
+fn has_display_name(tests: &[Test]) -> bool {
+    tests.iter().any(|test| match test {
+        Test::Is(values) => {
+            values.iter().filter_map(Value::as_str).any(|text| text.contains('@') && text.ends_with('>'))
+        }
+        Test::Not(inner) | Test::All(inner) | Test::Any(inner) => has_display_name(inner),
+        _ => false,
+    })
+}
