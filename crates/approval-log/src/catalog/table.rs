@@ -6,6 +6,8 @@ use crate::Digest;
 
 /// How many items of a list share one value.
 const CHUNK: u64 = 64;
+/// How many values a reader keeps of an index, so that going through a whole log does not load all of it.
+const MAX_CACHED: usize = 1 << 14;
 
 /// Names a value: half of a SHA-256 hash, plus a small number for the values that belong with it.
 pub(crate) type Key = u128;
@@ -99,6 +101,9 @@ impl Table {
         if self.unsaved.is_none() {
             return Ok(self.values.get(&key).map_or(&[], Vec::as_slice));
         }
+        if self.values.len() >= MAX_CACHED && self.unsaved.as_ref().is_some_and(HashSet::is_empty) {
+            self.values.clear();
+        }
         Ok(self.fetch(key)?)
     }
 
@@ -186,4 +191,47 @@ pub(crate) fn pack<const N: usize>(fields: &[&[u8]]) -> [u8; N] {
         at += field.len();
     }
     packed
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Each value is its own key.
+    struct Echo;
+
+    impl Index for Echo {
+        fn open(&mut self) -> Result<(), Stale> {
+            Ok(())
+        }
+
+        fn get(&mut self, key: u128) -> Result<Vec<u8>, Stale> {
+            Ok(key.to_le_bytes().into())
+        }
+
+        fn update(&mut self, _: &[(u128, &[u8])]) -> Result<(), Stale> {
+            Err(Stale)
+        }
+
+        fn replace(&mut self, _: &[(u128, &[u8])]) -> std::io::Result<()> {
+            Err(std::io::ErrorKind::Unsupported.into())
+        }
+
+        fn discard(&mut self) {}
+    }
+
+    #[test]
+    fn reading_keeps_a_bounded_part_of_the_index_and_every_unsaved_change() {
+        let mut table = Table::default();
+        table.attach(Box::new(Echo));
+        table.load().unwrap();
+        let read_many = |table: &mut Table| {
+            (1..3 * MAX_CACHED as u128).for_each(|key| assert_eq!(table.get(key).unwrap(), key.to_le_bytes()))
+        };
+        read_many(&mut table);
+        assert!(table.values.len() <= MAX_CACHED);
+        table.set(0, b"changed".into());
+        read_many(&mut table);
+        assert_eq!(table.get(0).unwrap(), b"changed");
+    }
 }
