@@ -71,7 +71,7 @@ fn a_start_that_the_lookup_tables_hide_is_not_made_again() {
     let send = || finish(scratch.command(&["do", "email", "--payload", "-"]), &mail().to_string());
     send().ok();
     cluster.sql(&format!("DELETE FROM approval.topics WHERE seq > {granted}")).unwrap();
-    send();
+    send().ok().says("is executed");
     assert_eq!(mailbox.messages().len(), 1);
     scratch.ok(&["reindex"]);
     assert_eq!(scratch.propose(&mail(), &[]).ok().json()["state"], "executed");

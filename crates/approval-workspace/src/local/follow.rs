@@ -48,7 +48,8 @@ impl LocalGateway {
         let left = || time.saturating_sub(began.elapsed());
         loop {
             let owned = key.clone();
-            let action = self.blocking(move |gateway| gateway.gate.latest_successor(gateway.own(&owned)?)).await?;
+            let action =
+                self.blocking(move |gateway| gateway.reading_gate().latest_successor(gateway.own(&owned)?)).await?;
             if let Some(job) = self.job_for(&action, proposed_for).await? {
                 if until == Until::Tried && !action.has_started() {
                     job.try_now();
@@ -78,7 +79,7 @@ impl LocalGateway {
                 State::Granted if Unlocked::awaited_adapter(action).is_none() => true,
                 state => until == Until::Tried || !state.is_live(),
             };
-            let action = self.gate.wait_while_attended(&action.key, left(), is_done).await?;
+            let action = self.reading_gate().wait_while_attended(&action.key, left(), is_done).await?;
             if !is_ours(&action) && action.successor().is_none() {
                 return self.report(key, None).await;
             }
@@ -102,7 +103,7 @@ impl LocalGateway {
 
     async fn report(&self, key: &ActionKey, stage: Option<Stage>) -> Result<Progress, Refusal> {
         let key = key.clone();
-        match (self.blocking(move |gateway| Progress::of(&gateway.gate, gateway.own(&key)?)).await, stage) {
+        match (self.blocking(move |gateway| Progress::of(gateway.reading_gate(), gateway.own(&key)?)).await, stage) {
             (Err(_), Some(Stage::Ended(Err(refusal)))) => Err(refusal),
             (progress, stage) => self.with_job(progress?, stage).await,
         }

@@ -77,6 +77,11 @@ impl LocalGateway {
         .await
     }
 
+    /// The executor's gate trusts no cache, so once there is one, only its view agrees with what the executor does.
+    fn reading_gate(&self) -> &Gate {
+        self.executor().map_or(&self.gate, |executor| &executor.unlocked().gate)
+    }
+
     fn executes_here(&self) -> bool {
         matches!(self.carried_out, CarriedOut::Here(_))
     }
@@ -103,10 +108,10 @@ impl LocalGateway {
             || Refusal::new(Code::ActionNotRegistered, format!("{} has proposed no action {key}", self.actor));
         // The key itself comes first, so that another agent cannot shadow it with a short id.
         let by_short_id = |unknown: Refusal| match self.gate.resolve_key(key.as_str()) {
-            Ok(meant) if meant != *key => self.gate.action(&meant),
+            Ok(meant) if meant != *key => self.reading_gate().action(&meant),
             _ => Err(unknown),
         };
-        match self.gate.action(key).or_else(by_short_id) {
+        match self.reading_gate().action(key).or_else(by_short_id) {
             Ok(action) if action.requester == self.actor => Ok(action),
             Err(refusal) if refusal.code != Code::ActionNotRegistered => Err(refusal),
             _ => Err(unknown()),
