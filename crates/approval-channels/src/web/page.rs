@@ -14,6 +14,8 @@ use super::{
 };
 
 const TABS: [(&str, &str); 4] = [("", "Inbox"), ("review", "Review"), ("history", "History"), ("standing", "Standing")];
+const STYLES: &str =
+    concat!(include_str!("assets/inbox.css"), include_str!("assets/content.css"), include_str!("assets/history.css"));
 
 impl Visit {
     /// A page that the script keeps fresh. `title` is also the tab that it belongs to, if any.
@@ -127,7 +129,7 @@ fn document(status: StatusCode, title: &str, body: Markup) -> Response {
 
 pub async fn asset(Path(name): Path<String>) -> Response {
     let (kind, text) = match name.as_str() {
-        "inbox.css" => ("text/css; charset=utf-8", include_str!("assets/inbox.css")),
+        "inbox.css" => ("text/css; charset=utf-8", STYLES),
         "inbox.js" => ("text/javascript; charset=utf-8", include_str!("assets/inbox.js")),
         "icon.svg" => ("image/svg+xml", include_str!("assets/icon.svg")),
         _ => return login::not_found().await,
