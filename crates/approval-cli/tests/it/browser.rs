@@ -6,13 +6,12 @@ use approval_core::json;
 
 use crate::{
     browser_driver::Browser,
-    mailpit::Mailpit,
     serve_rig::Served,
-    support::{Output, POLICY, Scratch},
+    support::{POLICY, Scratch},
     web::mail_with,
 };
 
-const FIVE_LINES: &str = "Dear Maria,\nI moved out on 30 September, and the\ndeposit of £1,200 has not come back.\n\
+pub const FIVE_LINES: &str = "Dear Maria,\nI moved out on 30 September, and the\ndeposit of £1,200 has not come back.\n\
                           Could you return it by Friday?\nZoë\n";
 const LAYOUT: &str =
     "[...document.querySelectorAll('.card, .buttons')].map((it) => it.getBoundingClientRect().bottom + scrollY)";
@@ -47,56 +46,6 @@ fn a_request_that_is_asked_again_is_approved_with_more_like_it_which_is_then_rev
     browser.click("[value=revoke]", 1);
     browser.until("$('.status').innerText === 'Revoked'");
     assert!(scratch.in_force().is_empty());
-}
-
-#[test]
-#[ignore = "needs Chromium and Mailpit"]
-fn one_mail_is_approved_one_edited_and_one_rejected_while_their_agents_wait() {
-    let (scratch, mailpit) = (Scratch::protected(POLICY), Mailpit::start());
-    scratch.store(mailpit.credentials());
-    let served = scratch.serve();
-    let (bot, mut browser) = (scratch.enrol("bot", &served), logged_in(&served));
-    let [approved, edited, rejected] =
-        [(1, FIVE_LINES), (2, "\nPay <now> &amp;\n"), (3, "Never.\n")].map(|(place, body)| {
-            let mail = mail_with(json!({"subject": format!("Mail {place}"), "bcc": "file@example.org", "body": body}));
-            let file = scratch.write(&format!("{place}.json"), mail.to_string());
-            let args =
-                ["do", "email", "--payload", file.to_str().unwrap(), "--summary", "Chase it", "--wait", "2m", "--json"];
-            let agent = bot.command(&scratch, &args).spawn().unwrap();
-            browser.until(&format!("$('.card:nth-child({place})')"));
-            agent
-        });
-    let fits = "scrollY === 0 && innerWidth === 390 && $('.buttons').getBoundingClientRect().bottom <= 844";
-    assert_eq!(browser.eval(fits), true);
-
-    browser.click("[value=approve]", 2);
-    Output::of(approved).ok();
-    browser.until("$('.status').innerText === 'Done'");
-    assert_eq!(browser.eval("!$('.problem') && location.pathname.endsWith('/')"), true);
-
-    browser.click(".card:nth-child(2) [data-key=e]", 1);
-    browser.click("#cc", 1);
-    browser.write("nobody");
-    assert_eq!(browser.eval("$('#cc').value"), "nobody");
-    browser.eval("const body = $('[name=body]'); body.focus(); body.setSelectionRange(99, 99)");
-    browser.write("Please.\nThanks.\n");
-    browser.click("[value=approve]", 1);
-    browser.until("$('.problem')?.innerText.includes('is not an address')");
-    browser.eval("$('#cc').value = ''");
-    browser.click("[value=approve]", 1);
-    let edit = "\nPay <now> &amp;\nPlease.\nThanks.\n";
-    assert_eq!(Output::of(edited).ok().json()["edited"]["payload"]["body"], edit);
-
-    // The bare address leads to this login's pages.
-    browser.open(served.web_url.split("login/").next().unwrap());
-    browser.until("$('.keys:not([hidden])')");
-    ["j", "r"].into_iter().for_each(|key| browser.press(key));
-    browser.write("Not this week.");
-    ["Tab", "Enter"].into_iter().for_each(|key| browser.press(key));
-    Output::of(rejected).refused("rejected").says("Not this week.");
-
-    let sent = mailpit.messages().into_iter().map(|mail| mail["Text"].as_str().unwrap().replace("\r\n", "\n"));
-    assert_eq!(sent.collect::<Vec<_>>(), [FIVE_LINES, edit]);
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! A headless Chromium, driven over its DevTools pipe. It can reach loopback and nothing else.
+//! A headless browser with the screen of a phone, 390 by 844. It can reach loopback and nothing else.
 
 use std::{
     io::{BufRead, BufReader, Write},
@@ -8,7 +8,10 @@ use std::{
 use approval_core::{Value, json};
 use tempfile::TempDir;
 
-use crate::support::{Background, eventually};
+use crate::{
+    browser_firefox::Firefox,
+    support::{Background, eventually},
+};
 
 const FLAGS: [&str; 8] = [
     "--headless",
@@ -21,41 +24,33 @@ const FLAGS: [&str; 8] = [
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ];
 
-pub struct Browser {
-    process: Background,
-    answers: BufReader<ChildStdout>,
-    tab: Value,
-    calls: u64,
-    _profile: TempDir,
+pub enum Browser {
+    Chromium(Chromium),
+    Firefox(Firefox),
 }
 
 impl Browser {
-    /// With the screen of a phone, 390 by 844.
     pub fn start() -> Self {
-        let (profile, mut command) = (TempDir::new().unwrap(), Command::new("sh"));
-        // DevTools wants descriptors 3 and 4, which the shell makes of stdin and stdout.
-        command.args(["-c", r#"exec chromium "$@" 3<&0 4>&1 </dev/null >/dev/null 2>&1"#, "sh"]).args(FLAGS);
-        command.arg(format!("--user-data-dir={}", profile.path().display()));
-        let mut process = Background(command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap());
-        let answers = BufReader::new(process.0.stdout.take().unwrap());
-        let mut browser = Self { process, answers, tab: Value::Null, calls: 0, _profile: profile };
-        let target = browser.call("Target.createTarget", json!({"url": "about:blank"}))["targetId"].take();
-        browser.tab =
-            browser.call("Target.attachToTarget", json!({"targetId": target, "flatten": true}))["sessionId"].take();
-        let screen = json!({"width": 390, "height": 844, "deviceScaleFactor": 1, "mobile": true});
-        browser.call("Emulation.setDeviceMetricsOverride", screen);
-        browser
+        Self::Chromium(Chromium::start())
+    }
+
+    pub fn firefox() -> Self {
+        Self::Firefox(Firefox::start())
     }
 
     pub fn open(&mut self, url: &str) {
         self.eval("window.isOld = true");
-        self.call("Page.navigate", json!({"url": url}));
+        let method = if matches!(self, Self::Chromium(_)) { "Page.navigate" } else { "WebDriver:Navigate" };
+        self.call(method, json!({"url": url}));
         self.until("!window.isOld && document.readyState === 'complete'");
     }
 
     /// In `script`, `$` finds an element.
     pub fn eval(&mut self, script: &str) -> Value {
         let expression = format!("{{ const $ = (selector) => document.querySelector(selector); {script} }}");
+        if let Self::Firefox(firefox) = self {
+            return firefox.eval(&expression);
+        }
         self.call("Runtime.evaluate", json!({"expression": expression, "returnByValue": true}))["result"]["value"]
             .take()
     }
@@ -75,6 +70,9 @@ impl Browser {
             json!(selector)
         );
         let point = eventually(selector, || Some(self.eval(&find)).filter(Value::is_array));
+        if let Self::Firefox(firefox) = self {
+            return firefox.click(&point, times);
+        }
         for count in 1..=times {
             for kind in ["mousePressed", "mouseReleased"] {
                 let event = json!({"type": kind, "x": point[0], "y": point[1], "button": "left", "clickCount": count});
@@ -85,6 +83,9 @@ impl Browser {
 
     /// A letter, `Tab` or `Enter`.
     pub fn press(&mut self, key: &str) {
+        if let Self::Firefox(firefox) = self {
+            return firefox.press(key);
+        }
         let (text, code) = match key {
             "Enter" => ("\r", 13),
             "Tab" => ("", 9),
@@ -99,11 +100,48 @@ impl Browser {
     }
 
     pub fn write(&mut self, text: &str) {
-        self.call("Input.insertText", json!({"text": text}));
+        match self {
+            Self::Chromium(_) => self.call("Input.insertText", json!({"text": text})),
+            Self::Firefox(_) => self.eval(&format!("document.execCommand('insertText', false, {})", json!(text))),
+        };
     }
 
-    /// Null if it failed, as a call does while the page is being replaced.
+    /// A DevTools or Marionette command. Null if it failed, as a call does while the page is being replaced.
     pub fn call(&mut self, method: &str, params: Value) -> Value {
+        match self {
+            Self::Chromium(chromium) => chromium.call(method, params),
+            Self::Firefox(firefox) => firefox.call(method, params),
+        }
+    }
+}
+
+/// Driven over its DevTools pipe.
+pub struct Chromium {
+    process: Background,
+    answers: BufReader<ChildStdout>,
+    tab: Value,
+    calls: u64,
+    _profile: TempDir,
+}
+
+impl Chromium {
+    fn start() -> Self {
+        let (profile, mut command) = (TempDir::new().unwrap(), Command::new("sh"));
+        // DevTools wants descriptors 3 and 4, which the shell makes of stdin and stdout.
+        command.args(["-c", r#"exec chromium "$@" 3<&0 4>&1 </dev/null >/dev/null 2>&1"#, "sh"]).args(FLAGS);
+        command.arg(format!("--user-data-dir={}", profile.path().display()));
+        let mut process = Background(command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap());
+        let answers = BufReader::new(process.0.stdout.take().unwrap());
+        let mut browser = Self { process, answers, tab: Value::Null, calls: 0, _profile: profile };
+        let target = browser.call("Target.createTarget", json!({"url": "about:blank"}))["targetId"].take();
+        browser.tab =
+            browser.call("Target.attachToTarget", json!({"targetId": target, "flatten": true}))["sessionId"].take();
+        let screen = json!({"width": 390, "height": 844, "deviceScaleFactor": 1, "mobile": true});
+        browser.call("Emulation.setDeviceMetricsOverride", screen);
+        browser
+    }
+
+    fn call(&mut self, method: &str, params: Value) -> Value {
         self.calls += 1;
         let mut call = json!({"id": self.calls, "method": method, "params": params});
         if !self.tab.is_null() {
@@ -123,7 +161,7 @@ impl Browser {
 }
 
 /// Closing the pipe lets it end its own children and leave its profile alone.
-impl Drop for Browser {
+impl Drop for Chromium {
     fn drop(&mut self) {
         let _ = self.process.0.wait();
     }

@@ -48,9 +48,13 @@ impl Scratch {
         self.serve_with(self.command(&["serve", "--agent-port", port]))
     }
 
-    pub fn serve_with(&self, mut command: Command) -> Served {
+    pub fn serve_with(&self, command: Command) -> Served {
+        self.serve_with_inbox_on("0", command)
+    }
+
+    pub fn serve_with_inbox_on(&self, port: &str, mut command: Command) -> Served {
         let log = self.home.path().join("serve.log");
-        command.args(["--web-port", "0", "--json", "--verbose"]);
+        command.args(["--web-port", port, "--json", "--verbose"]);
         let mut process = Background(
             command.stderr(fs::File::options().create(true).append(true).open(&log).unwrap()).spawn().unwrap(),
         );
