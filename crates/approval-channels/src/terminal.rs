@@ -26,7 +26,9 @@ impl Screen {
         let heading = format!("{} from {}", visible(card.title()), visible(action.requester.as_str()));
         let state = match &card.status {
             status if status.is_running => "running".into(),
-            status if status.standing.is_some() || view.is_stale => status.label.to_lowercase(),
+            status if status.standing.is_some() || view.is_stale || action.replaced_by.is_some() => {
+                status.label.to_lowercase()
+            }
             _ => action.state.to_string(),
         };
         let about = format!("{} · {} · {state}", card.name(), action.class);
@@ -39,7 +41,9 @@ impl Screen {
         card.warnings.iter().for_each(|warning| self.warning(&mut out, warning));
         self.section(&mut out, CLAIMS, &card.claims);
         let note = card.status.note.clone().map(|note| ("Note", note));
-        self.section(&mut out, "The gate", &card.facts.iter().cloned().chain(note).collect::<Vec<_>>());
+        let answers =
+            card.status.answers.iter().map(|step| ("Earlier", format!("{}, {}", step.words(), step.record.ts())));
+        self.section(&mut out, "The gate", &card.facts.iter().cloned().chain(answers).chain(note).collect::<Vec<_>>());
         card.why_not().inspect(|why| self.warning(&mut out, why));
         out
     }

@@ -62,8 +62,14 @@ pub fn until<T>(
     }
 }
 
+/// An answer that decides something. Keys that were pressed before the question was drawn are no part of it.
+pub fn fresh_line(question: &str) -> Result<String, Refusal> {
+    let _ = rustix::termios::tcflush(io::stdin(), rustix::termios::QueueSelector::IFlush);
+    line(question)
+}
+
 pub fn yes(question: &str) -> Result<bool, Refusal> {
-    Ok(matches!(line(&format!("{question} [y/N]"))?.to_lowercase().as_str(), "y" | "yes"))
+    Ok(matches!(fresh_line(&format!("{question} [y/N]"))?.to_lowercase().as_str(), "y" | "yes"))
 }
 
 pub fn confirm(question: &str) -> Result<(), Refusal> {
@@ -88,11 +94,6 @@ pub fn new_passphrase() -> Result<Secret, Refusal> {
             say("  Those differ.");
         }
     }
-}
-
-/// Keys that were pressed before a request was drawn must not answer it.
-pub fn discard_typed_ahead() {
-    let _ = rustix::termios::tcflush(io::stdin(), rustix::termios::QueueSelector::IFlush);
 }
 
 fn declined() -> Refusal {

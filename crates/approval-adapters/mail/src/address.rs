@@ -2,8 +2,7 @@ use std::fmt;
 
 use crate::{fields::is_control, has_encoded_word};
 
-const NOT_AN_ADDRESS: &str = "is not an address; write one `name@example.org` or `Name <name@example.org>`, \
-                              and several as a JSON list";
+const NOT_AN_ADDRESS: &str = "is not an address; write one `name@example.org` or `Name <name@example.org>`";
 
 /// One mailbox: `name@example.org` or `Name <name@example.org>`.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -34,7 +33,7 @@ impl Address {
         let name = unquoted(name.trim());
         // A name that reads as another address would mislead the approver about where the mail goes.
         if name.contains(['@', '>']) && !name.eq_ignore_ascii_case(email) {
-            return Err("has a name that looks like another address; remove it, or give several as a JSON list");
+            return Err("has a name that looks like another address; remove the name, or give the two apart");
         }
         if has_encoded_word(&name) {
             return Err("has a MIME-encoded name; write the name as it should be read");

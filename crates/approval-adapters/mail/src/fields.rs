@@ -55,7 +55,12 @@ impl<'a> Fields<'a> {
         }
         match text.chars().find(|&c| is_control(c)) {
             Some(c) => {
-                let problem = format!("holds the control character U+{:04X}; write it as one plain line", u32::from(c));
+                let what = match c {
+                    '\n' | '\r' => "a line break".into(),
+                    '\t' => "a tab".into(),
+                    _ => format!("the control character U+{:04X}", u32::from(c)),
+                };
+                let problem = format!("holds {what}; write it as one plain line");
                 Err(self.problem(name, &problem))
             }
             None => Ok(text),
@@ -76,7 +81,7 @@ impl<'a> Fields<'a> {
             Some(Value::Array(list)) => {
                 list.iter().enumerate().map(|(index, value)| address(value, &format!("{name}[{index}]"))).collect()
             }
-            Some(one) => Ok(vec![address(one, name)?]),
+            Some(one) => Ok(vec![address(one, name).map_err(|problem| problem + "; give several as a JSON list")?]),
         }
     }
 }

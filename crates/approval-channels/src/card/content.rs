@@ -1,10 +1,12 @@
 //! What a card says beside the payload.
 
 use approval_core::{
-    Action, ActorKind, Facts, Refusal, RequestView, State,
+    Action, ActorKind, Facts, Gate, Refusal, RequestView, State,
     exposure::{Finding, FindingKind},
     log::EventKind,
 };
+
+use approval_workspace::Unlocked;
 
 use super::{Duty, Rows, Status};
 use crate::words;
@@ -52,10 +54,12 @@ pub fn trouble(action: &Action, cause: Option<&Refusal>) -> Rows {
     ])
 }
 
-pub fn facts(view: &RequestView, status: &Status) -> Rows {
+pub fn facts(gate: &Gate, view: &RequestView, status: &Status) -> Result<Rows, Refusal> {
     let action = &view.action;
     let mut rows = trouble(action, view.cause.as_ref());
+    let awaits_start = matches!(action.state, State::Queued | State::Granted) && status.standing.is_none();
     rows.extend(present([
+        ("Waits for", (awaits_start && view.cause.is_none()).then(|| awaited(gate, action)).transpose()?),
         ("Tried again as", action.retried_as.as_ref().map(words::name)),
         ("Suspended", action.suspended_until.map(|at| format!("until {at}, as it is dated in the future"))),
         ("Stale", view.is_stale.then(|| STALE.into())),
@@ -65,7 +69,18 @@ pub fn facts(view: &RequestView, status: &Status) -> Rows {
     if status.standing.is_none() {
         rows.extend(cost(view).into_iter().chain(reasons(view)));
     }
-    rows
+    Ok(rows)
+}
+
+/// Why an allowed action has not started, when no cause is on record.
+fn awaited(gate: &Gate, action: &Action) -> Result<String, Refusal> {
+    Ok(match gate.standing()?.unattested {
+        Some(unattested) => format!("an attested policy: {}", unattested.message),
+        None if Unlocked::awaited_adapter(action).is_some() => {
+            "`approval serve` or `approval inbox` to carry it out".into()
+        }
+        None => "its requester to run it".into(),
+    })
 }
 
 /// Until its start, an action's recorded cost is only the word of whoever wrote the record.

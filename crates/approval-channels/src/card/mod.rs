@@ -4,6 +4,8 @@
 
 mod content;
 mod status;
+mod step;
+mod stuck;
 #[cfg(test)]
 mod tests;
 
@@ -11,6 +13,8 @@ use approval_core::{Action, ActionKey, Actor, AgentSide, Code, Gate, Refusal, Re
 use approval_workspace::Registry;
 pub use content::{CLAIMS, NO_CONTENT, STALE, trouble};
 pub use status::{Duty, Status, Tone, is_stale};
+pub use step::Step;
+pub use stuck::stuck;
 
 use crate::{telegram, words};
 
@@ -67,8 +71,12 @@ impl Card {
     }
 
     pub fn new(gate: &Gate, status: Status, view: RequestView, viewer: Viewer) -> Result<Self, Refusal> {
-        let obstacle = viewer.obstacle(gate, &view, status.duty)?;
-        let mut choices = status.duty.choices().to_vec();
+        let (mut choices, mut obstacle) = (Vec::new(), None);
+        for duty in status.duties() {
+            let found = viewer.obstacle(gate, &view, duty)?;
+            choices.extend(duty.choices().iter().filter(|choice| found.is_none() || !choice.needs_reading()));
+            obstacle = obstacle.or(found);
+        }
         choices.retain(|&choice| match (viewer, choice) {
             (Viewer::Reader, _) => false,
             (_, Choice::Edit) if !view.is_editable() => false,
@@ -79,9 +87,9 @@ impl Card {
             {
                 false
             }
-            _ => obstacle.is_none() || !choice.needs_reading(),
+            _ => true,
         });
-        let (claims, facts) = (content::claims(&view.action), content::facts(&view, &status));
+        let (claims, facts) = (content::claims(&view.action), content::facts(gate, &view, &status)?);
         Ok(Self { warnings: content::warnings(&view.findings), claims, facts, choices, obstacle, status, view })
     }
 
@@ -105,8 +113,8 @@ impl Card {
     /// The sentence that stands in place of Approve.
     pub fn why_not(&self) -> Option<String> {
         let verb = match self.status.duty {
-            Duty::Review => "review",
             Duty::Retry => "retry",
+            _ if self.status.needs_review => "review",
             _ => "approve",
         };
         self.obstacle.as_ref().map(|obstacle| format!("You cannot {verb} this: {}.", obstacle.message))

@@ -1,16 +1,16 @@
 //! Where an action stands. It reads no payload, so a list can afford one for every row.
 
 use approval_core::{
-    Action, Gate, Refusal, Sample, Standing, StandingApproval, State,
+    Action, Gate, Refusal, ReviewVerdict, Sample, Standing, StandingApproval, State,
     log::{Event, EventKind, Record},
 };
 
-use super::{Choice, content};
+use super::{Choice, Step, content};
 
 #[derive(Clone)]
 pub struct Status {
     pub duty: Duty,
-    /// The edit or the retry that a human approved in its place. The label and the tone are then that one's.
+    /// The edit or the retry that a human approved in its place.
     pub successor: Option<Action>,
     pub label: &'static str,
     pub tone: Tone,
@@ -18,7 +18,11 @@ pub struct Status {
     pub decision: Option<Record>,
     /// A human's or the gate's, and never the agent's.
     pub note: Option<String>,
-    pub is_reviewed: bool,
+    /// Who answered for it, oldest first.
+    pub answers: Vec<Step>,
+    /// It was drawn for review and has had none, whatever its duty is.
+    pub needs_review: bool,
+    pub verdict: Option<ReviewVerdict>,
     /// Its executor is still at work, so nobody is asked what happened.
     pub is_running: bool,
     /// Its use, if it is a standing approval.
@@ -58,6 +62,7 @@ impl Status {
         let is_running = gate.is_running(action);
         let standing = gate.as_standing_approval(action)?;
         let is_used_up = standing.as_ref().is_some_and(|it| it.times.is_some_and(|times| it.used >= times));
+        let needs_review = samples.iter().any(|sample| sample.action.key == action.key);
         let duty = match action.state {
             State::Granted if is_used_up => Duty::Nothing,
             State::Granted if standing.is_some() => Duty::Standing,
@@ -66,26 +71,64 @@ impl Status {
             State::Granted => Duty::Revoke,
             State::Started if is_running && action.is_between_tries() => Duty::Revoke,
             State::Indeterminate => Duty::Reconcile,
-            _ if samples.iter().any(|sample| sample.action.key == action.key) => Duty::Review,
-            // After a review, since a sample is drawn as its action starts and is most likely still running.
             State::Started if !is_running => Duty::Resolve,
             _ if action.can_be_retried() => Duty::Retry,
+            _ if needs_review => Duty::Review,
             _ => Duty::Nothing,
         };
         let successor = action.successor().map(|key| gate.action(key)).transpose()?;
-        let current = successor.as_ref().unwrap_or(action);
+
         let (tone, label) = match (duty, action.state) {
             (Duty::Stale, _) => (Tone::Open, "Stale"),
             (Duty::Standing, _) if action.suspended_until.is_none() => (Tone::Open, "In force"),
             (_, State::Revoked) if standing.is_some() => (Tone::Over, "Revoked"),
             _ if is_used_up => (Tone::Over, "Used up"),
-            _ => label(current, successor.as_ref().map_or(is_running, |it| gate.is_running(it))),
+            _ => label(action, is_running),
         };
-        let is_reviewed = duty != Duty::Review && latest(current, &[EventKind::Reviewed]).is_some();
-        let decision = latest(action, &[EventKind::Granted, EventKind::Rejected, EventKind::Revoked]);
-        let decision = decision.filter(|record| record.seq() > asked).cloned();
+        let answers = Step::answers(gate, action)?;
+        let latest =
+            |kinds: &[EventKind]| answers.iter().map(|step| &step.record).rfind(|it| kinds.contains(&it.kind()));
+        let verdict = latest(&[EventKind::Reviewed]).filter(|_| !needs_review).map(|review| match review.event() {
+            Event::Reviewed(it) if it.verdict.as_deref() == Some("denied") => ReviewVerdict::Denied,
+            _ => ReviewVerdict::Ok,
+        });
+        let tone = if verdict == Some(ReviewVerdict::Denied) { Tone::Bad } else { tone };
+        let decision = latest(&[EventKind::Granted, EventKind::Rejected, EventKind::Revoked]).cloned();
         let note = action.note.clone().filter(|_| !content::note_is_a_claim(action));
-        Ok(Self { duty, successor, label, tone, decision, note, is_reviewed, is_running, standing })
+
+        Ok(Self { duty, successor, label, tone, decision, note, answers, needs_review, verdict, is_running, standing })
+    }
+
+    /// The label, with the reviewer's verdict.
+    pub fn words(&self) -> String {
+        let verdict = match self.verdict {
+            None => "",
+            Some(ReviewVerdict::Ok) => " · reviewed as fine",
+            Some(_) => " · should not have run",
+        };
+        format!("{}{verdict}", self.label)
+    }
+
+    /// Its duty, and its review if that is owed as well.
+    pub fn duties(&self) -> impl Iterator<Item = Duty> + use<> {
+        [self.duty].into_iter().chain((self.needs_review && self.duty != Duty::Review).then_some(Duty::Review))
+    }
+
+    /// What to tell somebody whose `choice` came after the time for it had passed.
+    pub fn too_late_for(&self, choice: Choice) -> Option<String> {
+        if matches!(self.duty, Duty::Stale) || self.duties().any(|duty| duty.choices().contains(&choice)) {
+            return None;
+        }
+        let lowered =
+            |words: String| words.get(..1).unwrap_or_default().to_lowercase() + words.get(1..).unwrap_or_default();
+        let answers = self.answers.iter().filter(|step| step.record.kind() != EventKind::Started);
+        let answers: Vec<_> = answers.map(|step| lowered(step.words())).collect();
+        let earlier =
+            if answers.is_empty() { String::new() } else { format!(" It was already {}.", answers.join(", then ")) };
+        Some(format!(
+            "That did not count, and nothing was changed.{earlier} Where it stands: {}.",
+            lowered(self.words())
+        ))
     }
 }
 
@@ -95,7 +138,7 @@ pub fn is_stale(action: &Action, standing: &Standing) -> bool {
 }
 
 impl Duty {
-    pub(super) fn choices(self) -> &'static [Choice] {
+    pub fn choices(self) -> &'static [Choice] {
         match self {
             Self::Decide(_) => &[Choice::Reject, Choice::Edit, Choice::Approve, Choice::AllowMore],
             Self::Stale => &[Choice::Reject],
@@ -120,14 +163,12 @@ impl Duty {
     }
 }
 
-fn latest<'a>(action: &'a Action, kinds: &[EventKind]) -> Option<&'a Record> {
-    action.records.iter().rfind(|record| kinds.contains(&record.kind()) && !action.inert.contains(&record.seq()))
-}
-
 fn label(action: &Action, is_running: bool) -> (Tone, &'static str) {
     let is_held_up = action.cause_code().is_some();
     let is_asked_again = |request: &Record| matches!(request.event(), Event::Requested(it) if it.asked_again.is_some());
     match action.state {
+        _ if action.replaced_by.is_some() => (Tone::Over, "Replaced by an edit"),
+        _ if action.retried_as.is_some() => (Tone::Over, "Failed, and tried again"),
         state if state.is_live() && action.suspended_until.is_some() => (Tone::Open, "Suspended"),
         State::Queued | State::Granted if is_held_up => (Tone::Open, "Held up"),
         State::Started if is_running => (Tone::Open, if action.is_between_tries() { "Held up" } else { "Running" }),

@@ -133,3 +133,33 @@ fn a_missing_cost_is_not_shown_as_none_spent_and_a_claimed_one_stays_a_claim() {
     assert!(!Screen::default().card(&silent).contains("$0"));
     assert!(claimed.claims.contains(&("Cost", "$3".into())) && claimed.facts.iter().all(|(label, _)| *label != "Cost"));
 }
+
+#[test]
+fn whoever_comes_second_is_told_who_was_first_and_an_edit_lends_the_original_nothing() {
+    let scene = Scene::new();
+    let key = scene.propose("Hello", "0");
+    assert_eq!(scene.card(&key).status.too_late_for(Reject), None);
+    let edited = json!({"from": "a@example.org", "to": ["c@example.org"], "subject": "Hello", "body": "Hello"});
+    let decision = Decision::on(key.clone());
+    scene.gate.grant_edited(&scene.alice, &decision, &Email::default(), &Payload::new(&edited).unwrap()).unwrap();
+    let status = scene.card(&key).status;
+    assert_eq!((status.label, status.tone), ("Replaced by an edit", Tone::Over));
+    assert!(status.too_late_for(Approve).unwrap().contains("already replaced with an edit by alice (cli)"));
+}
+
+#[test]
+fn an_allowed_action_says_what_it_waits_for_and_is_stuck_once_it_has_failed() {
+    let scene = Scene::new();
+    let key = scene.propose("Hello", "0");
+    let stuck = || stuck(&scene.gate, &scene.gate.open_actions().unwrap()).unwrap().len();
+    scene.grant(&key);
+    assert!(
+        scene.card(&key).facts.iter().any(|(label, what)| *label == "Waits for" && what.contains("approval serve"))
+    );
+    assert_eq!(stuck(), 0);
+    scene.gate.start(Attempt::new(scene.bot.clone(), key.clone()), &Email::default()).unwrap();
+    scene.gate.finish(&scene.bot, &key, "email", &Outcome::Failed { exit_code: 1 }).unwrap();
+    assert_eq!(stuck(), 1);
+    scene.gate.retry(&scene.alice, &key).unwrap();
+    assert_eq!(stuck(), 0);
+}

@@ -91,14 +91,15 @@ pub fn document(card: &Card) -> Option<(String, String)> {
     Some((file_name(&card.view), Screen::default().card(card))).filter(|(_, text)| text.len() <= MAX_DOCUMENT_BYTES)
 }
 
-/// What became of a request that no longer waits.
-pub fn outcome(action: &Action, status: &Status, cause: Option<&Refusal>) -> String {
+/// What became of a request that no longer waits. `retry` is where its retry stands, if it has one.
+pub fn outcome(action: &Action, status: &Status, retry: Option<&Status>, cause: Option<&Refusal>) -> String {
     let by = status.decision.as_ref().map_or(String::new(), |record| {
         format!(" by {} ({})", code(record.actor().id(), 30), code(record.channel().unwrap_or("cli"), 10))
     });
+    let latest = retry.unwrap_or(status);
     let (label, icon) = (
-        status.label,
-        match status.tone {
+        latest.label,
+        match latest.tone {
             Tone::Open | Tone::Good => "✅",
             Tone::Bad => "❗",
             Tone::Doubt => "❓",

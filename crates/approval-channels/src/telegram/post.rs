@@ -257,8 +257,10 @@ fn rewrite(gate: &Gate, adapters: &Registry, post: &Post) -> Result<Option<Rewri
         let has_cleared = lacks_approve && Card::read(gate, adapters, &post.key, Viewer::Chat)?.obstacle.is_none();
         return if has_cleared { last("It can be approved now, so it is posted again.") } else { Ok(None) };
     }
-    let outcome = message::outcome(&action, &status, gate.cause(&action)?.as_ref());
-    let current = status.successor.as_ref().filter(|_| action.retried_as.is_some()).unwrap_or(&action).state;
+    let retry = status.successor.as_ref().filter(|_| action.retried_as.is_some());
+    let retry_status = retry.map(|retry| Status::of(gate, retry, &[])).transpose()?;
+    let outcome = message::outcome(&action, &status, retry_status.as_ref(), gate.cause(&action)?.as_ref());
+    let current = retry.unwrap_or(&action).state;
     let is_last = status.duty == Duty::Nothing && !current.is_live() && current != State::Indeterminate;
     Ok((is_last || post.outcome != Some(Digest::of(&outcome))).then_some(Rewrite { outcome, is_last }))
 }

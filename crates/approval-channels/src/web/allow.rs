@@ -5,7 +5,9 @@ use axum::http::StatusCode;
 use maud::{Markup, html};
 
 use super::{
-    controls, page, text,
+    controls,
+    frame::Frame,
+    page, text,
     visit::{Answer, Visit, malformed},
 };
 use crate::card::{Card, Choice};
@@ -15,20 +17,28 @@ const LIFETIMES: [(&str, &str); 6] =
 const TERMS: [&str; 3] = ["for", "times", "covers"];
 
 pub fn form(visit: &Visit) -> Answer {
-    let card = offered(visit)?;
+    let frame = Frame::new(visit, false)?;
+    let card = frame.read(&visit.key()?)?;
+    if card.status.too_late_for(Choice::AllowMore).is_some() {
+        return Ok(visit.to_own_page(&card.view.action));
+    }
+    if !card.offers(Choice::AllowMore) {
+        let why = "no standing approval could cover this; go back to the inbox";
+        return Err(card.obstacle.unwrap_or_else(|| Refusal::new(Code::NotRequested, why)));
+    }
     let foot = match visit.field("for") {
         None => choose(visit, &card),
         Some(_) => confirm(visit, &card, &scope(visit)?),
     };
-    let main = html! {
-        (visit.card(&card, visit.whole(&card), foot))
-        p.rest { a.button.back href=(visit.url("")) { "Back to the inbox" } }
-    };
-    visit.page("Allow more", main)
+    visit.page("Allow more", frame.card_with(&card, foot)?)
+}
+
+pub fn approve(visit: &Visit) -> Answer {
+    grant_and_allow(visit).or_else(|refusal| visit.too_late(Choice::AllowMore, &refusal)?.ok_or(refusal))
 }
 
 /// The grant comes first, so that a request that has changed or ended leaves no standing approval behind.
-pub fn approve(visit: &Visit) -> Answer {
+fn grant_and_allow(visit: &Visit) -> Answer {
     let (gate, gesture, scope) = (visit.gate(), visit.gesture()?, scope(visit)?);
     if fingerprint(&scope) != visit.required("scope")? {
         return Err(Refusal::new(
@@ -44,15 +54,6 @@ pub fn approve(visit: &Visit) -> Answer {
         }
     };
     Ok(visit.answer(StatusCode::OK, notice))
-}
-
-fn offered(visit: &Visit) -> Result<Card, Refusal> {
-    let card = visit.named_card()?;
-    let why = "this is not waiting, or no standing approval could cover it; go back to the inbox";
-    match card.offers(Choice::AllowMore) {
-        true => Ok(card),
-        false => Err(card.obstacle.unwrap_or_else(|| Refusal::new(Code::NotRequested, why))),
-    }
 }
 
 fn scope(visit: &Visit) -> Result<Scope, Refusal> {
@@ -92,7 +93,7 @@ fn choose(visit: &Visit, card: &Card) -> Markup {
                 }
             }
             .buttons {
-                a.button href=(visit.url("")) { "Cancel" }
+                (visit.cancel(card))
                 button.primary data-key="a" { "See what that allows" }
                 (visit.status(action, &card.status))
             }

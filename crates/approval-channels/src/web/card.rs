@@ -1,12 +1,9 @@
-//! One action: its content first and whole, then the agent's claims, then what the gate worked out.
+//! An action's content, whole or in part, and its details.
 
 use approval_core::{Body, BodyFormat, Field, Reading, RequestView, exposure::Finding};
 use maud::{Markup, html};
 
-use super::{
-    status, text,
-    visit::{Visit, id},
-};
+use super::{status, text, visit::Visit};
 use crate::card::{Card, NO_CONTENT};
 
 /// What a list shows of one action. One with more is decided on its own page.
@@ -15,24 +12,6 @@ const EXCERPT_CHARS: usize = 400;
 const EXCERPT_FIELDS: usize = 8;
 
 impl Visit {
-    /// `foot` is what can be done about it.
-    pub fn card(&self, card: &Card, content: Markup, foot: Markup) -> Markup {
-        let action = &card.view.action;
-        html! {
-            article.card data-id=(id(action)) data-duty=(status::duty_name(card.status.duty)) tabindex="-1" {
-                header {
-                    h2 {
-                        (text::line(&text::clipped(card.title(), 60)))
-                        span { " from " (text::line(action.requester.as_str())) }
-                    }
-                    a.id href=(self.action_url(action)) title="Details" { (card.name()) }
-                }
-                (content)
-                (foot)
-            }
-        }
-    }
-
     pub fn whole(&self, card: &Card) -> Markup {
         let view = &card.view;
         let preview = format!("{}/preview", self.action_url(&view.action));
@@ -53,8 +32,7 @@ impl Visit {
             } @else {
                 p.warning { (NO_CONTENT) }
             }
-            (warnings(card))
-            (context(card))
+
         }
     }
 }
@@ -74,13 +52,12 @@ pub fn excerpt(card: &Card) -> Markup {
         short = short.field(text::clipped(&field.label, 40), text::clipped(&field.value, EXCERPT_CHARS));
     }
     html! {
-        .content.excerpt {
-            (fields(&short.fields, &view.findings))
-            @if let Some(first) = view.reading.as_ref().and_then(|reading| reading.bodies.first()) {
-                (body(first.format, &text::clipped(&first.text, EXCERPT_CHARS), &view.findings))
-            }
+    .content.excerpt {
+        (fields(&short.fields, &view.findings))
+        @if let Some(first) = view.reading.as_ref().and_then(|reading| reading.bodies.first()) {
+            (body(first.format, &text::clipped(&first.text, EXCERPT_CHARS), &view.findings))
         }
-        (warnings(card))
+    }
     }
 }
 
@@ -99,30 +76,6 @@ pub fn fields(fields: &[Field], findings: &[Finding]) -> Markup {
 
 fn body(format: BodyFormat, content: &str, findings: &[Finding]) -> Markup {
     html! { .body.code[format != BodyFormat::Text] { (text::marked(content, findings)) } }
-}
-
-pub fn warnings(card: &Card) -> Markup {
-    html! { @for warning in &card.warnings { p.warning { (text::line(warning)) } } }
-}
-
-fn context(Card { view, claims, facts, .. }: &Card) -> Markup {
-    let left = view.time_left.map(|left| left.as_secs());
-    html! {
-        @if !claims.is_empty() {
-            section.claims {
-                h3 { "The agent claims " span { "(not checked)" } }
-                dl { @for (label, claim) in claims { dt { (label) } dd { (text::marked(claim, &[])) } } }
-            }
-        }
-        dl.facts {
-            @for (label, fact) in facts {
-                dt { (label) }
-                dd data-left=[left.filter(|_| *label == "Time left")] { (text::line(fact)) }
-            }
-            dt { "Class" }
-            dd { (view.action.class) }
-        }
-    }
 }
 
 /// The names, hashes and records behind an action.

@@ -3,21 +3,31 @@
 use approval_core::RequestView;
 use maud::{Markup, html};
 
-use super::{edit, status::duty_name, text, visit::Visit};
+use super::{
+    edit,
+    status::duty_name,
+    text,
+    visit::{Visit, id},
+};
 use crate::card::{Card, Choice, Duty};
 
+pub const TO_THE_AGENT: &str = "Note to the agent (optional)";
+
 impl Visit {
-    /// `is_whole` says that the card shows all of the content.
-    pub fn controls(&self, card: &Card, is_whole: bool) -> Markup {
+    /// `is_whole` says that the card shows all of the content, and `followed` what took the action's place.
+    pub fn controls(&self, card: &Card, is_whole: bool, has_buttons: bool, followed: Markup) -> Markup {
         let (view, duty) = (&card.view, card.status.duty);
         let (url, status) = (self.action_url(&view.action), self.status(&view.action, &card.status));
-        let prompt = match duty {
-            Duty::Decide(_) | Duty::Stale | Duty::Revoke => Some("Note to the agent (optional)"),
+        let (slot, answers) = (format!("foot-{}", id(&view.action)), html! { (self.answers(&card.status)) (followed) });
+        if !has_buttons {
+            return html! { .decide.closed data-slot=(slot) { (answers) .outcome { (status) } } };
+        }
+        let prompt = card.status.duties().find_map(|duty| match duty {
+            Duty::Decide(_) | Duty::Stale | Duty::Revoke => Some(TO_THE_AGENT),
             Duty::Resolve | Duty::Reconcile => Some("How do you know?"),
-            Duty::Review => Some("Note (optional)"),
-            Duty::Retry | Duty::Standing => None,
-            Duty::Nothing => return html! { .decide.closed { .buttons { (status) } } },
-        };
+            Duty::Review => Some("Note on your review (optional)"),
+            Duty::Retry | Duty::Standing | Duty::Nothing => None,
+        });
         let settle = |found: &str, label| button(&format!("{}-{found}", duty_name(duty)), label, false);
         let control = |choice| match choice {
             Choice::Reject => button("reject", "Reject", false),
@@ -33,16 +43,22 @@ impl Visit {
             Choice::Retry => button("retry", "Try again", true),
             Choice::Fine => button("review-ok", "Fine", true),
         };
+        let is_shown = |choice: &&Choice| card.offers(**choice) && (is_whole || !choice.needs_reading());
         html! {
-            form.decide method="post" action=(url) {
+            form.decide method="post" action=(url) data-slot=(slot) {
                 (self.form_token())
                 (shown_hashes(view, is_whole))
-                @if let Some(words) = card.why_not().as_deref().or(duty.explanation()) { p.why { (text::line(words)) } }
-                @if let Some(prompt) = prompt { (note(prompt, "", matches!(duty, Duty::Resolve | Duty::Reconcile))) }
-                .buttons {
-                    @for &choice in &card.choices { @if is_whole || !choice.needs_reading() { (control(choice)) } }
-                    @if !is_whole { a.button.primary href=(url) data-key="a" { "Read all of it" } }
-                    (status)
+                @if !matches!(card.status.label, "Waiting" | "In force") { .state { (status) (answers) } }
+                @if let Some(words) = card.why_not() { p.why { (text::line(&words)) } }
+                @for (place, duty) in card.status.duties().enumerate() {
+                    @if let Some(words) = duty.explanation() { p.why { (words) } }
+                    @if let Some(prompt) = prompt.filter(|_| place == 0) {
+                        (note(prompt, "", matches!(duty, Duty::Resolve | Duty::Reconcile)))
+                    }
+                    .buttons {
+                        @for &choice in duty.choices().iter().filter(is_shown) { (control(choice)) }
+                        @if !is_whole && place == 0 { a.button.primary href=(url) data-key="a" { "Read all of it" } }
+                    }
                 }
                 @if is_whole && card.offers(Choice::AllowMore) {
                     a.more href={ (url) "/allow#allow" } { "Approve, and allow more like this…" }
@@ -71,5 +87,9 @@ pub fn note(prompt: &str, typed: &str, is_required: bool) -> Markup {
 }
 
 pub fn button(verb: &str, label: &str, is_primary: bool) -> Markup {
-    html! { button.primary[is_primary] name="verb" value=(verb) data-key=[is_primary.then_some("a")] { (label) } }
+    html! {
+        // A review needs no note, even beside a settlement that does.
+        button.primary[is_primary] name="verb" value=(verb) formnovalidate[verb.starts_with("review")]
+            data-key=[is_primary.then_some("a")] { (label) }
+    }
 }

@@ -1,39 +1,72 @@
 //! What a card's buttons do.
 
-use approval_core::{Decision, Grant, Refusal, ReviewVerdict, Settlement};
-use axum::http::StatusCode;
+use approval_core::{Action, Decision, Grant, Refusal, ReviewVerdict, Settlement};
+use axum::{http::StatusCode, response::Response};
 use maud::{Markup, html};
 
 use super::{
-    page::done,
+    frame::Frame,
+    page::{self, done},
     visit::{Answer, Visit, malformed},
 };
+use crate::card::Choice;
+
+/// What a note or an edit that came too late may have been typed in.
+const TYPED: [(&str, &str); 8] = [
+    ("to", "To"),
+    ("cc", "Cc"),
+    ("bcc", "Bcc"),
+    ("reply_to", "Reply-To"),
+    ("subject", "Subject"),
+    ("body", "Body"),
+    ("json", "Payload"),
+    ("note", "Note"),
+];
 
 pub fn decide(visit: &Visit) -> Answer {
     let (gate, gesture, key, note) = (visit.gate(), visit.gesture()?, visit.key()?, visit.note());
-    let settled = |_| done("Settled.");
+    let resolve = |found| gate.resolve(&gesture, &key, found, &note).map(|_| done("Settled."));
+    let reconcile = |found| gate.reconcile(&gesture, &key, found, &note).map(|_| done("Settled."));
     let review = |verdict| gate.review(&gesture, &key, verdict, Some(&note)).map(|_| done("Reviewed."));
-    let notice = match visit.text("verb") {
-        "approve" => granted(gate.grant(&gesture, &visit.approval()?)?),
-        "retry" => gate.retry(&gesture, &key).map(|_| done("Approved again."))?,
-        "reject" => gate.reject(&gesture, &visit.decision()?).map(|_| done("Rejected."))?,
-        "revoke" => done(if gate.revoke(&gesture, &visit.decision()?)?.is_standing_approval() {
-            "Revoked."
-        } else {
-            "Taken back."
-        }),
-        "resolve-executed" => gate.resolve(&gesture, &key, Settlement::Executed, &note).map(settled)?,
-        "resolve-not-executed" => gate.resolve(&gesture, &key, Settlement::NotExecuted, &note).map(settled)?,
-        "reconcile-executed" => gate.reconcile(&gesture, &key, Settlement::Executed, &note).map(settled)?,
-        "reconcile-not-executed" => gate.reconcile(&gesture, &key, Settlement::NotExecuted, &note).map(settled)?,
-        "review-ok" => review(ReviewVerdict::Ok)?,
-        "review-denied" => review(ReviewVerdict::Denied)?,
+    let revoked = |action: Action| done(if action.is_standing_approval() { "Revoked." } else { "Taken back." });
+    let (choice, result) = match visit.text("verb") {
+        "approve" => (Choice::Approve, gate.grant(&gesture, &visit.approval()?).map(granted)),
+        "retry" => (Choice::Retry, gate.retry(&gesture, &key).map(|_| done("Approved again."))),
+        "reject" => (Choice::Reject, gate.reject(&gesture, &visit.decision()?).map(|_| done("Rejected."))),
+        "revoke" => (Choice::Revoke, gate.revoke(&gesture, &visit.decision()?).map(revoked)),
+        "resolve-executed" => (Choice::Happened, resolve(Settlement::Executed)),
+        "resolve-not-executed" => (Choice::DidNotHappen, resolve(Settlement::NotExecuted)),
+        "reconcile-executed" => (Choice::Happened, reconcile(Settlement::Executed)),
+        "reconcile-not-executed" => (Choice::DidNotHappen, reconcile(Settlement::NotExecuted)),
+        "review-ok" => (Choice::Fine, review(ReviewVerdict::Ok)),
+        "review-denied" => (Choice::ShouldNotHaveRun, review(ReviewVerdict::Denied)),
         _ => return Err(malformed("verb")),
     };
-    Ok(visit.answer(StatusCode::OK, notice))
+    match result {
+        Ok(notice) => Ok(visit.answer(StatusCode::OK, notice)),
+        Err(refusal) => visit.too_late(choice, &refusal)?.ok_or(refusal),
+    }
 }
 
 impl Visit {
+    /// If a refused `choice` came too late: who was first, the action as it now is, and what was typed in vain.
+    pub fn too_late(&self, choice: Choice, refusal: &Refusal) -> Result<Option<Response>, Refusal> {
+        let (frame, key) = (Frame::new(self, false)?, self.key()?);
+        let Some(words) = frame.status(&self.gate().action(&key)?)?.too_late_for(choice) else { return Ok(None) };
+        let typed: Vec<_> = TYPED.into_iter().filter(|(name, _)| !self.text(name).is_empty()).collect();
+        let main = html! {
+            .alone { (page::problem(&format!("{words} [{}]", refusal.code))) }
+            (frame.card(&frame.read(&key)?)?)
+            @if !typed.is_empty() {
+                section.unsent {
+                    h3 { "What you typed was not sent" }
+                    @for (name, label) in typed { label { (label) textarea readonly { "\n" (self.text(name)) } } }
+                }
+            }
+            (self.way_back())
+        };
+        Ok(Some(self.framed(page::status_of(refusal), "Too late", None, main)))
+    }
     /// A decision on the request and the bytes that were on the page.
     pub fn approval(&self) -> Result<Decision, Refusal> {
         let mut decision = self.decision()?;

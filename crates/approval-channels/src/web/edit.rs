@@ -5,10 +5,10 @@ use axum::http::StatusCode;
 use maud::{Markup, html};
 
 use super::{
-    card, controls, mail_form, page,
+    card, controls, frame, mail_form, page, text,
     visit::{Answer, Visit},
 };
-use crate::card::Card;
+use crate::card::{Card, Choice};
 
 /// A browser's text field is of no use beyond this. A mail's attachments do not count.
 const MAX_EDITED_BYTES: usize = 1 << 20;
@@ -19,6 +19,9 @@ pub fn fits(view: &RequestView) -> bool {
 
 pub fn form(visit: &Visit) -> Answer {
     let card = visit.named_card()?;
+    if card.status.too_late_for(Choice::Edit).is_some() {
+        return Ok(visit.to_own_page(&card.view.action));
+    }
     let (view, payload) = (&card.view, editable(&card.view)?);
     if let Some(obstacle) = card.why_not() {
         return Ok(visit.answer(StatusCode::FORBIDDEN, page::problem(&obstacle)));
@@ -30,7 +33,7 @@ pub fn form(visit: &Visit) -> Answer {
         "json" => format!("{:#}", payload.value()),
         _ => mail_form::shown(payload.value(), name),
     };
-    visit.page("Edit", editor(visit, &card, &shown, html! {}))
+    visit.page("Edit", editor(visit, &card, &shown, None))
 }
 
 pub fn approve(visit: &Visit) -> Answer {
@@ -38,8 +41,11 @@ pub fn approve(visit: &Visit) -> Answer {
     let Err(refusal) = grant(visit, &card.view) else {
         return Ok(visit.answer(StatusCode::OK, page::done("Approved as edited.")));
     };
+    if let Some(answer) = visit.too_late(Choice::Edit, &refusal)? {
+        return Ok(answer);
+    }
     // The form comes back as it was typed, still bound to the request that was first shown.
-    let again = editor(visit, &card, &|name| visit.text(name).to_owned(), page::refusal_notice(&refusal));
+    let again = editor(visit, &card, &|name| visit.text(name).to_owned(), Some(&refusal));
     Ok(visit.framed(page::status_of(&refusal), "Edit", None, again))
 }
 
@@ -75,18 +81,35 @@ fn is_mail(view: &RequestView) -> bool {
         && view.reading.as_ref().is_some_and(|reading| reading.title == "Email")
 }
 
+/// The field that a refusal is about, and what is wrong with it.
+fn field_problem(visit: &Visit, refusal: &Refusal) -> Option<(&'static str, String)> {
+    match visit.field("json") {
+        _ if !matches!(refusal.code, Code::PayloadInvalid | Code::PayloadUnhashable) => None,
+        Some(_) => Some(("json", format!("Not approved: {}", refusal.message))),
+        None => mail_form::problem(&refusal.message, |name| visit.text(name)),
+    }
+}
+
 /// `value` gives each field's text.
-fn editor(visit: &Visit, card: &Card, value: &dyn Fn(&str) -> String, notice: Markup) -> Markup {
+fn editor(visit: &Visit, card: &Card, value: &dyn Fn(&str) -> String, refusal: Option<&Refusal>) -> Markup {
     let (view, url) = (&card.view, visit.action_url(&card.view.action));
     let is_json = visit.field("json").is_some() || !(is_mail(view) || visit.field("body").is_some());
-    let form = html! {
-        form.editor method="post" action={ (url) "/edit" } {
+    let problem = refusal.and_then(|refusal| field_problem(visit, refusal));
+    let beside = |field: &str| {
+        html! {
+            @if let Some((name, words)) = problem.as_ref().filter(|(name, _)| *name == field) {
+                p.notice.problem role="alert" data-for=(name) { (text::line(words)) }
+            }
+        }
+    };
+    let form = html! { form.editor method="post" action={ (url) "/edit" } {
             (visit.form_token())
             @for name in ["request", "payload"] { input type="hidden" name=(name) value=(value(name)); }
             .content {
-                @if is_json { (text_area("json", "Payload", true, value)) } @else { (mail_fields(view, value)) }
+                @if is_json { (text_area("json", "Payload", true, value)) (beside("json")) }
+                @else { (mail_fields(view, value, &beside)) }
             }
-            (card::warnings(card))
+            (frame::warnings(card))
             @if view.payload.as_ref().is_some_and(|payload| hides_characters(payload.value())) {
                 p.warning {
                     "It holds invisible characters, which stay unless you remove them. " a href=(url) { "See where" }
@@ -94,23 +117,20 @@ fn editor(visit: &Visit, card: &Card, value: &dyn Fn(&str) -> String, notice: Ma
             }
             .decide {
                 p.why { "What you approve here goes out in place of the original, and the agent is told." }
-                (controls::note("Note to the agent (optional)", &value("note"), false))
+                (controls::note(controls::TO_THE_AGENT, &value("note"), false))
                 .buttons {
-                    a.button href=(visit.url("")) { "Cancel" }
+                    (visit.cancel(card))
                     (controls::button("approve", "Approve as edited", true))
                     (visit.status(&view.action, &card.status))
                 }
-                (notice)
+                @if let Some(refusal) = refusal.filter(|_| problem.is_none()) { (page::refusal_notice(refusal)) }
             }
         }
     };
-    html! {
-        (visit.card(card, form, html! {}))
-        p.rest { a.button.back href=(visit.url("")) { "Back to the inbox" } }
-    }
+    visit.article(card, form)
 }
 
-fn mail_fields(view: &RequestView, value: &dyn Fn(&str) -> String) -> Markup {
+fn mail_fields(view: &RequestView, value: &dyn Fn(&str) -> String, beside: &dyn Fn(&str) -> Markup) -> Markup {
     let open = mail_form::LISTS.into_iter().chain([("subject", "Subject")]);
     let mut fixed = view.reading.as_ref().map(|reading| reading.fields.clone()).unwrap_or_default();
     fixed.retain(|field| !open.clone().any(|(_, label)| label == field.label));
@@ -122,10 +142,12 @@ fn mail_fields(view: &RequestView, value: &dyn Fn(&str) -> String) -> Markup {
             @for (name, label) in open {
                 label for=(name) { (label) }
                 textarea id=(name) name=(name) rows=(value(name).len() / 36 + 1) autocapitalize="off"
-                    spellcheck="false" { (value(name)) }
+                    spellcheck="false" aria-label=(label) { (value(name)) }
+                (beside(name))
             }
         }
         (text_area("body", "Body", is_html, value))
+        (beside("body"))
     }
 }
 

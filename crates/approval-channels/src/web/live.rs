@@ -10,12 +10,12 @@ use axum::response::{
 use maud::html;
 
 use super::{
+    frame::Frame,
     page,
     queue::{PAGE_CARDS, Queue},
     status,
     visit::{Answer, Visit},
 };
-use crate::card::Status;
 
 /// Requests lapse without a record, and proxies cut a silent stream.
 const LONGEST_SILENCE: Duration = Duration::from_secs(20);
@@ -44,24 +44,31 @@ async fn next_head(visit: &Visit, seen: Option<u64>) -> Option<u64> {
     is_logged_in.then(|| head.map_or(0, |head| head.seq))
 }
 
-/// The counts, the standing of the actions in `watched`, and up to `space` newcomers to `queue`.
+/// The counts, what has changed about the actions in `watched`, and up to `space` newcomers to `queue`. Each of
+/// `watched` is an id, followed by a dot and its stamp if it is a card's.
 pub fn changes(visit: &Visit) -> Answer {
-    let samples = visit.gate().samples()?;
+    let queue = Queue::ALL.into_iter().find(|queue| queue.name() == visit.text("queue"));
+    let (frame, mut shown) = (Frame::new(visit, queue.is_some())?, Vec::new());
     let mut parts: Vec<_> =
         visit.counts()?.into_iter().enumerate().map(|(tab, count)| page::badge(tab, count)).collect();
-    for id in visit.text("watched").split(',').filter_map(|id| id.parse().ok()).take(MAX_WATCHED) {
-        let action = match visit.gate().action(&visit.key_of(id)?) {
+    for watched in visit.text("watched").split(',').take(MAX_WATCHED) {
+        let (id, stamp) = watched.split_once('.').map_or((watched, None), |(id, stamp)| (id, Some(stamp)));
+        let Ok(id) = id.parse() else { continue };
+        shown.push(id);
+        let action = match visit.key_of(id).and_then(|key| visit.gate().action(&key)) {
             // One key that was declared again must not freeze the page.
             Err(refusal) if refusal.code == Code::ActionNotRegistered => continue,
             action => action?,
         };
-        parts.extend([visit.status(&action, &Status::of(visit.gate(), &action, &samples)?), status::timeline(&action)]);
+        let status = frame.status(&action)?;
+        parts.extend([visit.status(&action, &status), status::timeline(&action)]);
+        if stamp.is_some() && stamp != Some(&frame.stamp(&action, &status)?) {
+            parts.extend(frame.slots(&frame.read(&action.key)?)?);
+        }
     }
-    if let Some(queue) =
-        [Queue::Pending, Queue::Sampled, Queue::Standing].into_iter().find(|it| it.name() == visit.text("queue"))
-    {
-        let (cards, rest) = queue.cards(visit, &samples, PAGE_CARDS.min(visit.required("space")?))?;
-        parts.extend([cards, rest]);
+    if let Some(queue) = queue {
+        let (cards, rest) = queue.cards(visit, &frame, PAGE_CARDS.min(visit.required("space")?), &shown)?;
+        parts.extend(cards.into_iter().chain([rest]));
     }
     Ok(Html(html! { @for part in parts { (part) } }.0).into_response())
 }

@@ -1,9 +1,10 @@
 //! Logging in and out: the only pages for somebody without a session.
 
+use approval_core::Digest;
 use axum::{
     extract::{Path, State},
-    http::{StatusCode, header},
-    response::{IntoResponse, Redirect, Response},
+    http::{HeaderMap, StatusCode, header},
+    response::{AppendHeaders, IntoResponse, Redirect, Response},
 };
 use maud::html;
 
@@ -11,15 +12,21 @@ use super::{
     Inbox, Site,
     logins::{LINK_LIFE, SESSION_LIFE},
     page, text,
-    visit::{Answer, Visit},
+    visit::{Answer, Visit, cookies},
 };
 
 pub const COOKIE: &str = "approval";
 
 pub async fn logged_out() -> Response {
+    turned_away(false)
+}
+
+pub fn turned_away(sent_a_form: bool) -> Response {
     let words = html! {
         h1 { "You are not logged in" }
-        p.notice data-closed {
+        p.notice.problem[sent_a_form] role="alert" data-closed {
+            @if sent_a_form { "Nothing was approved or changed, because your login has ended. " }
+            @else { "This browser has no login here. " }
             "Run " code { "approval login" } " where the vault is, and open the link that it prints."
         }
     };
@@ -49,12 +56,18 @@ pub async fn confirm(State(inbox): State<Inbox>, Path(ticket): Path<String>) -> 
     }
 }
 
-pub async fn log_in(State(inbox): State<Inbox>, Path(ticket): Path<String>) -> Response {
-    let shared = inbox.clone();
-    match inbox.0.unlocked.gate.off_thread(move |_| shared.0.logins.log_in(&shared.0.site, &ticket)).await {
-        Ok(Some((session, value))) => {
-            let home = format!("/s/{}/", session.secret_path);
-            (set_cookie(&inbox.0.site, &home, &value, SESSION_LIFE.as_secs()), Redirect::to(&home)).into_response()
+/// A browser has one login at a time, so that logging out leaves none behind. A session's cookie does not reach this
+/// page, and a second cookie, which can only end that session, stands in for it.
+pub async fn log_in(State(inbox): State<Inbox>, Path(ticket): Path<String>, headers: HeaderMap) -> Response {
+    // Inboxes on different ports of one host share their cookies.
+    let name = format!("{COOKIE}-last-{:.8}", Digest::of(&inbox.0.site.origin));
+    let (shared, earlier) = (inbox.clone(), cookies(&headers, &name));
+    match inbox.0.unlocked.gate.off_thread(move |_| shared.0.logins.log_in(&shared.0.site, &ticket, &earlier)).await {
+        Ok(Some(login)) => {
+            let (site, home) = (&inbox.0.site, format!("/s/{}/", login.session.secret_path));
+            let set = [(COOKIE, home.as_str(), &login.cookie), (&name, "/login/", &login.ender)];
+            let set = set.map(|(name, path, value)| set_cookie(site, name, path, value, SESSION_LIFE.as_secs()));
+            (AppendHeaders(set), Redirect::to(&home)).into_response()
         }
         Ok(None) => dead_link(),
         Err(refusal) => page::stopped(&refusal),
@@ -63,7 +76,7 @@ pub async fn log_in(State(inbox): State<Inbox>, Path(ticket): Path<String>) -> R
 
 pub fn log_out(visit: &Visit) -> Answer {
     visit.inbox.0.logins.spend(&visit.session.ticket)?;
-    Ok((set_cookie(&visit.inbox.0.site, &visit.url(""), "", 0), Redirect::to("/")).into_response())
+    Ok(([set_cookie(&visit.inbox.0.site, COOKIE, &visit.url(""), "", 0)], Redirect::to("/")).into_response())
 }
 
 fn dead_link() -> Response {
@@ -78,10 +91,8 @@ fn dead_link() -> Response {
     page::plain(StatusCode::UNAUTHORIZED, "Log in", words)
 }
 
-fn set_cookie(site: &Site, path: &str, value: &str, seconds: u64) -> [(header::HeaderName, String); 1] {
+/// `Lax`, so that a link from another site arrives logged in. No GET changes anything.
+fn set_cookie(site: &Site, name: &str, path: &str, value: &str, seconds: u64) -> (header::HeaderName, String) {
     let secure = if site.is_https { "; Secure" } else { "" };
-    [(
-        header::SET_COOKIE,
-        format!("{COOKIE}={value}; Path={path}; Max-Age={seconds}; HttpOnly; SameSite=Strict{secure}"),
-    )]
+    (header::SET_COOKIE, format!("{name}={value}; Path={path}; Max-Age={seconds}; HttpOnly; SameSite=Lax{secure}"))
 }

@@ -41,6 +41,13 @@ pub struct Session {
     pub form_token: String,
 }
 
+pub(super) struct Login {
+    pub session: Session,
+    pub cookie: String,
+    /// What lets the browser's next login end this one. It opens nothing.
+    pub ender: String,
+}
+
 struct Key(Hmac<Sha256>);
 
 impl Logins {
@@ -81,12 +88,20 @@ impl Logins {
         self.unspent(self.key(site)?.read("link", text, SystemClock.now()))
     }
 
-    /// Spends a link for a session and the value of its cookie.
-    pub(super) fn log_in(&self, site: &Site, text: &str) -> Result<Option<(Session, String)>, Refusal> {
+    /// Spends a link for a session, and ends the sessions of `enders`.
+    pub(super) fn log_in(&self, site: &Site, text: &str, enders: &[String]) -> Result<Option<Login>, Refusal> {
         let Some(link) = self.invited(site, text)? else { return Ok(None) };
         let (key, ticket) = (self.key(site)?, Ticket::new(link.human.clone(), SESSION_LIFE)?);
-        let cookie = key.write("session", &ticket);
-        Ok(self.spend(&link)?.then(|| (key.session(ticket), cookie)))
+        if !self.spend(&link)? {
+            return Ok(None);
+        }
+        for ender in enders {
+            if let Some(earlier) = self.unspent(key.read("ender", ender, SystemClock.now()))? {
+                self.spend(&earlier)?;
+            }
+        }
+        let (cookie, ender) = (key.write("session", &ticket), key.write("ender", &ticket));
+        Ok(Some(Login { session: key.session(ticket), cookie, ender }))
     }
 
     /// The session of `secret_path`. Another server on the host can add cookies, so any of them may be the right one.

@@ -24,10 +24,22 @@ pub fn edited<'a>(original: &Value, typed: impl Fn(&str) -> Option<&'a str>) -> 
             None => {}
         }
     }
-    mail.extend(changed("subject").map(|subject| ("subject".into(), subject.into())));
+    // Enter at the end of a one-line field is a habit, and no part of the subject.
+    mail.extend(changed("subject").map(|subject| ("subject".into(), subject.trim_matches('\n').into())));
     let before = original["body"].as_str().unwrap_or_default();
     mail.extend(changed("body").map(|body| ("body".into(), with_line_ends_of(before, body).into())));
     mail.into()
+}
+
+/// An adapter's complaint about a member, such as `` `cc[1]` is not an address``, as one about the form's field.
+pub fn problem<'a>(complaint: &str, typed: impl Fn(&str) -> &'a str) -> Option<(&'static str, String)> {
+    let (member, rest) = complaint.split_once('`')?.1.split_once('`')?;
+    let (member, index) = member.trim_end_matches(']').split_once('[').unwrap_or((member, ""));
+    let mut fields = LISTS.into_iter().chain([("subject", "The subject"), ("body", "The text")]);
+    let (name, label) = fields.find(|(name, _)| *name == member)?;
+    let address = index.parse().ok().and_then(|index: usize| addresses(typed(name)).get(index).copied());
+    let what = address.map_or(label.into(), |address| format!("“{address}”"));
+    Some((name, format!("{what}{}.", rest.replace('`', ""))))
 }
 
 /// A browser sends every line end as CRLF, whatever it was given.
@@ -83,6 +95,27 @@ mod tests {
         let edited = submit(&mail, &[("subject", "Hello")]);
         mail["subject"] = "Hello".into();
         assert_eq!(edited, mail);
+    }
+
+    #[test]
+    fn enter_after_the_subject_changes_nothing() {
+        let mail = json!({"subject": "Hi"});
+        assert_eq!(submit(&mail, &[("subject", "Hi\n")]), mail);
+    }
+
+    #[test]
+    fn a_complaint_names_what_was_typed_and_no_member() {
+        let complain = |changes: &[(&'static str, &'static str)]| {
+            let mail =
+                submit(&json!({"from": "a@example.org", "to": "b@example.org", "subject": "", "body": ""}), changes);
+            let (name, words) = problem(&approval_mail::Mail::parse(&mail, 3).unwrap_err(), |_| changes[0].1).unwrap();
+            assert!(name == changes[0].0 && !words.contains(['`', '[']) && !words.contains("JSON"), "{words}");
+            words
+        };
+        assert!(complain(&[("cc", "c@example.org, nobody")]).starts_with("“nobody” is not an address"));
+        assert!(complain(&[("to", "b@example.org c@example.org")]).contains("is not an address"));
+        assert_eq!(complain(&[("to", "")]), "To needs at least one address.");
+        assert_eq!(complain(&[("subject", "One\nTwo")]), "The subject holds a line break; write it as one plain line.");
     }
 
     #[test]

@@ -5,6 +5,7 @@ mod card;
 mod controls;
 mod decide;
 mod edit;
+mod frame;
 mod guard;
 mod history;
 mod live;
@@ -29,6 +30,7 @@ use axum::{
     routing::{get, post},
 };
 pub use logins::{LINK_LIFE, Logins};
+use queue::Queue;
 use site::Site;
 use visit::private;
 
@@ -90,11 +92,13 @@ impl Inbox {
     fn router(&self) -> Router {
         Router::new()
             .route("/", get(login::logged_out))
+            .route("/action/{id}", get(login::logged_out))
             .route("/login/{ticket}", get(login::confirm).post(login::log_in))
             .route("/assets/{name}", get(page::asset))
-            .route("/s/{secret_path}/", get(private(queue::pending)))
-            .route("/s/{secret_path}/review", get(private(queue::sampled)))
-            .route("/s/{secret_path}/standing", get(private(queue::standing)))
+            .route("/s/{secret_path}/", get(private(|visit| Queue::Pending.page(visit))))
+            .route("/s/{secret_path}/stuck", get(private(|visit| Queue::Stuck.page(visit))))
+            .route("/s/{secret_path}/review", get(private(|visit| Queue::Sampled.page(visit))))
+            .route("/s/{secret_path}/standing", get(private(|visit| Queue::Standing.page(visit))))
             .route("/s/{secret_path}/history", get(private(history::page)))
             .route("/s/{secret_path}/action/{id}", get(private(queue::one)).post(private(decide::decide)))
             .route("/s/{secret_path}/action/{id}/edit", get(private(edit::form)).post(private(edit::approve)))

@@ -1,19 +1,34 @@
 //! What is around every page.
 
-use approval_core::{Code, Refusal, State};
+use approval_core::{Action, Code, Refusal, State};
 use axum::{
     extract::Path,
     http::{StatusCode, header},
-    response::{Html, IntoResponse, Response},
+    response::{Html, IntoResponse, Redirect, Response},
 };
 use maud::{DOCTYPE, Markup, html};
 
 use super::{
     login, text,
-    visit::{Answer, Visit},
+    visit::{Answer, Visit, id},
 };
+use crate::card::{Card, stuck};
 
-const TABS: [(&str, &str); 4] = [("", "Inbox"), ("review", "Review"), ("history", "History"), ("standing", "Standing")];
+const TABS: [(&str, &str); 5] =
+    [("", "Inbox"), ("stuck", "Stuck"), ("review", "Review"), ("history", "History"), ("standing", "Standing")];
+const KEYS: [(&[&str], &str); 5] = [
+    (&["j", "k"], "next and previous"),
+    (&["a", "Ctrl+Enter"], "approve"),
+    (&["e"], "edit"),
+    (&["r"], "note"),
+    (&["Esc"], "leave a field"),
+];
+const SCRIPTS: [(&str, &str); 4] = [
+    ("inbox.js", include_str!("assets/inbox.js")),
+    ("dom.js", include_str!("assets/dom.js")),
+    ("drafts.js", include_str!("assets/drafts.js")),
+    ("keys.js", include_str!("assets/keys.js")),
+];
 const STYLES: &str =
     concat!(include_str!("assets/inbox.css"), include_str!("assets/content.css"), include_str!("assets/history.css"));
 
@@ -33,11 +48,25 @@ impl Visit {
         self.answer(status_of(refusal), refusal_notice(refusal))
     }
 
-    /// How much waits behind each of the first tabs. Nothing waits behind the last.
+    /// For a step that the action has moved beyond.
+    pub fn to_own_page(&self, action: &Action) -> Response {
+        Redirect::to(&self.action_url(action)).into_response()
+    }
+
+    pub fn way_back(&self) -> Markup {
+        html! { p.rest { a.button href=(self.url("")) { "Back to the inbox" } } }
+    }
+
+    /// Leads to the card's own page. The script goes back to the list instead, if that is where the card was.
+    pub fn cancel(&self, card: &Card) -> Markup {
+        html! { a.button href=(self.action_url(&card.view.action)) data-cancel=(id(&card.view.action)) { "Cancel" } }
+    }
+
+    /// How much waits behind each of the first tabs. Nothing waits behind the others.
     pub fn counts(&self) -> Result<[usize; 3], Refusal> {
-        let open = self.gate().open_actions()?;
-        let count = |state| open.iter().filter(|action| action.state == state).count();
-        Ok([count(State::Requested), self.gate().samples()?.len(), count(State::Indeterminate)])
+        let (gate, open) = (self.gate(), self.gate().open_actions()?);
+        let requests = open.iter().filter(|action| action.state == State::Requested).count();
+        Ok([requests, stuck(gate, &open)?.len(), gate.samples()?.len()])
     }
 
     pub fn form_token(&self) -> Markup {
@@ -60,8 +89,11 @@ impl Visit {
                     button.quiet { "Log out" }
                 }
             }
+            p.keys hidden {
+                @for (keys, what) in KEYS { span { @for key in keys { kbd { (key) } } " " (what) } }
+            }
             main { (main) }
-            a.toast href="" role="status" hidden {}
+            a.toast role="status" hidden {}
         };
         document(status, title, body)
     }
@@ -130,9 +162,12 @@ fn document(status: StatusCode, title: &str, body: Markup) -> Response {
 pub async fn asset(Path(name): Path<String>) -> Response {
     let (kind, text) = match name.as_str() {
         "inbox.css" => ("text/css; charset=utf-8", STYLES),
-        "inbox.js" => ("text/javascript; charset=utf-8", include_str!("assets/inbox.js")),
+
         "icon.svg" => ("image/svg+xml", include_str!("assets/icon.svg")),
-        _ => return login::not_found().await,
+        name => match SCRIPTS.into_iter().find(|(script, _)| *script == name) {
+            Some((_, text)) => ("text/javascript; charset=utf-8", text),
+            None => return login::not_found().await,
+        },
     };
     ([(header::CONTENT_TYPE, kind)], text).into_response()
 }

@@ -1,13 +1,16 @@
 //! The lists of cards, oldest first, and the page of one action.
 
-use approval_core::{ActionKey, Refusal, Sample, Sampling};
+use approval_core::{Action, Refusal};
+use axum::response::{IntoResponse, Redirect};
 use maud::{Markup, html};
 
 use super::{
-    card, text,
-    visit::{Answer, Visit},
+    card,
+    frame::Frame,
+    text,
+    visit::{Answer, Visit, id},
 };
-use crate::card::{Card, Status, Viewer};
+use crate::card::stuck;
 
 pub const PAGE_CARDS: usize = 20;
 /// One answer stops reading payloads once it has read this much.
@@ -16,103 +19,132 @@ pub const PAGE_PAYLOAD_BYTES: usize = 8 << 20;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Queue {
     Pending,
+    Stuck,
     Sampled,
     Standing,
 }
 
-pub fn pending(visit: &Visit) -> Answer {
-    let empty = html! { h1 { "Nothing is waiting" } p { "New requests appear here as they arrive." } };
-    visit.page("Inbox", Queue::Pending.list(visit, empty)?)
-}
-
-pub fn sampled(visit: &Visit) -> Answer {
-    let sampling = visit.gate().sampling()?;
-    let empty = html! { h1 { "Nothing to review" } p { "Supervised actions that are drawn for review appear here." } };
-    let main = html! {
-        @if sampling != Sampling::On { p.warning.alone { "Sampling is off: " (text::line(&sampling.to_string())) "." } }
-        (Queue::Sampled.list(visit, empty)?)
-    };
-    visit.page("Review", main)
-}
-
-pub fn standing(visit: &Visit) -> Answer {
-    let empty = html! {
-        h1 { "No standing approvals" }
-        p { "When you approve a request and allow more like it, that is listed here until it runs out." }
-    };
-    visit.page("Standing", Queue::Standing.list(visit, empty)?)
-}
-
 pub fn one(visit: &Visit) -> Answer {
-    let card = visit.named_card()?;
-    let drawn = visit.card(&card, visit.whole(&card), visit.controls(&card, true));
-    visit.page(&card.name(), html! { (drawn) (card::details(&card)) })
+    let frame = Frame::new(visit, false)?;
+    let card = frame.read(&visit.key()?)?;
+    visit.page(&card.name(), html! { (frame.card(&card)?) (visit.way_back()) (card::details(&card)) })
 }
 
 impl Queue {
-    fn list(self, visit: &Visit, empty: Markup) -> Result<Markup, Refusal> {
-        let (cards, rest) = self.cards(visit, &visit.gate().samples()?, PAGE_CARDS)?;
-        Ok(html! {
-            .cards data-queue=(self.name()) data-space=(PAGE_CARDS) { (cards) }
-            .empty { (empty) }
-            (rest)
-            @if self != Self::Standing {
-                p.keys hidden {
-                    kbd { "j" } kbd { "k" } " move " kbd { "a" } " to Approve " kbd { "e" } " edit " kbd { "r" } " note"
-                }
+    pub const ALL: [Self; 4] = [Self::Pending, Self::Stuck, Self::Sampled, Self::Standing];
+
+    pub fn page(self, visit: &Visit) -> Answer {
+        let (frame, after) = (Frame::new(visit, true)?, visit.optional("after")?.unwrap_or(0));
+        let (cards, rest) = self.cards(visit, &frame, PAGE_CARDS, &[])?;
+        if after > 0 && cards.is_empty() {
+            return Ok(Redirect::to(&visit.url(self.path())).into_response());
+        }
+        let sampling = visit.gate().sampling()?;
+        let main = html! {
+            @if self == Self::Sampled && sampling != approval_core::Sampling::On {
+                p.warning.alone { "Sampling is off: " (text::line(&sampling.to_string())) "." }
             }
-        })
+            .cards data-queue=(self.name()) data-after=(after) data-space=(PAGE_CARDS) { @for card in cards { (card) } }
+            (rest)
+        };
+        visit.page(self.title(), main)
     }
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Pending => "pending",
+            Self::Stuck => "stuck",
             Self::Sampled => "sampled",
             Self::Standing => "standing",
         }
     }
 
-    /// Up to `space` cards from beyond the visit's `after`, and the line that leads on from them.
-    pub fn cards(self, visit: &Visit, samples: &[Sample], space: usize) -> Result<(Markup, Markup), Refusal> {
-        let mut after = visit.optional("after")?.unwrap_or(0);
-        let mut entries = self.entries(visit, samples)?;
-        entries.retain(|(place, _)| *place > after);
+    fn path(self) -> &'static str {
+        match self {
+            Self::Pending => "",
+            Self::Sampled => "review",
+            other => other.name(),
+        }
+    }
+
+    fn title(self) -> &'static str {
+        match self {
+            Self::Pending => "Inbox",
+            Self::Stuck => "Stuck",
+            Self::Sampled => "Review",
+            Self::Standing => "Standing",
+        }
+    }
+
+    /// Up to `space` cards from beyond the visit's `after` that are not `shown`, and what the list says at its end.
+    pub fn cards(
+        self,
+        visit: &Visit,
+        frame: &Frame,
+        space: usize,
+        shown: &[u64],
+    ) -> Result<(Vec<Markup>, Markup), Refusal> {
+        let (mut entries, mut after) = (self.entries(visit, frame)?, visit.optional("after")?.unwrap_or(0));
+        let is_empty = entries.is_empty();
+        entries.retain(|(_, action)| !shown.contains(&id(action)));
+        let earlier = entries.partition_point(|(place, _)| *place <= after);
         let (mut cards, mut read) = (Vec::new(), 0);
-        for (place, key) in entries.iter().take(space) {
-            let (gate, view) = (visit.gate(), visit.view(key)?);
-            let card = Card::new(gate, Status::of(gate, &view.action, samples)?, view, Viewer::Web(visit.human()))?;
-            let is_whole = card::fits_a_list(&card.view);
-            let content = if is_whole { visit.whole(&card) } else { card::excerpt(&card) };
-            cards.push(visit.card(&card, content, visit.controls(&card, is_whole)));
-            (after, read) = (*place, read + card.view.payload.map_or(0, |payload| payload.canonical().len()));
+        for (_, action) in entries.iter().skip(earlier).take(space) {
+            let card = frame.read(&action.key)?;
+            cards.push(frame.card(&card)?);
+            read += card.view.payload.map_or(0, |payload| payload.canonical().len());
             if read > PAGE_PAYLOAD_BYTES {
                 break;
             }
         }
-        let left = entries.len() - cards.len();
-        let page = visit.url(match self {
-            Self::Pending => "",
-            Self::Sampled => "review",
-            Self::Standing => "standing",
-        });
+        let later = &entries[earlier + cards.len()..];
+        after = later.first().map_or(after, |(place, _)| place.saturating_sub(1));
+        let page = visit.url(self.path());
         let rest = html! {
-            p.rest data-slot="rest" data-after=(after) {
-                @if left > 0 { a.button href={ (page) "?after=" (after) } { (left) " more" } }
+            .rest data-slot="rest" {
+                @if earlier > 0 { a.button href=(page) { (earlier) " earlier" } }
+                @if !later.is_empty() { a.button href={ (page) "?after=" (after) } { (later.len()) " more" } }
+                @if is_empty { .empty { (self.empty(visit)?) } }
             }
         };
-        Ok((html! { @for card in cards { (card) } }, rest))
+        Ok((cards, rest))
     }
 
-    /// Each with the number of the record that queued it, so that newcomers always come last.
-    fn entries(self, visit: &Visit, samples: &[Sample]) -> Result<Vec<(u64, ActionKey)>, Refusal> {
-        let mut entries: Vec<_> = match self {
-            Self::Pending => visit.gate().pending()?.into_iter().map(|action| (action.seq, action.key)).collect(),
-            Self::Sampled => samples.iter().map(|sample| (sample.record.seq(), sample.action.key.clone())).collect(),
-            Self::Standing => {
-                visit.gate().standing_approvals()?.into_iter().map(|it| (it.action.seq, it.action.key)).collect()
-            }
+    fn empty(self, visit: &Visit) -> Result<Markup, Refusal> {
+        let (heading, words) = match self {
+            Self::Pending => match Self::stuck_actions(visit)?.len() {
+                0 => ("Nothing is waiting", "New requests appear here as they arrive."),
+                count => {
+                    return Ok(html! {
+                        h1 { "Not everything went through" }
+                        a.button.primary href=(visit.url("stuck")) { "See what is stuck (" (count) ")" }
+                    });
+                }
+            },
+            Self::Stuck => ("Nothing is stuck", "What is allowed and does not go through appears here."),
+            Self::Sampled => ("Nothing to review", "Supervised actions that are drawn for review appear here."),
+            Self::Standing => (
+                "No standing approvals",
+                "When you approve a request and allow more like it, that is listed here until it runs out.",
+            ),
         };
-        entries.sort();
+        Ok(html! { h1 { (heading) } p { (words) } })
+    }
+
+    fn stuck_actions(visit: &Visit) -> Result<Vec<Action>, Refusal> {
+        stuck(visit.gate(), &visit.gate().open_actions()?)
+    }
+
+    /// Each with the number of the record that queued it.
+    fn entries(self, visit: &Visit, frame: &Frame) -> Result<Vec<(u64, Action)>, Refusal> {
+        let (gate, placed) = (visit.gate(), |action: Action| (action.seq, action));
+        let mut entries: Vec<_> = match self {
+            Self::Pending => gate.pending()?.into_iter().map(placed).collect(),
+            Self::Stuck => Self::stuck_actions(visit)?.into_iter().map(placed).collect(),
+            Self::Sampled => frame.samples.iter().map(|sample| (sample.record.seq(), sample.action.clone())).collect(),
+            Self::Standing => gate.standing_approvals()?.into_iter().map(|it| placed(it.action)).collect(),
+        };
+        entries.sort_by_key(|(place, _)| *place);
         Ok(entries)
     }
 }

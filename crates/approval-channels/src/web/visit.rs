@@ -45,9 +45,9 @@ pub fn private(
 async fn admit(inbox: Inbox, path: Pairs, request: Request, handler: fn(&Visit) -> Answer) -> Answer {
     let (gate, (parts, body)) = (inbox.0.unlocked.gate.clone(), request.into_parts());
     let (shared, secret_path, cookies) =
-        (inbox.clone(), path.get("secret_path").cloned().unwrap_or_default(), cookies(&parts.headers));
+        (inbox.clone(), path.get("secret_path").cloned().unwrap_or_default(), cookies(&parts.headers, login::COOKIE));
     let session = gate.off_thread(move |_| shared.0.logins.session(&shared.0.site, &secret_path, &cookies)).await?;
-    let Some(session) = session else { return Ok(login::logged_out().await) };
+    let Some(session) = session else { return Ok(login::turned_away(parts.method == Method::POST)) };
     let mut visit = Visit { inbox, session, headers: parts.headers, fields: Pairs::new() };
     if parts.method == Method::POST {
         let Ok(form) = axum::body::to_bytes(body, MAX_FORM_BYTES).await else {
@@ -65,11 +65,10 @@ async fn admit(inbox: Inbox, path: Pairs, request: Request, handler: fn(&Visit) 
     gate.off_thread(move |_| Ok(handler(&visit).unwrap_or_else(|refusal| visit.refused(&refusal)))).await
 }
 
-fn cookies(headers: &HeaderMap) -> Vec<String> {
+pub fn cookies(headers: &HeaderMap, name: &str) -> Vec<String> {
     // As bytes, since another server on this host may have set a cookie that is not text.
     let pairs = headers.get_all(header::COOKIE).iter().flat_map(|line| line.as_bytes().split(|&byte| byte == b';'));
-    let ours =
-        pairs.filter_map(|pair| str::from_utf8(pair).ok()?.trim().strip_prefix(login::COOKIE)?.strip_prefix('='));
+    let ours = pairs.filter_map(|pair| str::from_utf8(pair).ok()?.trim().strip_prefix(name)?.strip_prefix('='));
     ours.map(str::to_owned).collect()
 }
 
@@ -89,7 +88,10 @@ impl Visit {
 
     pub fn is_still_logged_in(&self) -> Result<bool, Refusal> {
         let Inbox(inbox) = &self.inbox;
-        Ok(inbox.logins.session(&inbox.site, &self.session.secret_path, &cookies(&self.headers))?.is_some())
+        Ok(inbox
+            .logins
+            .session(&inbox.site, &self.session.secret_path, &cookies(&self.headers, login::COOKIE))?
+            .is_some())
     }
 
     pub fn field(&self, name: &str) -> Option<&str> {

@@ -29,7 +29,7 @@ struct Session {
     owner: Owner,
     /// The records that have had their turn, so that nothing skipped or stuck comes round again.
     seen: HashSet<u64>,
-    answered: bool,
+
     /// Made when first needed, since it may take the passphrase.
     deliveries: Option<Deliveries>,
 }
@@ -47,7 +47,7 @@ impl Inbox {
         )?;
         let workspace = context.workspace()?;
         let owner = context.owner(&workspace)?;
-        let mut session = Session { workspace, owner, seen: HashSet::new(), answered: self.watch, deliveries: None };
+        let mut session = Session { workspace, owner, seen: HashSet::new(), deliveries: None };
         let mut idle = false;
         loop {
             let gate = session.owner.gate.clone();
@@ -90,11 +90,22 @@ impl Inbox {
 impl Session {
     fn review(&mut self, action: &Action, waiting: usize) -> Result<Next, Refusal> {
         let card = self.owner.card(&self.workspace, &action.key)?;
+        say(&format!("\n── {waiting} waiting ──\n{}", screen(&Term::stderr()).card(&card)));
+        self.ask(&card).or_else(|refusal| {
+            let now = self.owner.card(&self.workspace, &action.key)?;
+            let too_late = now.status.too_late_for(Choice::Reject).filter(|_| refusal.code != Code::Declined);
+            say(&too_late.ok_or(refusal)?);
+            if let Some(edit) = &now.view.action.replaced_by {
+                let edit = self.owner.card(&self.workspace, edit)?;
+                say(&format!("\n── approved instead ──\n{}", screen(&Term::stderr()).card(&edit)));
+            }
+            Ok(Next::Continue)
+        })
+    }
+
+    /// Only the letters and words that the question names are answers: "yes" and "no" may be meant for another window.
+    fn ask(&self, card: &Card) -> Result<Next, Refusal> {
         let (screen, decision) = (screen(&Term::stderr()), Decision::on_shown(&card.view));
-        say(&format!("\n── {waiting} waiting ──\n{}", screen.card(&card)));
-        if std::mem::replace(&mut self.answered, true) {
-            prompt::discard_typed_ahead();
-        }
         let Owner { gate, gesture, .. } = &self.owner;
         let keys = [
             (Choice::Approve, "[a]pprove, "),
@@ -104,36 +115,37 @@ impl Session {
         ];
         let offered: String = keys.into_iter().filter_map(|(choice, key)| card.offers(choice).then_some(key)).collect();
         loop {
-            match prompt::line(&format!("{offered}[d]etails, [s]kip, [q]uit?"))?.to_lowercase().as_str() {
-                "a" | "approve" | "y" | "yes" if card.offers(Choice::Approve) => {
-                    match gate.grant(gesture, &decision)?.token {
-                        Some(token) => say(&format!("Approved. Give its requester this token:\n{}", token.expose())),
-                        None => say("Approved."),
-                    }
-                }
+            match prompt::fresh_line(&format!("{offered}[d]etails, [s]kip, [q]uit?"))?.to_lowercase().as_str() {
+                "a" | "approve" if card.offers(Choice::Approve) => match gate.grant(gesture, &decision)?.token {
+                    Some(token) => say(&format!("Approved. Give its requester this token:\n{}", token.expose())),
+                    None => say("Approved."),
+                },
                 "m" | "more" if card.offers(Choice::AllowMore) => {
-                    if !super::allow::approve_with_more(&self.owner, &card, &decision)? {
+                    if !super::allow::approve_with_more(&self.owner, card, &decision)? {
                         continue;
                     }
                 }
-                "r" | "reject" | "n" | "no" => {
+                "r" | "reject" => {
                     gate.reject(gesture, &decision.with_note(prompt::line("A note for the agent (optional):")?))?;
                     say("Rejected.");
                 }
-                "e" | "edit" if card.offers(Choice::Edit) => match self.edit(&card, &decision)? {
+                "e" | "edit" if card.offers(Choice::Edit) => match self.edit(card, &decision)? {
                     true => say("Approved as edited."),
                     false => {
-                        say(&format!("\nThe edit is dropped. The original still waits:\n{}", screen.card(&card)));
+                        say(&format!("\nThe edit is dropped. The original still waits:\n{}", screen.card(card)));
                         continue;
                     }
                 },
                 "d" | "details" => {
-                    say(&screen.details(&card));
+                    say(&screen.details(card));
                     continue;
                 }
                 "s" | "skip" => {}
                 "q" | "quit" => return Ok(Next::Quit),
-                _ => continue,
+                _ => {
+                    say("That is none of the choices, so nothing was decided.");
+                    continue;
+                }
             }
             return Ok(Next::Continue);
         }

@@ -40,6 +40,12 @@ impl Gate {
         self.read(|txn| txn.open_actions())
     }
 
+    /// Whether a record's actor can be taken at its word. In a protected log that takes a signature.
+    #[doc(hidden)]
+    pub fn believes(&self, record: &Record) -> Result<bool, Refusal> {
+        self.read(|txn| Ok(txn.trust.believes(record)))
+    }
+
     /// The key that a person means by `typed`, which is a key or a [short id](ActionKey::short_id).
     #[doc(hidden)]
     pub fn resolve_key(&self, typed: &str) -> Result<ActionKey, Refusal> {

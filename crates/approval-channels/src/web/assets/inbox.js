@@ -1,14 +1,20 @@
-// Live updates and keys. Nothing here moves, removes or redraws a card: newcomers go last, and a card that was
-// decided keeps its size and whatever was typed in it.
+// Live updates and forms. A card keeps its place in a list: newcomers go last, and what goes out of date is swapped
+// where it stands.
 
-const one = (selector, within = document) => within.querySelector(selector);
-const all = (selector, within = document) => [...within.querySelectorAll(selector)];
+import { all, one, problem, steadily, tell } from "./dom.js";
+import * as drafts from "./drafts.js";
+import { listenForKeys } from "./keys.js";
+
+const SLOW = 4000;
+const GIVE_UP = 120000;
 const parse = (html) => new DOMParser().parseFromString(html, "text/html").body;
 const home = one("[data-home]")?.dataset.home;
-const title = document.title;
+let title = document.title;
 
-function toast(words) {
-  Object.assign(one(".toast"), { textContent: words, hidden: !words });
+// Only one that offers a reload takes a tap.
+function toast(words, isLink) {
+  const shown = Object.assign(one(".toast"), { textContent: words, hidden: !words });
+  isLink ? (shown.href = location.href.split("#")[0]) : shown.removeAttribute("href");
 }
 
 const fields = { month: "short", day: "numeric", hour: "numeric", minute: "2-digit" };
@@ -24,44 +30,86 @@ function showTimes() {
   }
 }
 
-function close(card) {
-  if (one(".buttons", card).contains(document.activeElement)) card.focus({ preventScroll: true });
-  one(".decide", card).classList.add("closed");
-  for (const button of all("button", card)) button.disabled = true;
+// Each slot as the server drew it, since the page itself rewrites times and fields.
+const drawn = new WeakMap();
+
+function adopt(part) {
+  for (const slot of [part, ...all("[data-slot]", part)]) drawn.set(slot, slot.outerHTML);
+  return part;
+}
+
+function swap(old, part) {
+  const wouldPushRows = old.matches("details[open] > .timeline");
+  if (wouldPushRows || drawn.get(old) === part.outerHTML) return;
+  const card = old.closest(".card");
+  const focused = old.contains(document.activeElement) && document.activeElement;
+  // A card that shrank would pull the next one's buttons under the pointer.
+  if (card?.nextElementSibling?.matches(".card")) card.style.minHeight = `${card.offsetHeight}px`;
+  old.replaceWith(adopt(part.cloneNode(true)));
+  if (!card || !old.matches(".decide")) return;
+  for (const notice of all(".passing", card)) notice.remove();
+  drafts.restore(card);
+  // Whoever is typing goes on typing in a field, and not into the keys.
+  const field = focused?.matches?.("textarea") && (one(".unsent textarea", card) ?? one(".note", card));
+  if (focused) (field || card).focus({ preventScroll: true });
+  if (field) field.setSelectionRange(focused.selectionStart, focused.selectionEnd);
 }
 
 function apply(parts) {
-  for (const part of all(":scope > [data-slot]", parts)) {
-    for (const old of all(`[data-slot="${part.dataset.slot}"]`)) {
-      const card = old.closest(".card");
-      if (card && card.dataset.duty !== part.dataset.duty) close(card);
-      const wouldPushRows = old.matches("details[open] > .timeline");
-      if (!wouldPushRows && !old.isEqualNode(part)) old.replaceWith(part.cloneNode(true));
-    }
+  const slots = all(":scope > [data-slot]", parts);
+  for (const card of all(":scope > .card", parts)) {
+    // A request that had ended and is made again comes back to its old card.
+    if (one(`.card[data-id="${card.dataset.id}"]`)) slots.push(...all(":scope > [data-slot]", card));
+    else drafts.restore(one(".cards").appendChild(adopt(card)));
   }
-  one(".cards")?.append(...all(":scope > .card", parts));
+  for (const part of slots) for (const old of all(`[data-slot="${part.dataset.slot}"]`)) swap(old, part);
   const waiting = one('[data-slot="count-0"]').textContent;
   document.title = waiting ? `(${waiting}) ${title}` : title;
   showTimes();
 }
 
+// An editor, or another step on a page of its own, belongs to one request. Once that is over or has been made again,
+// the server says which page is right.
+async function leaveStaleStep() {
+  const card = one(".editor, .allow")?.closest(".card");
+  if (!card || card.dataset.duty === one(".status", card).dataset.duty) return;
+  const response = await fetch(location.href, { signal: AbortSignal.timeout(GIVE_UP) });
+  const page = parse(await response.text());
+  if (!response.ok) return tell(card, one(".notice", page));
+  const fresh = one(".card", page);
+  history.replaceState(history.state, "", response.url);
+  title = page.ownerDocument.title;
+  one("main").replaceWith(adopt(one("main", page)));
+  drafts.restore(fresh);
+  const notice = one(":scope > .notice:not(.passing)", card);
+  if (notice) tell(fresh, notice);
+  else if (!one(".answer[data-mine]", fresh)) tell(fresh, problem("This request changed while you had it open."));
+  (one(".unsent, .editor", fresh) ?? fresh).scrollIntoView({ block: "nearest" });
+  showTimes();
+}
+
 async function ask() {
   const watched = all("[data-id]").filter((item) => !one("[data-final]", item)).slice(-200);
-  const query = new URLSearchParams({ watched: watched.map((item) => item.dataset.id) });
+  const stamped = (item) => [item.dataset.id, one("[data-stamp]", item)?.dataset.stamp].filter(Boolean).join(".");
+  const query = new URLSearchParams({ watched: watched.map(stamped) });
   const cards = one(".cards");
   if (cards) {
     query.set("queue", cards.dataset.queue);
-    query.set("after", one('[data-slot="rest"]').dataset.after);
+    query.set("after", cards.dataset.after);
     query.set("space", Math.max(0, cards.dataset.space - all(".decide:not(.closed)").length));
   }
+  const waiting = setTimeout(toast, SLOW, "The server is slow to answer, so this page may be out of date.");
   try {
-    const response = await fetch(`${home}live?${query}`);
+    const response = await fetch(`${home}live?${query}`, { signal: AbortSignal.timeout(GIVE_UP) });
     const parts = parse(await response.text());
     if (!response.ok) return toast(one(".notice", parts)?.textContent ?? "The server does not answer.");
-    apply(parts);
-    toast(await historyIsBehind() ? "There is new activity. Show it" : "");
+    steadily(() => apply(parts));
+    await leaveStaleStep();
+    toast(await historyIsBehind() ? "There is new activity. Show it" : "", true);
   } catch {
-    toast("The server does not answer. Still trying.");
+    toast("The server does not answer, so this page may be out of date. Still trying.");
+  } finally {
+    clearTimeout(waiting);
   }
 }
 
@@ -105,70 +153,79 @@ function listen() {
   };
 }
 
+// A slow answer is still waited for, since it may hold a token that is shown only once.
 async function send(form, button) {
-  const card = form.closest(".card");
+  const { id } = form.closest(".card").dataset;
+  const card = () => one(`.card[data-id="${id}"]`);
   const body = new URLSearchParams(new FormData(form, button));
-  let notice;
+  const unanswered = () => {
+    form.ariaBusy = "false";
+    if (!form.isConnected) return;
+    tell(card(), problem("No answer has come, so this may or may not have counted. Trying again is safe."));
+  };
   form.ariaBusy = "true";
+  tell(card(), null);
+  drafts.markSent(card(), true);
+  const waiting = setTimeout(unanswered, SLOW);
   try {
     const response = await fetch(form.action, { method: "POST", body });
-    notice = one(".notice", parse(await response.text()));
-    if (response.ok) {
-      one(".status", card).textContent = notice.matches(".done") ? notice.textContent : "Approved.";
-      close(card);
-    }
-  } catch {}
-  form.ariaBusy = "false";
-  const unanswered = "No answer came, so this may not have counted. Trying again is safe.";
-  notice ??= parse(`<p class="notice problem" role="alert">${unanswered}`).firstChild;
-  one(".notice", card)?.remove();
-  one(".decide", card).append(notice);
+    const notice = one(".notice", parse(await response.text()));
+    if (!notice) throw new Error("the answer is not the inbox's");
+    response.ok ? drafts.forget(card()) : drafts.markSent(card(), false);
+    // After a success the buttons stay busy until the card is redrawn.
+    form.ariaBusy = String(response.ok);
+    tell(card(), notice);
+  } catch {
+    unanswered();
+  }
+  clearTimeout(waiting);
   refresh();
 }
 
-// No key decides by itself: `a` goes to the button, and Enter presses it.
-function onKey(event) {
-  const card = document.activeElement.closest(".card");
-  if (event.key === "Escape") return card?.focus({ preventScroll: true });
-  if (event.key === "Enter" && event.repeat && event.target.matches("button")) return event.preventDefault();
-  if (event.ctrlKey || event.metaKey || event.altKey || event.target.matches("textarea")) return;
-  if (event.key === "j" || event.key === "k") {
-    const cards = all(".card").filter((other) => other === card || !one(".closed", other));
-    const next = card ? cards[cards.indexOf(card) + (event.key === "j" ? 1 : -1)] : cards[0];
-    next?.focus({ preventScroll: true });
-    return next?.scrollIntoView();
-  }
-  const control = card && all("[data-key]", card).find((control) => control.dataset.key === event.key);
-  if (!control || one(".closed", card)) return;
-  event.preventDefault();
-  event.key === "e" ? control.click() : control.focus();
-}
-
-// Storage belongs to one port, unlike a cookie, so it can lead from the bare address to this login's pages.
+// Storage belongs to one port, unlike a cookie, so it can lead from a bare address, or from the page of an earlier
+// login, to this login's pages.
 function findHome() {
   const known = localStorage.getItem("home");
-  if (!one("[data-closed]") || !known) return;
-  if (location.pathname === "/") location.replace(known);
-  else if (location.pathname.startsWith(known)) localStorage.removeItem("home");
+  if (!one("[data-closed]:not(.problem)") || !known || location.pathname.startsWith(known)) return;
+  location.replace(known + location.pathname.replace(/^\/(s\/[^/]*\/)?/, ""));
+}
+
+// Cancel leads back to where the card was: its own page, or its place in a list.
+function onClick({ target }) {
+  const card = target.closest(".card");
+  if (target.closest("[data-cancel]")) drafts.dropEdit(card);
+  else if (card && target.closest("a")) {
+    const place = one(".cards") ? `${location.href.split("#")[0]}#card-${card.dataset.id}` : "";
+    if (!one(".editor, .allow")) sessionStorage.setItem(`from-${card.dataset.id}`, place);
+  }
 }
 
 addEventListener("submit", (event) => {
   const form = event.target;
   if (form.method === "get") return;
   if (form.ariaBusy === "true") return event.preventDefault();
+  if (form.closest(".top")) {
+    localStorage.removeItem("home");
+    sessionStorage.clear();
+  }
   if (!form.closest(".card")) return void (form.ariaBusy = "true");
   event.preventDefault();
   send(form, event.submitter);
 });
 
 if (home) {
-  addEventListener("keydown", onKey);
+  adopt(document.body);
+  all(".card").forEach(drafts.restore);
+  for (const link of all("[data-cancel]")) link.href = sessionStorage.getItem(`from-${link.dataset.cancel}`) || link.href;
+  listenForKeys();
+  addEventListener("click", onClick);
+  addEventListener("input", (event) => drafts.keep(event.target));
   addEventListener("pointerdown", () => (lastTouch = performance.now()));
   addEventListener("pagehide", () => stream?.close());
   document.addEventListener("visibilitychange", listen);
   setInterval(() => (document.hidden ? refresh() : stream?.readyState === EventSource.CLOSED && listen()), 20000);
   setInterval(showTimes, 5000);
-  one(".keys")?.removeAttribute("hidden");
+  
   showTimes();
   listen();
   localStorage.setItem("home", home);
