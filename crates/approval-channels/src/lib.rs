@@ -6,6 +6,8 @@
 #![allow(missing_docs)]
 
 pub mod card;
+mod enclosure;
+pub mod legible;
 pub mod queue_file;
 pub mod telegram;
 pub mod terminal;

@@ -1,14 +1,20 @@
 //! A card as text. Whatever an agent wrote stands behind a gutter, so it cannot pass for the gate's own lines.
 
-use std::{fmt::Write, ops::Range};
+use std::fmt::Write;
 
-use approval_core::{Reading, Scope, exposure, log::Record, visible, visible_lines};
+use approval_core::{BodyFormat, Reading, Scope, exposure::Finding, log::Record, visible, visible_lines};
 use console::Style;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
-use crate::card::{CLAIMS, Card, NO_CONTENT};
+use crate::{
+    card::{CLAIMS, Card, NO_CONTENT},
+    enclosure::{self, Preview},
+    legible::{self, END_MARK, MARK},
+};
 
 const GUTTER: &str = "│ ";
+/// Stands in the gutter before the heading of a block.
+const HEADING: &str = "├ ";
 const MAX_LABEL_WIDTH: usize = 14;
 
 /// What the text is drawn on.
@@ -61,7 +67,7 @@ impl Screen {
         self.section(&mut out, "Details", &rows);
         if let Some(payload) = &card.view.payload {
             out.push('\n');
-            self.block(&mut out, "", &format!("{:#}", payload.value()), &[]);
+            self.block(&mut out, "", &format!("{:#}", payload.value()), BodyFormat::Code, &[]);
         }
         out
     }
@@ -75,32 +81,50 @@ impl Screen {
     /// Any text that somebody else may have written.
     pub fn quoted(self, text: &str) -> String {
         let mut out = String::new();
-        self.block(&mut out, "", text, &[]);
+        self.block(&mut out, "", text, BodyFormat::Code, &[]);
         out
     }
 
-    fn reading(self, out: &mut String, reading: &Reading, findings: &[exposure::Finding]) {
-        let rows: Vec<_> = reading.fields.iter().map(|field| (field.label.as_str(), field.value.clone())).collect();
-        self.rows(out, &rows, findings);
+    fn reading(self, out: &mut String, reading: &Reading, findings: &[Finding]) {
+        let rows = reading.fields.iter().map(|field| (&*field.label, &*field.value, legible::format_of(field)));
+        self.rows(out, &rows.collect::<Vec<_>>(), findings);
         for (n, body) in reading.bodies.iter().enumerate() {
-            if n > 0 || !rows.is_empty() {
-                self.block(out, "", "", &[]);
+            if n > 0 || !reading.fields.is_empty() {
+                self.block(out, "", "", BodyFormat::Code, &[]);
             }
-            self.block(out, "", &body.text, &exposure::marks(&body.text, findings));
+            body.label.iter().for_each(|label| self.heading(out, label));
+            self.block(out, "", &body.text, body.format, findings);
+        }
+        for file in &reading.files {
+            self.block(out, "", "", BodyFormat::Code, &[]);
+            self.heading(out, &file.name);
+            match enclosure::preview(file) {
+                Preview::Text(format, text) => self.block(out, "", text, format, findings),
+                Preview::Absent(why) => self.heading(out, why),
+                Preview::Warning(why) => self.warning(out, why),
+            }
+        }
+    }
+
+    fn heading(self, out: &mut String, text: &str) {
+        for line in broken(&visible(text), self.room(HEADING)) {
+            let _ = writeln!(out, "{}", self.paint(Style::new().bold(), &format!("{HEADING}{line}")));
         }
     }
 
     fn section(self, out: &mut String, heading: &str, rows: &[(&str, String)]) {
         if !rows.is_empty() {
             let _ = writeln!(out, "\n{}", self.paint(Style::new().bold(), heading));
-            self.rows(out, rows, &[]);
+            let format = |label| if heading == CLAIMS || label == "Note" { BodyFormat::Text } else { BodyFormat::Code };
+            let rows: Vec<_> = rows.iter().map(|(label, value)| (*label, &**value, format(*label))).collect();
+            self.rows(out, &rows, &[]);
         }
     }
 
-    fn rows(self, out: &mut String, rows: &[(&str, String)], findings: &[exposure::Finding]) {
-        let width = rows.iter().map(|(label, _)| visible(label).width()).max().unwrap_or(0).min(MAX_LABEL_WIDTH);
-        for (label, value) in rows {
-            self.block(out, &format!("{:width$}  ", visible(label)), value, &exposure::marks(value, findings));
+    fn rows(self, out: &mut String, rows: &[(&str, &str, BodyFormat)], findings: &[Finding]) {
+        let width = rows.iter().map(|(label, ..)| visible(label).width()).max().unwrap_or(0).min(MAX_LABEL_WIDTH);
+        for &(label, value, format) in rows {
+            self.block(out, &format!("{:width$}  ", visible(label)), value, format, findings);
         }
     }
 
@@ -108,27 +132,37 @@ impl Screen {
         let _ = writeln!(out, "{}", self.paint(Style::new().yellow().bold(), &format!("! {}", visible(text))));
     }
 
-    /// `text` behind the gutter, with `label` before its first line and `marks` set off.
-    fn block(self, out: &mut String, label: &str, text: &str, marks: &[Range<usize>]) {
+    /// `text` behind the gutter, with `label` before its first line and the findings set off.
+    fn block(self, out: &mut String, label: &str, text: &str, format: BodyFormat, findings: &[Finding]) {
         let (open, close) = if self.color { ("\x1b[7m⟦", "⟧\x1b[27m") } else { ("⟦", "⟧") };
-        let (mut shown, mut copied) = (String::new(), 0);
-        for mark in marks {
-            let [before, marked] =
-                [copied..mark.start, mark.clone()].map(|span| visible_lines(text.get(span).unwrap_or_default()));
-            // Two controls stand for the marks while lines are broken. Any in the text have been spelt out.
-            shown.extend([&before, "\x02", &marked, "\x03"]);
-            copied = mark.end;
-        }
-        shown += &visible_lines(text.get(copied..).unwrap_or_default());
-        let room =
-            self.columns.map_or(usize::MAX, |columns| columns.saturating_sub(GUTTER.width() + label.width()).max(8));
+        // A terminal orders text by itself, and many would draw the isolates.
+        let shown = legible::shown(text, format, findings).replace(legible::ISOLATES, "");
+        let shown = if self.columns.is_some() { shown.replace('\t', "    ") } else { shown };
+        let is_diff = format == BodyFormat::Diff;
+        let room = self.room(&format!("{GUTTER}{label}")) - usize::from(is_diff);
         let mut lead = self.paint(Style::new().dim(), &format!("{GUTTER}{label}"));
         let later = self.paint(Style::new().dim(), &format!("{GUTTER}{:1$}", "", label.width()));
-        let shown = if self.columns.is_some() { shown.replace('\t', "    ") } else { shown };
-        for line in shown.strip_suffix('\n').unwrap_or(&shown).split('\n').flat_map(|line| broken(line, room)) {
-            let _ = writeln!(out, "{lead}{}", line.replace('\x02', open).replace('\x03', close));
-            lead.clone_from(&later);
+        for line in shown.strip_suffix('\n').unwrap_or(&shown).split('\n') {
+            let sign = is_diff.then(|| legible::sign(line));
+            let style = match sign {
+                Some('+') => Style::new().green(),
+                Some('-') => Style::new().red(),
+                _ => Style::new(),
+            };
+            for (n, piece) in broken(line, room).into_iter().enumerate() {
+                // The rest of a broken line repeats its sign, or it could choose another.
+                let mut piece = piece.replace(MARK, open).replace(END_MARK, close);
+                if let Some(sign) = sign.filter(|_| n > 0) {
+                    piece.insert(0, sign);
+                }
+                let _ = writeln!(out, "{lead}{}", self.paint(style.clone(), &piece));
+                lead.clone_from(&later);
+            }
         }
+    }
+
+    fn room(self, after: &str) -> usize {
+        self.columns.map_or(usize::MAX, |columns| columns.saturating_sub(after.width()).max(8))
     }
 
     fn paint(self, style: Style, text: &str) -> String {
@@ -142,7 +176,8 @@ fn broken(line: &str, room: usize) -> Vec<&str> {
     loop {
         let mut used = 0;
         let overflow = rest.char_indices().find(|&(_, c)| {
-            used += c.width().unwrap_or(1);
+            // The selector makes the emoji before it wide.
+            used += if c == '\u{fe0f}' { 1 } else { c.width().unwrap_or(1) };
             used > room
         });
         let Some((end, _)) = overflow else { break };
@@ -157,6 +192,29 @@ fn broken(line: &str, room: usize) -> Vec<&str> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::legible::tests::finding;
+
+    fn drawn(reading: &Reading) -> String {
+        let mut out = String::new();
+        Screen { columns: Some(20), color: false }.reading(&mut out, reading, &[]);
+        out
+    }
+
+    #[test]
+    fn prose_keeps_its_joiners_and_wide_emoji_stay_behind_the_gutter() {
+        let word = "می\u{200c}روم";
+        let shown =
+            drawn(&Reading::new("").prose_field("A", word).field("B", word).body(BodyFormat::Text, "❤️".repeat(12)));
+        assert!(shown.starts_with(&format!("│ A  {word}\n│ B  می<U+200C>روم\n")), "{shown}");
+        assert!(shown.matches("❤️").count() == 12 && shown.lines().all(|line| line.width() <= 20), "{shown}");
+    }
+
+    #[test]
+    fn a_broken_line_of_a_diff_keeps_its_sign_and_a_file_cannot_forge_a_heading() {
+        let reading = Reading::new("").body(BodyFormat::Diff, "+run(); xxxxxxxx -check()\n");
+        let shown = drawn(&reading.attachment("a\n.txt", "text/plain", "├ b.txt".into()));
+        assert_eq!(shown, "│ +run(); xxxxxxxx \n│ +-check()\n│ \n├ a<U+000A>.txt\n│ ├ b.txt\n");
+    }
 
     #[test]
     fn a_long_line_cannot_leave_the_gutter_and_loses_nothing() {
@@ -169,7 +227,13 @@ mod tests {
     #[test]
     fn text_cannot_make_a_mark_of_its_own() {
         let mut out = String::new();
-        Screen { columns: None, color: true }.block(&mut out, "", "a\x02b\x1b[0m cd", std::slice::from_ref(&(8..10)));
+        Screen { columns: None, color: true }.block(
+            &mut out,
+            "",
+            "a\x02b\x1b[0m cd",
+            BodyFormat::Text,
+            &[finding("cd")],
+        );
         assert!(out.ends_with("a<U+0002>b<U+001B>[0m \x1b[7m⟦cd⟧\x1b[27m\n"), "{out:?}");
     }
 }

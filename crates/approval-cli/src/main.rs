@@ -3,6 +3,7 @@
 mod args;
 mod context;
 mod deliveries;
+mod edited;
 mod input;
 mod process;
 mod prompt;

@@ -76,7 +76,7 @@ pub use adapter::{
     Failure, Field, Observation, Reading, Receipt, Secret, Window, observe, probe,
 };
 #[doc(hidden)]
-pub use adapter::{AgentSide, facts_of};
+pub use adapter::{AgentSide, Differ, Enclosure, Unavailable, facts_of};
 /// Records, verification and stores.
 pub use approval_log as log;
 pub use approval_log::{ActionKey, Actor, ActorKind, Class, Digest, Money, TaskId, Timestamp};
@@ -99,4 +99,6 @@ pub use remedy::{Adviser, Remedy};
 pub use report::{Executed, NotExecuted};
 pub use serde_json::{Value, json};
 pub use task::{Task, TaskError};
+#[doc(hidden)]
+pub use text::is_hidden;
 pub use text::{shell_word, visible, visible_lines};

@@ -64,7 +64,7 @@ impl ToolCallPayload {
         for (name, value) in self.extra {
             reading = reading.field("Also sends", format!("{name}: {value}"));
         }
-        reading.body(BodyFormat::Code, format!("{:#}", Value::Object(self.arguments)))
+        reading.data(&Value::Object(self.arguments))
     }
 }
 
@@ -91,6 +91,7 @@ impl HostCallPayload {
     fn reading(mut self) -> Reading {
         let is_command = self.input["command"].is_string();
         let command = self.input.as_object_mut().filter(|_| is_command).and_then(|input| input.remove("command"));
+        let format = if self.tool == "apply_patch" { BodyFormat::Diff } else { BodyFormat::Code };
         let mut reading =
             Reading::new("Tool use").field("Host", self.host).field("Tool", self.tool).field("Folder", self.cwd);
         for (class, reasons) in self.classes.iter().filter(|(class, _)| !class.is_read()) {
@@ -99,13 +100,17 @@ impl HostCallPayload {
         for (path, hash) in &self.files {
             reading = reading.field("File", format!("{path} (SHA-256 {hash})"));
         }
-        let Some(Value::String(command)) = command else {
-            return reading.body(BodyFormat::Code, format!("{:#}", self.input));
-        };
-        if self.input.as_object().is_some_and(|rest| !rest.is_empty()) {
+        reading = reading.bound_files(self.files.iter().map(|(path, hash)| (path.as_str(), *hash)));
+        let Some(Value::String(command)) = command else { return reading.data(&self.input) };
+        reading = reading.body(format, command);
+        let options = Reading::new("").data(&self.input).bodies;
+        if options.len() > 1 {
+            reading.bodies.extend(options);
+            reading.bodies[1].label = Some("Options".into());
+        } else if self.input.as_object().is_some_and(|rest| !rest.is_empty()) {
             reading = reading.field("Options", self.input.to_string());
         }
-        reading.body(BodyFormat::Code, command)
+        reading
     }
 }
 
@@ -168,6 +173,30 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn an_edit_reads_as_a_diff_whichever_tool_makes_it() {
+        let used = |tool, input| HostCall.describe(&json!({"host": "h", "tool": tool, "input": input, "cwd": "/"}));
+        let edits = json!({"path": "a", "edits": [{"oldText": "a\nb", "newText": "a\nc"}]});
+        for reading in [
+            used("Edit", json!({"file_path": "a", "old_string": "a\nb", "new_string": "a\nc"})),
+            used("editor", json!({"command": "str_replace", "old_str": "a\nb", "new_str": "a\nc"})),
+            used("apply_patch", json!({"command": " a\n-b\n+c\n"})),
+            ToolCall.describe(&json!({"server": ["files"], "tool": "edit_file", "arguments": edits})),
+        ] {
+            let last = reading.unwrap().bodies.pop().unwrap();
+            assert_eq!((last.format, &*last.text), (BodyFormat::Diff, " a\n-b\n+c\n"));
+        }
+    }
+
+    #[test]
+    fn a_tool_use_encloses_the_scripts_that_it_binds() {
+        let script = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&script, "make").unwrap();
+        let files = json!({script.path().to_str().unwrap(): Digest::of("make")});
+        let payload = json!({"host": "h", "tool": "Bash", "input": {"command": "sh x"}, "cwd": "/", "files": files});
+        assert_eq!(HostCall.describe(&payload).unwrap().files[0].content, Ok(b"make".into()));
+    }
 
     #[test]
     fn a_tool_use_states_only_what_is_certain() {

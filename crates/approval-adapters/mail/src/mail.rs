@@ -52,7 +52,9 @@ impl<'a> Mail<'a> {
             reading = reading.field("In-Reply-To", format!("<{id}>"));
         }
         for attachment in &self.attachments {
-            reading = reading.field("Attachment", attachment.summary());
+            let Attachment { filename, content_type, bytes, .. } = attachment;
+            reading =
+                reading.field("Attachment", attachment.summary()).attachment(filename, content_type, bytes.clone());
         }
         reading.body(if self.is_html { BodyFormat::Html } else { BodyFormat::Text }, self.body)
     }
@@ -187,12 +189,13 @@ impl<'a> Heading<'a> {
 
     /// The top of the approver's view.
     pub fn reading(&self, from: &str) -> Reading {
-        let mut reading = Reading::new("Email").field("From", from);
+        let mut reading = Reading::new("Email").prose_field("From", from);
         for (label, list) in [("To", &self.to), ("Cc", &self.cc), ("Bcc", &self.bcc), ("Reply-To", &self.reply_to)] {
             if !list.is_empty() {
-                reading = reading.field(label, list.iter().map(Address::to_string).collect::<Vec<_>>().join(", "));
+                reading =
+                    reading.prose_field(label, list.iter().map(Address::to_string).collect::<Vec<_>>().join(", "));
             }
         }
-        reading.field("Subject", self.subject)
+        reading.prose_field("Subject", self.subject)
     }
 }

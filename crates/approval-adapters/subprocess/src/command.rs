@@ -77,6 +77,7 @@ impl Command {
             .field("Folder", &self.cwd)
             .field("Script", script)
             .body(BodyFormat::Code, words.join(" "))
+            .bound_files(self.script.iter().map(|script| (script.path.as_str(), script.sha256)))
     }
 
     pub fn schema() -> Value {

@@ -20,7 +20,7 @@ pub struct Script {
     argv_index: usize,
     pub path: String,
     bytes: u64,
-    sha256: Digest,
+    pub sha256: Digest,
 }
 
 impl Script {

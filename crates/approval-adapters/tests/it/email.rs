@@ -87,6 +87,8 @@ fn the_approver_sees_every_recipient_and_file() {
     ];
     assert_eq!(shown[..7], heading);
     assert_eq!((shown.len(), &shown[8]), (9, &notes));
+    let files = Email::default().describe(&full_mail()).unwrap().files;
+    assert_eq!((files.len(), &*files[1].name, &files[1].content), (2, "notes.txt", &Ok(b"a\rb\0".into())));
     let html = Email::default().describe(&with(mail(), json!({"content_type": "text/html", "body": "<b>"}))).unwrap();
     assert_eq!((html.bodies[0].format, html.bodies[0].text.as_str()), (BodyFormat::Html, "<b>"));
 }

@@ -110,6 +110,18 @@ fn the_approver_sees_each_word_as_one_word() {
 }
 
 #[test]
+fn the_approver_reads_the_script_that_is_bound_and_no_other() {
+    let folder = tempfile::tempdir().unwrap();
+    let write = |text| std::fs::write(folder.path().join("go.sh"), text).unwrap();
+    write("ls");
+    let payload = Subprocess::payload(&["sh", "go.sh"], folder.path()).unwrap();
+    let shown = || Subprocess::default().describe(&payload).unwrap().files.remove(0).content;
+    assert_eq!(shown(), Ok(b"ls".into()));
+    write("rm");
+    assert_eq!(shown(), Err(approval_core::Unavailable::Changed));
+}
+
+#[test]
 fn a_bad_payload_is_refused() {
     for payload in [
         json!([["true"], "/"]),

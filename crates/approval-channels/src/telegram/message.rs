@@ -1,14 +1,12 @@
 //! A request as Telegram's HTML. Whatever an agent may have chosen stands in `pre` or `code`, where Telegram makes no
 //! link, mention or command of it.
 
-use approval_core::{
-    Action, Code, Refusal, RequestView, State,
-    exposure::{self, Finding},
-    visible, visible_lines,
-};
+use approval_core::{Action, BodyFormat, Code, Reading, Refusal, RequestView, State, exposure::Finding, visible};
 
 use crate::{
     card::{CLAIMS, Card, NO_CONTENT, Status, Tone, trouble},
+    enclosure::{self, Preview},
+    legible::{self, END_MARK, MARK},
     terminal::Screen,
     words::{clipped, name},
 };
@@ -37,12 +35,12 @@ impl Content {
         let fields = reading
             .fields
             .iter()
-            .map(|field| format!("{}: {}", visible(&field.label), visible(&marked(&field.value, &view.findings))));
+            .map(|field| row(&field.label, &field.value, legible::format_of(field), &view.findings));
         let top = heading(card) + &pre(&fields.collect::<Vec<_>>().join("\n"));
-        let bodies: String = reading.bodies.iter().map(|body| pre(&marked(&body.text, &view.findings))).collect();
-        let warnings = section("⚠️ Untrusted content", &card.warnings);
-        let claims = card.claims.iter().map(|(label, claim)| format!("{label}: {claim}"));
-        let after = warnings + &section(CLAIMS, &claims.collect::<Vec<_>>());
+        let bodies = blocks(reading, &view.findings);
+        let warnings = section("⚠️ Untrusted content", card.warnings.iter().map(|warning| visible(warning).into()));
+        let claims = card.claims.iter().map(|(label, claim)| row(label, claim, BodyFormat::Text, &[]));
+        let after = warnings + &section(CLAIMS, claims);
 
         let whole = format!("{top}{bodies}{after}");
         if fits(&whole) {
@@ -147,23 +145,39 @@ fn file_name(view: &RequestView) -> String {
     format!("request-{}.txt", name(&view.action.key).replace(['/', ':', '%'], "_"))
 }
 
-fn section(title: &str, lines: &[String]) -> String {
-    let lines: Vec<_> = lines.iter().map(|line| visible(line)).collect();
+fn blocks(reading: &Reading, findings: &[Finding]) -> String {
+    let label = |text: &str| code(text, 200) + "\n";
+    let bodies = reading.bodies.iter().map(|body| {
+        body.label.as_deref().map(label).unwrap_or_default() + &pre(&shown(&body.text, body.format, findings))
+    });
+    let files = reading.files.iter().map(|file| {
+        label(&file.name)
+            + &match enclosure::preview(file) {
+                Preview::Text(format, text) => pre(&shown(text, format, findings)),
+                Preview::Absent(why) => format!("{why}\n"),
+                Preview::Warning(why) => format!("<b>⚠️ {why}</b>\n"),
+            }
+    });
+    bodies.chain(files).collect()
+}
+
+fn section(title: &str, shown_lines: impl Iterator<Item = String>) -> String {
+    let lines: Vec<_> = shown_lines.collect();
     if lines.is_empty() { String::new() } else { format!("<b>{title}</b>\n{}", pre(&lines.join("\n"))) }
 }
 
-fn marked(text: &str, findings: &[Finding]) -> String {
-    let (mut shown, mut copied) = (String::new(), 0);
-    for mark in exposure::marks(text, findings) {
-        shown
-            .extend([text.get(copied..mark.start), Some("⟦"), text.get(mark.clone()), Some("⟧")].into_iter().flatten());
-        copied = mark.end;
-    }
-    shown + text.get(copied..).unwrap_or_default()
+/// One line, so that a value cannot add a row.
+fn row(label: &str, value: &str, format: BodyFormat, findings: &[Finding]) -> String {
+    format!("{}: {}", visible(label), shown(value, format, findings).replace('\n', "<U+000A>"))
 }
 
-fn pre(text: &str) -> String {
-    if text.is_empty() { String::new() } else { format!("<pre>{}</pre>\n", escaped(&visible_lines(text))) }
+/// Telegram has no markup for direction, so the isolates stay.
+fn shown(text: &str, format: BodyFormat, findings: &[Finding]) -> String {
+    legible::shown(text, format, findings).replace(MARK, "⟦").replace(END_MARK, "⟧")
+}
+
+fn pre(shown: &str) -> String {
+    if shown.is_empty() { String::new() } else { format!("<pre>{}</pre>\n", escaped(shown)) }
 }
 
 fn code(text: &str, limit: usize) -> String {
@@ -181,4 +195,19 @@ fn fits(html: &str) -> bool {
 /// Markup is counted too, which errs on the safe side.
 fn units(html: &str) -> usize {
     html.encode_utf16().take(MAX_UNITS + 1).count()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn prose_has_its_direction_and_a_file_stays_text() {
+        let reading = Reading::new("").body(BodyFormat::Text, "می\u{200c}روم\u{2069}");
+        assert_eq!(
+            blocks(&reading.attachment("<a>", "text/html", "<b>".into()), &[]),
+            "<pre>\u{2067}می\u{200c}روم\u{2066}&lt;U+2069&gt;\u{2069}\u{2069}</pre>\n\
+             <code>&lt;a&gt;</code>\n<pre>&lt;b&gt;</pre>\n"
+        );
+    }
 }

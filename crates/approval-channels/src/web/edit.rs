@@ -1,6 +1,6 @@
 //! Editing a request and approving the edit: a mail in a mail's fields, and anything else as JSON.
 
-use approval_core::{BodyFormat, Code, Payload, Refusal, RequestView, Value, visible_lines};
+use approval_core::{BodyFormat, Code, Payload, Refusal, RequestView};
 use axum::http::StatusCode;
 use maud::{Markup, html};
 
@@ -110,7 +110,7 @@ fn editor(visit: &Visit, card: &Card, value: &dyn Fn(&str) -> String, refusal: O
                 @else { (mail_fields(view, value, &beside)) }
             }
             (frame::warnings(card))
-            @if view.payload.as_ref().is_some_and(|payload| hides_characters(payload.value())) {
+            @if view.reading.as_ref().is_some_and(crate::legible::hides_characters) {
                 p.warning {
                     "It holds invisible characters, which stay unless you remove them. " a href=(url) { "See where" }
                 }
@@ -157,15 +157,5 @@ fn text_area(name: &str, label: &str, is_code: bool, value: &dyn Fn(&str) -> Str
         textarea.body.code[is_code] name=(name) aria-label=(label) rows="14" spellcheck=(!is_code) {
             "\n" (value(name))
         }
-    }
-}
-
-fn hides_characters(value: &Value) -> bool {
-    let hides = |text: &String| visible_lines(text).len() > text.len() - text.matches("\r\n").count();
-    match value {
-        Value::String(text) => hides(text),
-        Value::Array(list) => list.iter().any(hides_characters),
-        Value::Object(members) => members.iter().any(|(name, value)| hides(name) || hides_characters(value)),
-        _ => false,
     }
 }

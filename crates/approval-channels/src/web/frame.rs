@@ -111,7 +111,7 @@ impl<'a> Frame<'a> {
                 @if self.is_whole(card) && !claims.is_empty() {
                     section.claims {
                         h3 { "The agent claims " span { "(not checked)" } }
-                        dl { @for (label, claim) in claims { dt { (label) } dd { (text::marked(claim, &[])) } } }
+                        dl { @for (label, claim) in claims { dt { (label) } dd { (text::prose(claim, &[])) } } }
                     }
                 }
                 dl.facts {

@@ -2,8 +2,10 @@
 
 mod allow;
 mod card;
+mod content;
 mod controls;
 mod decide;
+mod download;
 mod edit;
 mod frame;
 mod guard;
@@ -104,6 +106,7 @@ impl Inbox {
             .route("/s/{secret_path}/action/{id}/edit", get(private(edit::form)).post(private(edit::approve)))
             .route("/s/{secret_path}/action/{id}/allow", get(private(allow::form)).post(private(allow::approve)))
             .route("/s/{secret_path}/action/{id}/preview", get(private(preview::document)))
+            .route("/s/{secret_path}/action/{id}/file", get(private(download::file)))
             .route("/s/{secret_path}/live", get(private(live::changes)))
             .route("/s/{secret_path}/events", get(private(live::events)))
             .route("/s/{secret_path}/logout", post(private(login::log_out)))

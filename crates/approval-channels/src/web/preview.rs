@@ -10,8 +10,7 @@ use super::visit::{Answer, Visit};
 
 const POLICY: &str = "sandbox; default-src 'none'; style-src 'unsafe-inline'; form-action 'none'; \
                       base-uri 'none'; frame-ancestors 'self'";
-const PREAMBLE: &str =
-    "<!DOCTYPE html><style>body{font:15px/1.45 sans-serif}a{color:#15c;text-decoration:underline}</style>";
+const PREAMBLE: &str = "<!DOCTYPE html><style>body{font:15px/1.45 sans-serif}a{color:#15c;text-decoration:underline}</style><div dir=auto>";
 /// A content security policy stops neither `<link rel=preconnect>` nor the connection that a link's hover opens.
 const ADDRESS_ATTRIBUTES: [&str; 3] = ["href", "src", "http-equiv"];
 

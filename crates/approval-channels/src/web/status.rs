@@ -66,5 +66,5 @@ pub fn timeline(action: &Action) -> Markup {
 
 fn quoted_note(step: &Step) -> Markup {
     let note = step.note.as_deref().filter(|note| !note.is_empty());
-    html! { @if let Some(note) = note { q { (text::marked(&text::clipped(note, MAX_NOTE_CHARS), &[])) } } }
+    html! { @if let Some(note) = note { q { (text::prose(&text::clipped(note, MAX_NOTE_CHARS), &[])) } } }
 }

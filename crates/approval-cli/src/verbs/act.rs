@@ -9,7 +9,7 @@ use clap::Args;
 use crate::{
     args::wait_time,
     context::{Context, Credentials},
-    input,
+    edited, input,
     process::{block_on, finish_before_signal},
     reply::{Answer, Reply, say},
 };
@@ -64,7 +64,8 @@ impl Asking {
 
 impl Do {
     pub fn run(self, context: &Context) -> Answer {
-        let (proposal, wait) = self.asking.proposal(input::payload(&self.payload)?, self.class);
+        let payload = input::payload(&self.payload)?;
+        let (proposal, wait) = self.asking.proposal(payload.clone(), self.class);
         let gateway = context.gateway(UNNAMED_AGENT, Credentials::IfAtHand)?;
         let ended = block_on(async {
             close_on_signal(gateway.clone());
@@ -82,7 +83,7 @@ impl Do {
             Code::PayloadInvalid => input::in_file(&self.payload)(refusal),
             _ => refusal,
         };
-        Ok(progress_reply(context, &ended.map_err(named)?))
+        Ok(progress_reply(context, &payload, &ended.map_err(named)?))
     }
 }
 
@@ -100,7 +101,7 @@ pub fn announce(context: &Context) -> impl Fn(&Progress) + Sync + use<> {
     }
 }
 
-pub fn progress_reply(context: &Context, progress: &Progress) -> Reply {
+pub fn progress_reply(context: &Context, proposed: &Payload, progress: &Progress) -> Reply {
     if context.global.actor.as_ref().is_some_and(|named| *named != progress.requester) {
         say(&format!(
             "The server knows this agent's key as {}, whatever --as says.",
@@ -108,7 +109,7 @@ pub fn progress_reply(context: &Context, progress: &Progress) -> Reply {
         ));
     }
     let reply = match progress.verdict() {
-        Ok(()) => Reply::new(done(progress), json!({"repeat_key": progress.next_key()})),
+        Ok(()) => Reply::new(done(proposed, progress), json!({"repeat_key": progress.next_key()})),
         Err(pending) if pending.code == Code::Pending => {
             let text = format!("Pending: {}.", visible(&pending.message));
             Reply::new(text, json!({"message": pending.message})).status(pending.code.exit_status())
@@ -118,7 +119,7 @@ pub fn progress_reply(context: &Context, progress: &Progress) -> Reply {
     reply.with(json!(progress))
 }
 
-fn done(progress: &Progress) -> String {
+fn done(proposed: &Payload, progress: &Progress) -> String {
     let mut text = format!("Done: {} is {}.\n", progress.action_key, progress.state);
     if let Some(id) = &progress.provider_ref {
         text += &format!("Provider's id: {}\n", visible(id));
@@ -127,10 +128,7 @@ fn done(progress: &Progress) -> String {
         text += &format!("Note: {}\n", visible(note));
     }
     if let Some(edit) = &progress.edited {
-        text += &match edit.payload.is_null() {
-            true => "The approver edited it. What went out is no longer stored.\n".into(),
-            false => format!("The approver edited it. This is what went out:\n{:#}\n", edit.payload),
-        };
+        text += &edited::report(proposed.value(), &edit.payload);
     }
     text + &format!(
         "Running this again changes nothing. To repeat it on purpose, add --key {}",

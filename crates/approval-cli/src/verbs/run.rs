@@ -57,7 +57,7 @@ impl Run {
             let adapter = subprocess(workspace.verified_policy()?.as_deref());
             return block_on(async { ended(workspace.gate.execute(attempt, &adapter, &()).await) });
         }
-        let (mut proposal, wait) = self.asking.proposal(payload, self.class);
+        let (mut proposal, wait) = self.asking.proposal(payload.clone(), self.class);
         proposal.repeatable = true;
         let gateway = context.gateway(UNNAMED_AGENT, Credentials::Never)?;
         block_on(async {
@@ -65,7 +65,7 @@ impl Run {
             match run_here(&*gateway, &adapter, proposal, wait, &announce(context)).await? {
                 Ran::Here(result) => ended(result),
                 Ran::Not(progress) => {
-                    let reply = progress_reply(context, &progress).on_stderr();
+                    let reply = progress_reply(context, &payload, &progress).on_stderr();
                     Ok(match progress.exit_code.filter(|_| progress.state == State::Failed) {
                         Some(code) => reply.status(exit_status(code)),
                         None => reply,

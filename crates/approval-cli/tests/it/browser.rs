@@ -86,8 +86,7 @@ fn a_preview_is_drawn_and_reaches_nothing_and_another_port_gets_no_cookie() {
     scratch.pending(&mail_with(json!({"body": body, "content_type": "text/html"})));
     let served = scratch.serve();
     let mut browser = logged_in(&served);
-    browser.eval("$('iframe').onload = () => window.isDrawn = true");
-    browser.click(".preview summary", 1);
+    browser.eval("$('iframe').onload = () => window.isDrawn = true; $('iframe').src += ''");
     // The frame inside it shows that this is the mail, and not a refusal.
     browser.until("window.isDrawn && $('iframe').contentWindow.length === 1");
     neighbour.set_nonblocking(true).unwrap();

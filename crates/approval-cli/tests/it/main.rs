@@ -8,6 +8,7 @@ mod browser;
 mod browser_driver;
 mod browser_firefox;
 mod browser_flows;
+mod browser_reading;
 mod caddy;
 mod faults;
 mod flags;

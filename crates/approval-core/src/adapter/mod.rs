@@ -1,6 +1,8 @@
 //! The contract between the gate and the code that has an effect.
 
 mod credentials;
+mod data;
+mod enclosure;
 mod facts;
 mod guarded;
 mod observation;
@@ -12,6 +14,8 @@ use std::time::Duration;
 use approval_log::{ActionKey, Class, Digest};
 use async_trait::async_trait;
 pub use credentials::{CredentialError, CredentialSource, CredentialSpec, Credentials, Secret};
+pub use data::Differ;
+pub use enclosure::{Enclosure, Unavailable};
 pub use facts::Facts;
 pub(crate) use guarded::{Held, caught};
 pub use guarded::{facts_of, observe, probe};

@@ -146,5 +146,10 @@ fn read(action: &Action, payload: &Payload, adapters: &[&dyn Adapter]) -> (Readi
     };
     let able = |adapter| Some((adapter, facts_of(adapter, value, Code::PayloadInvalid).ok()?));
     let (adapter, facts) = adapters.iter().filter(meant).copied().find_map(able).unzip();
-    (adapter.and_then(|adapter| caught(|| adapter.describe(value))?).unwrap_or_else(|| Reading::of_json(value)), facts)
+    (
+        adapter
+            .and_then(|adapter| caught(|| adapter.describe(value))?)
+            .unwrap_or_else(|| Reading::new("Payload").data(value)),
+        facts,
+    )
 }
