@@ -1,8 +1,9 @@
 //! Names, amounts and excerpts, as every channel spells them.
 
-use approval_core::{ActionKey, BudgetVerdict, Money, StandingApproval, shell_word};
+use approval_core::{Action, ActionKey, BudgetVerdict, Money, StandingApproval, shell_word};
 
 const MAX_NAME_BYTES: usize = 80;
+pub const LACKS_PAYLOADS: &str = "Some actions could not be searched for this text: their payloads are not stored.";
 
 /// An action's key, if it is one plain word. An agent chooses it, so any other could pass for the gate's own words or
 /// not be typed back, and its short id stands in.
@@ -48,6 +49,11 @@ pub fn uses(standing: &StandingApproval) -> String {
         (used, Some(times)) => format!("{used} of {times}"),
         (used, None) => format!("{used}, with no limit"),
     }
+}
+
+/// The cost in a list: the adapter's, or else the agent's claim, marked as one.
+pub fn cost(action: &Action) -> Option<String> {
+    action.adapter_cost.map(dollars).or_else(|| Some(format!("{} claimed", dollars(action.claimed_cost?))))
 }
 
 pub fn dollars(amount: Money) -> String {

@@ -113,6 +113,8 @@ verbs! {
     Queue(show::Queue),
     /// Print one request
     Show(show::Show),
+    /// Search what was done, and who decided it
+    History(history::History),
     /// Allow a request
     Grant(decide::Grant),
     /// Refuse a request

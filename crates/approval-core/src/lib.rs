@@ -90,7 +90,9 @@ pub use gate::{
     WithdrawReason,
 };
 #[doc(hidden)]
-pub use gate::{AdapterSource, Assessed, Attested, Objection, Outcome, PolicyDraft, Replay, Start};
+pub use gate::{
+    AdapterSource, Assessed, Attested, Content, Objection, Outcome, PastAction, PolicyDraft, Replay, Start,
+};
 pub use keys::{OwnerKey, PublicKey, Token};
 pub use payload::Payload;
 pub use refusal::{Code, Refusal};

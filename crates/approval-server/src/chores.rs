@@ -10,7 +10,7 @@ const PRUNE_EVERY: Duration = Duration::from_secs(3600);
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
 
 pub async fn run(workspace: Workspace) {
-    tokio::join!(follow(&workspace), prune(&workspace.gate));
+    tokio::join!(follow(&workspace), prune(&workspace));
 }
 
 async fn follow(workspace: &Workspace) {
@@ -31,9 +31,10 @@ async fn follow(workspace: &Workspace) {
     }
 }
 
-async fn prune(gate: &Gate) {
+async fn prune(workspace: &Workspace) {
     loop {
-        match gate.off_thread(Gate::prune).await {
+        let pruning = workspace.clone();
+        match workspace.gate.off_thread(move |_| pruning.prune()).await {
             Ok(pruned) if pruned.is_empty() => {}
             Ok(pruned) => tracing::info!(payloads = pruned.len(), "pruned"),
             Err(refusal) => complain("prune payloads", &refusal),

@@ -13,6 +13,7 @@ mod executor;
 mod flow;
 mod gateway;
 mod health;
+pub mod history;
 mod local;
 mod paths;
 mod pin;

@@ -26,7 +26,7 @@ use std::{net::IpAddr, sync::Arc};
 
 use approval_core::{Actor, Gate, Refusal, async_trait};
 use approval_server::{Channel, Flag, Port};
-use approval_workspace::{Unlocked, Workspace};
+use approval_workspace::{Unlocked, Workspace, history::History};
 use axum::{
     Router, middleware,
     routing::{get, post},
@@ -72,8 +72,11 @@ impl Web {
 impl Channel for Web {
     async fn run(self: Box<Self>, workspace: Workspace, unlocked: Unlocked, closing: Flag) {
         let logins = Logins::new(unlocked.clone());
-        let inbox = Inbox(Arc::new(Shared { site: self.site, unlocked, workspace, logins, closing: closing.clone() }));
-        self.port.serve(inbox.router(), &closing).await;
+        let history = workspace.private_history(&unlocked.gate);
+        let upkeep = closing.or(history::keep_up(history.clone()));
+        let inbox =
+            Inbox(Arc::new(Shared { site: self.site, unlocked, workspace, history, logins, closing: closing.clone() }));
+        tokio::join!(self.port.serve(inbox.router(), &closing), upkeep);
     }
 }
 
@@ -85,6 +88,7 @@ struct Shared {
     site: Site,
     unlocked: Unlocked,
     workspace: Workspace,
+    history: History,
     logins: Logins,
     /// It ends the event streams, which a graceful shutdown would wait for.
     closing: Flag,
@@ -102,6 +106,7 @@ impl Inbox {
             .route("/s/{secret_path}/review", get(private(|visit| Queue::Sampled.page(visit))))
             .route("/s/{secret_path}/standing", get(private(|visit| Queue::Standing.page(visit))))
             .route("/s/{secret_path}/history", get(private(history::page)))
+            .route("/s/{secret_path}/history/export", get(private(history::export)))
             .route("/s/{secret_path}/action/{id}", get(private(queue::one)).post(private(decide::decide)))
             .route("/s/{secret_path}/action/{id}/edit", get(private(edit::form)).post(private(edit::approve)))
             .route("/s/{secret_path}/action/{id}/allow", get(private(allow::form)).post(private(allow::approve)))

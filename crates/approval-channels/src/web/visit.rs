@@ -98,6 +98,10 @@ impl Visit {
         self.fields.get(name).map(String::as_str)
     }
 
+    pub fn fields(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.fields.iter().map(|(name, value)| (name.as_str(), value.as_str()))
+    }
+
     pub fn text(&self, name: &str) -> &str {
         self.field(name).unwrap_or_default()
     }

@@ -7,6 +7,7 @@ mod measure;
 mod postgres;
 mod replay;
 mod rules;
+mod search;
 mod served;
 mod table;
 mod verbs;
@@ -19,7 +20,7 @@ use workspace::Workspace;
 
 type Result<T = ()> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
 
-const PARTS: [&str; 5] = ["commands", "rules", "json", "appends", "postgres"];
+const PARTS: [&str; 6] = ["commands", "rules", "history", "json", "appends", "postgres"];
 
 fn main() -> Result {
     let (bench_flag, named): (Vec<_>, Vec<_>) = std::env::args().skip(1).partition(|word| word == "--bench");
@@ -40,6 +41,7 @@ fn main() -> Result {
     // First, because a child's peak memory is never reported as less than its parent's.
     wanted("commands").then(|| commands(&folder, has_sha_instructions)).transpose()?;
     wanted("rules").then(|| rules::proposals(&folder)).transpose()?;
+    wanted("history").then(|| search::one_address(&folder)).transpose()?;
     wanted("json").then(canonical::throughput).transpose()?;
     wanted("appends").then(|| appends::concurrent(&folder)).transpose()?;
     wanted("postgres").then(|| postgres::commits(&folder)).transpose()?;

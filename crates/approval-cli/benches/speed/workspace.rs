@@ -19,6 +19,8 @@ use crate::{
 
 /// The tasks `ready-N`, which are registered to run `true` and not yet requested.
 const READY: Range<usize> = 0..59;
+/// The records that are not of finished actions.
+pub const OTHER_RECORDS: u64 = 1 + READY.end as u64;
 const MILLIS_APART: i64 = 2000;
 const POLICY: &str = "\
 ```yaml approval-policy
@@ -43,9 +45,19 @@ pub struct Workspace {
 impl Workspace {
     /// An attestation, finished actions and the ready tasks, up to now. `records` is a multiple of five.
     pub fn generate(folder: &Path, records: u64) -> Result<Self> {
+        Self::generate_with(folder, records, |_, number| history::mail(number))
+    }
+
+    /// The same with the records that `finished` makes of the workspace's folder and an action's number.
+    pub fn generate_with(
+        folder: &Path,
+        records: u64,
+        finished: impl Fn(&Path, u64) -> Result<[Draft; 5]>,
+    ) -> Result<Self> {
         let (dir, state) = (folder.join("work"), folder.join("state"));
         let log = dir.join(".approval/log/events.jsonl");
         fs::create_dir_all(dir.join(".approval/log"))?;
+        fs::create_dir_all(dir.join(".approval/payloads"))?;
         fs::write(dir.join("APPROVAL.md"), POLICY)?;
         let payload = Payload::new(&Subprocess::payload(&["true"], &dir).map_err(|failure| failure.message)?)?;
         fs::write(dir.join("payload.json"), payload.canonical())?;
@@ -59,8 +71,8 @@ impl Workspace {
             Ok(writeln!(out, "{}", record.line())?)
         };
         append(Draft::new(HUMAN.parse()?, PolicyUpdated::default().sha256(Digest::of(POLICY))))?;
-        for number in 0..(records - 1 - READY.len() as u64) / 5 {
-            history::mail(number)?.into_iter().try_for_each(&mut append)?;
+        for number in 0..(records - OTHER_RECORDS) / 5 {
+            finished(&dir, number)?.into_iter().try_for_each(&mut append)?;
         }
         for number in READY {
             let [registered, ..] = history::action(&format!("ready-{number}"), "ops.deploy", payload.hash())?;

@@ -88,9 +88,9 @@ impl Review {
 /// `approval payload prune`.
 pub fn prune(context: &Context) -> Answer {
     context.refuse_agents()?;
-    let gate = context.workspace()?.gate;
-    let retention = gate.standing()?.last_attested.and_then(|policy| policy.payload_retention());
-    let pruned = gate.prune()?;
+    let workspace = context.workspace()?;
+    let retention = workspace.verified_policy()?.and_then(|policy| policy.payload_retention());
+    let pruned = workspace.prune()?;
     let text = match retention {
         Some(_) => format!("Payloads pruned: {}.", pruned.len()),
         None => "The policy keeps every payload; set payload_retention, such as 30d, and attest it.".into(),

@@ -220,6 +220,7 @@ impl Reindex {
             Some(database) => database.reindex()?,
             None => approval_index::reindex(workspace.files(), workspace.paths.index().ok_or_else(unindexed)?)?,
         };
+        workspace.history().discard_index()?;
         let records = head.map_or(0, |head| head.seq);
         Ok(Reply::new(format!("Indexed {records} records."), json!({"records": records, "head": head})))
     }

@@ -13,6 +13,7 @@ pub mod doctor;
 mod editor;
 pub mod execution;
 pub mod exposure;
+pub mod history;
 pub mod hook;
 pub mod inbox;
 pub mod init;

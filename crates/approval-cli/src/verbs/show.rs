@@ -2,10 +2,10 @@
 
 use approval_channels::{
     card::{Card, Viewer, is_stale},
-    words::{clipped, name},
+    words::{clipped, cost, name},
 };
-use approval_core::{Action, Standing, Value, json};
-use approval_workspace::Need;
+use approval_core::{Action, Standing, Timestamp, Value, json};
+use approval_workspace::{Need, history};
 use clap::Args;
 use console::Term;
 
@@ -21,17 +21,23 @@ impl Queue {
     pub fn run(self, context: &Context) -> Answer {
         let gate = context.workspace()?.gate;
         let (pending, standing) = (gate.pending()?, gate.standing()?);
-        let state = |action| if is_stale(action, &standing) { "stale" } else { "requested" };
-        let mut text: String = pending.iter().map(|action| line_saying(action, state(action))).collect();
+        let (mut text, mut listed) = (String::new(), Vec::new());
+        for action in &pending {
+            let target = gate.content(standing.last_attested.as_deref(), action)?.as_ref().map(history::target);
+            let mut parts = vec![if is_stale(action, &standing) { "stale" } else { "requested" }.to_owned()];
+            parts.extend(action.request.as_ref().map(|request| time_text(request.ts())));
+            parts.extend(cost(action).into_iter().chain([target_text(target.as_deref())]));
+            text += &line_saying(action, &parts.join("  "));
+            let mut members = summary(action, &standing);
+            (members["target"], members["cost_usd"]) = (json!(target), json!(action.adapter_cost));
+            listed.push(members);
+        }
         text += if pending.is_empty() {
             "Nothing is pending."
         } else {
             "Decide with `approval inbox`, or read one with `approval show KEY`."
         };
-        Ok(Reply::new(
-            text,
-            json!({"pending": pending.iter().map(|action| summary(action, &standing)).collect::<Vec<_>>()}),
-        ))
+        Ok(Reply::new(text, json!({"pending": listed})))
     }
 }
 
@@ -44,6 +50,15 @@ fn line_saying(action: &Action, state: &str) -> String {
     let claim = action.summary.as_ref().map(|summary| format!("  claims: {:?}", clipped(summary, 200)));
     let Action { key, class, requester, .. } = action;
     format!("{}  {class}  {requester}  {state}{}\n", name(key), claim.unwrap_or_default())
+}
+
+/// To the second.
+pub fn time_text(time: Timestamp) -> String {
+    format!("{:.19}Z", time.to_string())
+}
+
+pub fn target_text(target: Option<&str>) -> String {
+    target.map_or_else(|| "payload not stored".into(), |target| format!("target: {:?}", clipped(target, 300)))
 }
 
 fn summary(action: &Action, standing: &Standing) -> Value {

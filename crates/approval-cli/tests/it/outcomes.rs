@@ -32,7 +32,7 @@ fn an_execution_is_offered_for_settling_only_once_its_process_has_gone() {
     assert!(!scratch.ok(&["status"]).says("Running    k").text().contains("resolve"));
     assert!(!scratch.ok(&["show", "k"]).says("· running").text().contains("resolve"));
     assert_eq!(scratch.ok(&["show", "k", "--json"]).json()["running"], true);
-    alice.get("history").says("Running").lacks("Without an outcome").lacks("Settle it");
+    alice.get("history").says("Running").lacks("Settle it");
     first_in_history(&alice).says("Running").lacks("It did not happen");
 
     served.signal(Signal::KILL);
@@ -75,12 +75,12 @@ fn the_web_inbox_shows_why_a_mail_failed_and_tries_it_again() {
     scratch.await_events("execution.failed", 1);
     mailbox.set_fault(None);
     let alice = served.operator();
-    alice.get("history").says("Failed in the last day");
+    alice.get("history").says("Failed");
     let form = first_in_history(&alice).says("smtp-550").says("Reference").says("Try again").form();
     alice.submit(&form, &[("verb", "retry")]).is(200);
     alice.submit(&form, &[("verb", "retry")]).is(409).says("not-retryable");
     scratch.await_events("execution.completed", 1);
-    alice.get("history").lacks("Failed in the last day").says("Tried again · Done");
+    alice.get("history").says("Tried again · Done");
     assert_eq!(mailbox.messages().len(), 1);
 }
 

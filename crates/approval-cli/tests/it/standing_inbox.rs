@@ -65,7 +65,12 @@ fn the_web_inbox_gives_exactly_what_it_showed_then_lists_and_revokes_it() {
     assert_eq!((&bot.wait(&seen)["state"], scratch.in_force().len()), (&json!("executed"), 1));
     assert_eq!(bot.mail(mail_with(json!({"subject": "Covered"})))["state"], "executed");
 
-    alice.get("history").says("Standing approval: For 8h").says("In force").says("Started on a standing approval");
+    alice
+        .get("history")
+        .says("Standing approval")
+        .says("For 8h")
+        .says("In force")
+        .says("Started on a standing approval");
     let listed = alice.get("standing").says("1 of 3").says("you@example.org").says(">Revoke<").lacks("carried out");
     alice.submit(&listed.form(), &[("verb", "revoke")]).is(200).says("Revoked.");
     alice.get("standing").lacks(">Revoke<");

@@ -120,7 +120,7 @@ fn an_edit_that_is_refused_comes_back_as_typed_and_a_good_one_replaces_the_origi
     let told = scratch.propose(&original, &["--wait", "2m"]).ok().json();
     assert_eq!(told["edited"]["payload"], mail_with(json!({"to": original["to"], "body": "Hi,\nZoë\n"})));
     alice.submit(&form, &typed("")).is(409).says("Hi,\r\nZoë");
-    alice.get("history").says("Edited · Done");
+    alice.get("history").says("edited and approved by human:alice").says("Done");
     assert_eq!(scratch.events("execution.started").len(), 1);
 }
 
@@ -141,12 +141,12 @@ fn anything_else_is_edited_as_json_and_a_start_without_an_outcome_is_settled() {
 
     let served = scratch.serve();
     let alice = served.operator();
-    let history = alice.get("history").says("Without an outcome");
+    let history = alice.get("history").says("No outcome");
     let page = alice.get(history.between(r#"class="open" href=""#, "\"")[0]).says("resolve-not-executed");
     alice.submit(&page.form(), &[("verb", "resolve-not-executed")]).is(409).says("note-required");
     alice.submit(&page.form(), &[("verb", "resolve-not-executed"), ("note", "not in the outbox")]).is(200);
     assert_eq!(scratch.events("execution.failed")[0]["payload"]["attested_by_human"], true);
-    alice.get("history").lacks("Without an outcome").says("not in the outbox");
+    alice.get("history").lacks("No outcome").says("not in the outbox");
 }
 
 #[test]

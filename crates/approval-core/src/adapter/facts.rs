@@ -80,7 +80,8 @@ impl Facts {
     }
 
     /// The facts that are marked as the target, if any is.
-    pub(crate) fn marked_target(&self) -> Option<Value> {
+    #[doc(hidden)]
+    pub fn marked_target(&self) -> Option<Value> {
         let marked = self.target.iter().map(|name| (name.clone(), self.get(name).cloned().unwrap_or_default()));
         (!self.target.is_empty()).then(|| Value::Object(marked.collect()))
     }

@@ -3,6 +3,7 @@
 
 mod executor;
 mod health;
+mod history;
 mod registry;
 mod scratch;
 mod verify;
