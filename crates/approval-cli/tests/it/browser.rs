@@ -13,15 +13,18 @@ use crate::{
 
 pub const FIVE_LINES: &str = "Dear Maria,\nI moved out on 30 September, and the\ndeposit of £1,200 has not come back.\n\
                           Could you return it by Friday?\nZoë\n";
-const LAYOUT: &str =
-    "[...document.querySelectorAll('.card, .buttons')].map((it) => it.getBoundingClientRect().bottom + scrollY)";
+const LAYOUT: &str = "[...document.querySelectorAll('.card')].map((it) => it.getBoundingClientRect().top + scrollY)";
 
-fn logged_in(served: &Served) -> Browser {
+pub fn logged_in(served: &Served) -> Browser {
     let mut browser = Browser::start();
-    browser.open(&served.web_url);
+    log_in(&mut browser, &served.web_url);
+    browser
+}
+
+pub fn log_in(browser: &mut Browser, link: &str) {
+    browser.open(link);
     browser.click("button", 1);
     browser.until("$('.keys:not([hidden])')");
-    browser
 }
 
 #[test]
@@ -33,8 +36,8 @@ fn a_request_that_is_asked_again_is_approved_with_more_like_it_which_is_then_rev
     bot.mail(mail_with(json!({"body": FIVE_LINES})));
     browser.until("$('.more')");
     scratch.attest(&POLICY.replace("1h", "2h"), "");
-    browser.until("$('.card:nth-child(1) .closed') && $('.card:nth-child(2) .decide:not(.closed)')");
-    browser.click(".card:nth-child(2) .more", 1);
+    browser.sees(".status", "Asked again");
+    browser.click(".more", 1);
     browser.until("$('.terms')");
     browser.click(".allow .primary", 1);
     browser.until("$('.scope')?.innerText.includes('up to 10 times')");
@@ -68,9 +71,12 @@ fn a_live_update_moves_nothing_and_keeps_what_was_typed() {
     browser.until("$('.status').innerText === 'Rejected' && $('.card:nth-child(3)')");
     assert_eq!(browser.eval("[document.activeElement.value, cover]"), json!(["Half a tho", "visible"]));
     scratch.ok(&["withdraw", &second]);
-    browser.until("$('.card:nth-child(2) [value=approve]').disabled && document.title.startsWith('(1)')");
-    assert_eq!(browser.eval("document.activeElement.value"), "Half a tho");
-    assert_eq!(browser.eval(LAYOUT).as_array().unwrap()[..4], before.as_array().unwrap()[..]);
+    browser.until("$('.card:nth-child(2) .closed') && document.title.startsWith('(1)')");
+    assert_eq!(
+        browser.eval("[document.activeElement.value, Boolean(document.activeElement.closest('.unsent'))]"),
+        json!(["Half a tho", true])
+    );
+    assert_eq!(browser.eval(LAYOUT).as_array().unwrap()[..2], before.as_array().unwrap()[..]);
 }
 
 #[test]
@@ -96,4 +102,42 @@ fn a_preview_is_drawn_and_reaches_nothing_and_another_port_gets_no_cookie() {
     let mut cookies =
         |url| browser.call("Network.getCookies", json!({"urls": [url]}))["cookies"].as_array().unwrap().len();
     assert_eq!((cookies(own), cookies(json!(url))), (1, 0));
+}
+
+/// Every control and label whose text is cut, or that reaches beyond the screen.
+const CUT: &str = "[...document.querySelectorAll('button, a, label, dt, h2, .who')].filter((it) => {
+    const box = it.getBoundingClientRect(), text = document.createRange();
+    text.selectNodeContents(it);
+    const words = text.getBoundingClientRect(), edge = it.closest('.card')?.getBoundingClientRect().right ?? 320;
+    return it.checkVisibility() && (box.left < 0 || words.right > edge + 1 || words.right > box.right + 1);
+}).map((it) => it.innerText)";
+
+#[test]
+#[ignore = "needs Chromium"]
+fn nothing_is_cut_on_a_small_screen_with_large_text_and_it_says_who_is_logged_in() {
+    let scratch = Scratch::protected(POLICY);
+    scratch.unknown_outcome();
+    scratch.pending(&mail_with(json!({"body": FIVE_LINES})));
+    let served = scratch.serve();
+    let mut browser = logged_in(&served);
+    let screen = json!({"width": 320, "height": 568, "deviceScaleFactor": 1, "mobile": true});
+    browser.call("Emulation.setDeviceMetricsOverride", screen);
+    let [home, editor, allow] =
+        ["location", "$('[data-key=e]')", "$('.more')"].map(|it| browser.eval(&format!("{it}.href")));
+    let [home, editor, allow] = [&home, &editor, &allow].map(|url| url.as_str().unwrap());
+    for (page, shows) in [
+        (home, "Approve"),
+        (&format!("{home}stuck"), "It happened"),
+        (editor, "as edited"),
+        (allow, "How many"),
+        (&format!("{home}history"), "Chain"),
+    ] {
+        browser.open(page);
+        for size in ["100%", "200%"] {
+            browser.eval(&format!("document.documentElement.style.fontSize = '{size}'"));
+            browser.sees("main", shows);
+            browser.sees(".top", "alice");
+            assert_eq!(browser.eval(&format!("[innerWidth, {CUT}]")), json!([320, []]), "{page} at {size}");
+        }
+    }
 }

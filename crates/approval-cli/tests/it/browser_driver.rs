@@ -21,7 +21,7 @@ const FLAGS: [&str; 8] = [
     "--no-proxy-server",
     "--disable-background-networking",
     "--disable-component-update",
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+    "--host-resolver-rules=MAP localhost 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ];
 
 pub enum Browser {
@@ -81,22 +81,43 @@ impl Browser {
         }
     }
 
-    /// A letter, `Tab` or `Enter`.
+    /// A letter, `Tab`, `Escape`, `Enter` or `Ctrl+Enter`.
     pub fn press(&mut self, key: &str) {
         if let Self::Firefox(firefox) = self {
             return firefox.press(key);
         }
+        let (key, modifiers) = key.strip_prefix("Ctrl+").map_or((key, 0), |key| (key, 2));
         let (text, code) = match key {
             "Enter" => ("\r", 13),
             "Tab" => ("", 9),
+            "Escape" => ("", 27),
+            " " => (" ", 32),
             letter => (letter, 0),
         };
         for kind in ["keyDown", "keyUp"] {
             self.call(
                 "Input.dispatchKeyEvent",
-                json!({"type": kind, "key": key, "text": text, "windowsVirtualKeyCode": code}),
+                json!({"type": kind, "key": key, "text": text, "windowsVirtualKeyCode": code, "modifiers": modifiers}),
             );
         }
+    }
+
+    /// Key by key, with Enter for each line end.
+    pub fn type_out(&mut self, prose: &str) {
+        for letter in prose.chars() {
+            self.press(&if letter == '\n' { "Enter".into() } else { letter.to_string() });
+        }
+    }
+
+    pub fn reload(&mut self) {
+        self.eval("window.isOld = true; location.reload()");
+        self.until("!window.isOld && document.readyState === 'complete'");
+    }
+
+    /// Waits until the element's visible text holds `words`.
+    #[track_caller]
+    pub fn sees(&mut self, selector: &str, words: &str) {
+        self.until(&format!("$({})?.innerText.includes({})", json!(selector), json!(words)));
     }
 
     pub fn write(&mut self, text: &str) {

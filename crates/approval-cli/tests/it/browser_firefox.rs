@@ -72,7 +72,12 @@ impl Firefox {
     }
 
     pub fn press(&mut self, key: &str) {
+        if key == "Ctrl+Enter" {
+            let keys = [("keyDown", "\u{E009}"), ("keyDown", "\u{E006}"), ("keyUp", "\u{E006}"), ("keyUp", "\u{E009}")];
+            return self.perform("key", &keys.map(|(kind, key)| json!({"type": kind, "value": key})));
+        }
         let key = match key {
+            "Escape" => "\u{E00C}",
             "Enter" => "\u{E006}",
             "Tab" => "\u{E004}",
             letter => letter,

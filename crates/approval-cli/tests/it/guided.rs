@@ -119,20 +119,35 @@ fn an_answer_counts_only_for_the_request_that_was_on_the_screen() {
         human.sees("£1,200").sees("?");
         scratch.ok(&["withdraw", verb]);
         scratch.propose(&mail(), &["--key", verb]).exits(6);
-        human.types("y").sees("asked for again after it was shown");
+        human.types(if verb == "grant" { "y" } else { "a" }).sees("asked for again after it was shown");
         scratch.ok(&["withdraw", verb]);
     }
     assert!(scratch.events("approval.granted").is_empty());
 }
 
 #[test]
-fn a_key_pressed_early_does_not_answer_the_next_request() {
+fn neither_a_sentence_nor_a_key_pressed_early_answers_a_request() {
     let scratch = Scratch::cooperative(POLICY);
     for key in ["one", "two"] {
         scratch.propose(&mail(), &["--key", key]).exits(6);
     }
-    Terminal::open(scratch.command(&["inbox"])).answers(DECIDE, "s\na").answers(DECIDE, "q").exits(0);
-    assert!(scratch.events("approval.granted").is_empty());
+    let mut inbox = Terminal::open(scratch.command(&["inbox"]));
+    inbox.types("a").answers(DECIDE, "s\na");
+    for prose in ["not a good idea\na", "yes", "no", "y", "just a draft\napprove"] {
+        inbox.answers(DECIDE, prose).sees("nothing was decided");
+    }
+    inbox.answers(DECIDE, "q").exits(0);
+    assert!(scratch.events("approval.granted").is_empty() && scratch.events("approval.rejected").is_empty());
+}
+
+#[test]
+fn an_answer_that_comes_second_is_told_who_was_first() {
+    let scratch = Scratch::cooperative(POLICY);
+    let key = scratch.pending(&mail());
+    let mut inbox = Terminal::open(scratch.command(&["inbox"]));
+    inbox.sees(DECIDE);
+    scratch.ok(&["reject", &key, "--as", "human:bob"]);
+    inbox.types("a").sees("That did not count").sees("already rejected by bob (cli)").exits(0);
 }
 
 #[test]

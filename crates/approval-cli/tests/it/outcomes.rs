@@ -33,6 +33,7 @@ fn an_execution_is_offered_for_settling_only_once_its_process_has_gone() {
     assert!(!scratch.ok(&["show", "k"]).says("· running").text().contains("resolve"));
     assert_eq!(scratch.ok(&["show", "k", "--json"]).json()["running"], true);
     alice.get("history").says("Running").lacks("Settle it");
+    alice.get("stuck").says("Nothing is stuck");
     first_in_history(&alice).says("Running").lacks("It did not happen");
 
     served.signal(Signal::KILL);
@@ -75,12 +76,12 @@ fn the_web_inbox_shows_why_a_mail_failed_and_tries_it_again() {
     scratch.await_events("execution.failed", 1);
     mailbox.set_fault(None);
     let alice = served.operator();
-    alice.get("history").says("Failed");
-    let form = first_in_history(&alice).says("smtp-550").says("Reference").says("Try again").form();
+    let form = alice.get("stuck").says("smtp-550").says("Reference").says("Try again").form();
     alice.submit(&form, &[("verb", "retry")]).is(200);
     alice.submit(&form, &[("verb", "retry")]).is(409).says("not-retryable");
     scratch.await_events("execution.completed", 1);
-    alice.get("history").says("Tried again · Done");
+    alice.get("stuck").says("Nothing is stuck");
+    alice.get(&form.action).says("Failed, and tried again").says("Tried again by alice (web)");
     assert_eq!(mailbox.messages().len(), 1);
 }
 
@@ -113,7 +114,7 @@ fn status_names_a_mail_that_waits_for_its_relay() {
     let status = eventually("the outage", || Some(scratch.run(&["status"])).filter(|status| status.status == 1));
     status.says(&format!("{key} is allowed, and held up (smtp-"));
     let alice = served.operator();
-    alice.submit(&first_in_history(&alice).says("Held up").form(), &[("verb", "revoke")]).is(200);
+    alice.submit(&alice.get("stuck").says("Held up").form(), &[("verb", "revoke")]).is(200);
     assert!(!scratch.ok(&["status"]).text().contains("held up"));
 }
 

@@ -123,10 +123,12 @@ fn a_new_policy_leaves_one_working_card_for_a_proposal_and_a_stale_one_for_a_req
     alice.submit(&before.form(), &[("verb", "approve")]).is(409);
     let after = alice.get("").says(">Stale<");
     assert_eq!(after.between("value=\"approve\"", "<").len(), 1);
-    // What the script of a page that was open is told: to close both cards, and to add one.
-    let (watched, last) = (before.between("data-id=\"", "\"").join(","), before.between("data-after=\"", "\"")[0]);
-    let live = alice.get(&format!("live?watched={watched}&queue=pending&space=20&after={last}")).says("Asked again");
-    assert_eq!(live.between("<article", ">").len(), 1);
+    // What the script of a page that was open is told: to redraw both cards, and to add none.
+    let stamps = before.between("data-id=\"", "\"").into_iter().zip(before.between("data-stamp=\"", "\""));
+    let watched = stamps.map(|(id, stamp)| format!("{id}.{stamp}")).collect::<Vec<_>>().join(",");
+    let live =
+        alice.get(&format!("live?watched={watched}&queue=pending&space=20")).says("Asked again").lacks("<article");
+    assert_eq!(live.between("data-slot=\"foot-", ">").len(), 2);
     assert!(before.between("data-duty=\"", "\"").iter().all(|duty| !live.body.contains(duty)));
 
     scratch.ok(&["show", &key]).says("· stale");

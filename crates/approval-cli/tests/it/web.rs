@@ -112,7 +112,7 @@ fn an_edit_that_is_refused_comes_back_as_typed_and_a_good_one_replaces_the_origi
     let form = alice.get(&edit_link(&alice.get(""))).says(">\nHello,\nZoë\n</textarea>").form();
     let typed =
         |cc| [("to", "Doe, Jane <jane@example.org>"), ("cc", cc), ("body", "Hi,\r\nZoë\r\n"), ("note", "shorter")];
-    let again = alice.submit(&form, &typed("nobody")).is(409).says("`cc[0]` is not an address");
+    let again = alice.submit(&form, &typed("nobody")).is(409).says("“nobody” is not an address");
     let again = again.says(">nobody<").says("Hi,\r\nZoë").says(">shorter<");
     assert!(scratch.events("approval.rejected").is_empty());
 
@@ -121,6 +121,10 @@ fn an_edit_that_is_refused_comes_back_as_typed_and_a_good_one_replaces_the_origi
     assert_eq!(told["edited"]["payload"], mail_with(json!({"to": original["to"], "body": "Hi,\nZoë\n"})));
     alice.submit(&form, &typed("")).is(409).says("Hi,\r\nZoë");
     alice.get("history").says("edited and approved by human:alice").says("Done");
+    alice
+        .get(&alice.get(&form.action).is(303).header("location").to_owned())
+        .says("Replaced by an edit")
+        .says("Hi,\nZoë");
     assert_eq!(scratch.events("execution.started").len(), 1);
 }
 
@@ -132,7 +136,7 @@ fn anything_else_is_edited_as_json_and_a_start_without_an_outcome_is_settled() {
     let mut served = scratch.serve();
     let alice = served.operator();
     let form = alice.get(&edit_link(&alice.get(""))).says("&quot;n&quot;: 1").form();
-    alice.submit(&form, &[("json", r#"{"n": 2, "n": 3}"#)]).is(409).says("payload-unhashable");
+    alice.submit(&form, &[("json", r#"{"n": 2, "n": 3}"#)]).is(409).says("line 1, column 10: duplicate key");
     alice.submit(&form, &[("json", "{\r\n  \"n\": 2\r\n}")]).is(200);
     let started = scratch.await_events("execution.started", 1);
     assert_eq!(started[0]["payload"]["payload_hash"], json!(Payload::new(&json!({"n": 2})).unwrap().hash()));
@@ -141,35 +145,45 @@ fn anything_else_is_edited_as_json_and_a_start_without_an_outcome_is_settled() {
 
     let served = scratch.serve();
     let alice = served.operator();
-    let history = alice.get("history").says("No outcome");
-    let page = alice.get(history.between(r#"class="open" href=""#, "\"")[0]).says("resolve-not-executed");
+    alice.get("").lacks("Nothing is waiting");
+    let page = alice.get("stuck").says("resolve-not-executed");
     alice.submit(&page.form(), &[("verb", "resolve-not-executed")]).is(409).says("note-required");
     alice.submit(&page.form(), &[("verb", "resolve-not-executed"), ("note", "not in the outbox")]).is(200);
     assert_eq!(scratch.events("execution.failed")[0]["payload"]["attested_by_human"], true);
-    alice.get("history").lacks("No outcome").says("not in the outbox");
+    alice.get("stuck").lacks("resolve-not-executed").says("not in the outbox");
 }
 
 #[test]
 fn an_unknown_outcome_is_settled() {
     let scratch = Scratch::protected(POLICY);
-    let (program, script) = (scratch.home.path().join("vague"), VAGUE);
-    fs::write(&program, script).unwrap();
-    fs::set_permissions(&program, std::os::unix::fs::PermissionsExt::from_mode(0o700)).unwrap();
-    scratch.attest(
-        POLICY,
-        &json!({"adapters": {"vague": {"program": program, "sha256": Digest::of(script)}}}).to_string(),
-    );
-    finish(scratch.agent_command(&["do", "vague", "--payload", "-"]), "{}").exits(6);
+    scratch.unknown_outcome();
     let served = scratch.serve();
     let alice = served.operator();
-    let form = alice.get("").form();
-    alice.submit(&form, &[("verb", "approve")]).is(200);
-    scratch.await_events("execution.indeterminate", 1);
-    alice.get("history").says("Outcome unknown").says(r#"data-slot="count-2">1<"#);
-    let form = alice.get(&form.action).says("reconcile-executed").form();
+    let form = alice.get("stuck").says("Outcome unknown").says(r#"data-slot="count-1">1<"#).form();
     alice.submit(&form, &[("verb", "reconcile-executed"), ("note", "it arrived")]).is(200);
-    alice.submit(&form, &[("verb", "reconcile-not-executed"), ("note", "or not")]).is(409).says("already settled");
+    alice
+        .submit(&form, &[("verb", "reconcile-not-executed"), ("note", "or not")])
+        .is(409)
+        .says("then settled as done by alice");
     assert_eq!(scratch.events("execution.reconciled")[0]["payload"]["resolution"], "executed");
+}
+
+impl Scratch {
+    /// Leaves one approved action whose outcome nobody knows.
+    pub fn unknown_outcome(&self) {
+        let program = self.home.path().join("vague");
+        fs::write(&program, VAGUE).unwrap();
+        fs::set_permissions(&program, std::os::unix::fs::PermissionsExt::from_mode(0o700)).unwrap();
+        self.attest(
+            POLICY,
+            &json!({"adapters": {"vague": {"program": program, "sha256": Digest::of(VAGUE)}}}).to_string(),
+        );
+        let propose = ["do", "vague", "--payload", "-", "--key", "vague"];
+        finish(self.agent_command(&propose), "{}").exits(6);
+        self.ok(&["grant", "vague"]);
+        finish(self.command(&propose), "{}");
+        self.await_events("execution.indeterminate", 1);
+    }
 }
 
 /// An adapter that ends without saying what it did.
@@ -221,4 +235,20 @@ fn long_lists_come_in_pages_and_a_long_text_is_decided_only_where_it_is_whole() 
     let whole = alice.get(&excerpt.action).says("THE END");
     assert_eq!(whole.body.matches("A long line.\n").count(), 100_000);
     alice.submit(&whole.form(), &[("verb", "approve")]).is(200);
+}
+
+#[test]
+fn a_name_that_anybody_could_have_written_is_not_shown_as_who_decided() {
+    let scratch = Scratch::protected(POLICY);
+    let [rejected, forged] = ["One", "Two"].map(|subject| scratch.pending(&mail_with(json!({"subject": subject}))));
+    scratch.ok(&["reject", &rejected]);
+    let record = scratch.events("approval.rejected").remove(0);
+    for key in [&rejected, &forged] {
+        let changes = json!({"action_key": key, "task": key, "actor": "human:bob", "payload": {}});
+        let mut record = record.clone();
+        record.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
+        scratch.append_by_hand(record);
+    }
+    assert!(!scratch.ok(&["show", &rejected]).says("Rejected by alice").text().contains("bob"));
+    scratch.ok(&["show", &forged]).says("Rejected in the name of bob, without a signature");
 }

@@ -44,7 +44,7 @@ fn a_link_survives_a_preview_and_works_once_even_if_its_mark_is_deleted() {
     let entered: Vec<_> = tries.iter().filter(|page| page.status != 401).collect();
     assert_eq!(entered.len(), 1, "{tries:#?}");
     let (cookie, home) = (entered[0].header("set-cookie"), entered[0].header("location"));
-    assert!(cookie.ends_with(&format!("Path={home}; Max-Age=604800; HttpOnly; SameSite=Strict; Secure")), "{cookie}");
+    assert!(cookie.ends_with(&format!("Path={home}; Max-Age=604800; HttpOnly; SameSite=Lax; Secure")), "{cookie}");
 
     drop(server);
     let marks: Vec<_> = files().filter(|file| !before.contains(file)).collect();
@@ -92,7 +92,7 @@ fn nothing_is_served_without_both_halves_of_a_login() {
     ];
     let (edit, preview) = (format!("{}/edit", form.action), format!("{}/preview?body=0", form.action));
     for outsider in &outsiders {
-        for place in ["/", "", "review", "history", "live", &form.action, &edit, &preview] {
+        for place in ["/", "/action/2", "", "stuck", "review", "history", "live", &form.action, &edit, &preview] {
             outsider.get(place).is(401).lacks("Deposit");
         }
         outsider.get("events").is(401);
@@ -157,4 +157,21 @@ fn logging_out_revoking_and_stopping_end_sessions_and_their_streams() {
     served.signal(Signal::TERM);
     assert!(lines.any(|line| line == "0"));
     assert_eq!(served.exit_status(), Some(0));
+}
+
+#[test]
+fn a_new_login_ends_the_browsers_last_one_with_a_cookie_that_opens_nothing() {
+    let scratch = Scratch::protected(POLICY);
+    let served = scratch.serve();
+    let stranger = Visitor::stranger(&served.web_url);
+    let entered = stranger.post(&served.web_url, &[]).is(303);
+    let cookies: Vec<_> =
+        entered.head.lines().filter_map(|line| line.strip_prefix("set-cookie: ")?.split(';').next()).collect();
+    let with =
+        |cookie: &str| Visitor { cookie: cookie.into(), home: entered.header("location").into(), ..stranger.clone() };
+    with(&format!("approval={}", cookies[1].split_once('=').unwrap().1)).get("").is(401);
+    with(cookies[1]).post("/login/spent", &[]).is(401);
+    with(cookies[0]).get("").is(200);
+    with(cookies[1]).log_in(&scratch.link(&[])).get("").is(200);
+    with(cookies[0]).get("").is(401);
 }

@@ -44,7 +44,7 @@ function swap(old, part) {
   const card = old.closest(".card");
   const focused = old.contains(document.activeElement) && document.activeElement;
   // A card that shrank would pull the next one's buttons under the pointer.
-  if (card?.nextElementSibling?.matches(".card")) card.style.minHeight = `${card.offsetHeight}px`;
+  if (card?.nextElementSibling?.matches(".card")) card.style.minHeight = `${card.getBoundingClientRect().height}px`;
   old.replaceWith(adopt(part.cloneNode(true)));
   if (!card || !old.matches(".decide")) return;
   for (const notice of all(".passing", card)) notice.remove();
