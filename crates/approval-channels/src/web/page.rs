@@ -16,13 +16,6 @@ use crate::card::{Card, stuck};
 
 const TABS: [(&str, &str); 5] =
     [("", "Inbox"), ("stuck", "Stuck"), ("review", "Review"), ("history", "History"), ("standing", "Standing")];
-const KEYS: [(&[&str], &str); 5] = [
-    (&["j", "k"], "next and previous"),
-    (&["a", "Ctrl+Enter"], "approve"),
-    (&["e"], "edit"),
-    (&["r"], "note"),
-    (&["Esc"], "leave a field"),
-];
 const SCRIPTS: [(&str, &str); 4] = [
     ("inbox.js", include_str!("assets/inbox.js")),
     ("dom.js", include_str!("assets/dom.js")),
@@ -90,7 +83,11 @@ impl Visit {
                 }
             }
             p.keys hidden {
-                @for (keys, what) in KEYS { span { @for key in keys { kbd { (key) } } " " (what) } }
+                span { kbd { "j" } " " kbd { "k" } " move" }
+                span { kbd { "a" } " then " kbd { "Ctrl+Enter" } " approve" }
+                span { kbd { "e" } " edit" }
+                span { kbd { "r" } " note" }
+                span { kbd { "Esc" } " leave a field" }
             }
             main { (main) }
             a.toast role="status" hidden {}

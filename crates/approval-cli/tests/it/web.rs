@@ -150,7 +150,8 @@ fn anything_else_is_edited_as_json_and_a_start_without_an_outcome_is_settled() {
     alice.submit(&page.form(), &[("verb", "resolve-not-executed")]).is(409).says("note-required");
     alice.submit(&page.form(), &[("verb", "resolve-not-executed"), ("note", "not in the outbox")]).is(200);
     assert_eq!(scratch.events("execution.failed")[0]["payload"]["attested_by_human"], true);
-    alice.get("stuck").lacks("resolve-not-executed").says("not in the outbox");
+    alice.get("stuck").says("Nothing is stuck");
+    alice.get(&page.form().action).says("Settled as not done by alice (web)").says("Try again");
 }
 
 #[test]
