@@ -235,6 +235,7 @@ impl Action {
                 return true;
             }
             (Event::RouteAccepted(remark), _) => return self.apply_remark(record, remark, trust),
+            (Event::Reviewed(_), _) => return trust.believes(record),
             (Event::Withdrawn(withdrawn), Queued | Requested | Granted) => (Withdrawn, withdrawn.note.clone()),
             (Event::Expired(_), Queued | Requested | Granted) => (Expired, None),
             (Event::Started(started), _) if self.start.is_none() => {

@@ -43,8 +43,8 @@ impl Scratch {
     }
 
     fn index_file(&self) -> PathBuf {
-        let files = self.workspace.host.state.read_dir().unwrap().map(|entry| entry.unwrap().path());
-        files.into_iter().find(|path| path.extension().is_some_and(|it| it == "search")).unwrap()
+        let mut files = self.workspace.host.state.read_dir().unwrap().map(|entry| entry.unwrap().path());
+        files.find(|path| path.extension().is_some_and(|it| it == "search")).unwrap()
     }
 
     /// As anybody who can write the log could.
@@ -250,4 +250,17 @@ fn an_unsigned_record_names_no_decider_and_gives_no_verdict() {
     assert_eq!(scratch.found(&[("state", "rejected")]), "forged signed");
     assert_eq!(scratch.found(&[("approver", "alice")]), "signed");
     assert_eq!(scratch.found(&[("verdict", "ok")]), "");
+    let action = scratch.workspace.gate.action(&forged).unwrap();
+    assert_eq!(action.inert, [action.records.last().unwrap().seq()]);
+}
+
+#[test]
+fn a_servers_index_is_in_no_file_that_another_process_can_name() {
+    let scratch = Scratch::attested();
+    scratch.ask("ann", "ann@example.org", "Deposit");
+    let (state, data) = (&scratch.workspace.host.state, &scratch.workspace.paths.data);
+    let files = || [state, data].map(|folder| folder.read_dir().unwrap().count());
+    let (before, history) = (files(), scratch.workspace.private_history(&scratch.workspace.gate));
+    assert_eq!(keys(&page(&history, &[("text", "ann@")])), ["ann"]);
+    assert_eq!(files(), before);
 }
