@@ -121,10 +121,7 @@ fn an_edit_that_is_refused_comes_back_as_typed_and_a_good_one_replaces_the_origi
     assert_eq!(told["edited"]["payload"], mail_with(json!({"to": original["to"], "body": "Hi,\nZoë\n"})));
     alice.submit(&form, &typed("")).is(409).says("Hi,\r\nZoë");
     alice.get("history").says("edited and approved by human:alice").says("Done");
-    alice
-        .get(&alice.get(&form.action).is(303).header("location").to_owned())
-        .says("Replaced by an edit")
-        .says("Hi,\nZoë");
+    alice.get(alice.get(&form.action).is(303).header("location")).says("Replaced by an edit").says("Hi,\nZoë");
     assert_eq!(scratch.events("execution.started").len(), 1);
 }
 

@@ -18,10 +18,13 @@ function toast(words, isLink) {
 }
 
 const fields = { month: "short", day: "numeric", hour: "numeric", minute: "2-digit" };
-const clock = new Intl.DateTimeFormat(undefined, fields);
+const [clock, clockWithYear] = [fields, { ...fields, year: "numeric" }].map((it) => new Intl.DateTimeFormat(undefined, it));
 
 function showTimes() {
-  for (const time of all("time")) time.textContent = clock.format(new Date(time.dateTime));
+  for (const time of all("time")) {
+    const date = new Date(time.dateTime);
+    time.textContent = (date.getFullYear() === new Date().getFullYear() ? clock : clockWithYear).format(date);
+  }
   for (const left of all("[data-left]")) {
     left.dataset.until ??= Date.now() + 1000 * left.dataset.left;
     const seconds = Math.max(0, (left.dataset.until - Date.now()) / 1000);
