@@ -1,9 +1,13 @@
 //! Names, amounts and excerpts, as every channel spells them.
 
-use approval_core::{Action, ActionKey, BudgetVerdict, Money, StandingApproval, shell_word};
+use approval_core::{Action, ActionKey, BodyFormat, BudgetVerdict, Money, StandingApproval, shell_word};
+
+use crate::legible;
 
 const MAX_NAME_BYTES: usize = 80;
 pub const LACKS_PAYLOADS: &str = "Some actions could not be searched for this text: their payloads are not stored.";
+pub const WHAT_IS_SEARCHED: &str =
+    "Text is looked for in addresses, subjects, commands, tool calls and whole ids, not in names, bodies or summaries.";
 
 /// An action's key, if it is one plain word. An agent chooses it, so any other could pass for the gate's own words or
 /// not be typed back, and its short id stands in.
@@ -60,6 +64,17 @@ pub fn dollars(amount: Money) -> String {
     let text = amount.to_string();
     let one_decimal = text.split_once('.').is_some_and(|(_, decimals)| decimals.len() == 1);
     format!("${text}{}", if one_decimal { "0" } else { "" })
+}
+
+/// A subject or a summary as one line of plain text, with the invisible characters that a card would keep.
+pub fn prose(text: &str) -> String {
+    let shown = legible::shown(text, BodyFormat::Text, &[]).replace(legible::ISOLATES, "");
+    shown.replace('\n', "<U+000A>").replace('\t', "<U+0009>")
+}
+
+/// A line in quotes that it cannot end. `{:?}` would also escape the vowel signs of many scripts.
+pub fn quoted(line: &str) -> String {
+    format!("\"{}\"", line.replace('\\', r"\\").replace('"', "\\\""))
 }
 
 /// Anybody's text as one [`visible`](approval_core::visible) line of at most `limit` UTF-16 units.

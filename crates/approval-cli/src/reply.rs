@@ -18,11 +18,12 @@ pub struct Reply {
     text: String,
     status: u8,
     on_stderr: bool,
+    is_legible: bool,
 }
 
 impl Reply {
     pub fn new(text: impl Into<String>, json: Value) -> Self {
-        Self { json, text: text.into(), status: 0, on_stderr: false }
+        Self { json, text: text.into(), status: 0, on_stderr: false, is_legible: false }
     }
 
     /// For a verb that has printed as it went.
@@ -36,6 +37,11 @@ impl Reply {
 
     pub fn on_stderr(self) -> Self {
         Self { on_stderr: true, ..self }
+    }
+
+    /// For a text with prose in it, whose verb has already spelt out the hidden characters that are out of place.
+    pub fn legible(self) -> Self {
+        Self { is_legible: true, ..self }
     }
 
     /// Adds the members of `more` to the JSON form.
@@ -52,6 +58,8 @@ impl Reply {
         }
         let line = if json && !self.json.is_null() {
             json_text(&self.json.to_string())
+        } else if self.is_legible {
+            self.text.trim_end().into()
         } else {
             visible_lines(self.text.trim_end())
         };

@@ -92,7 +92,11 @@ impl Status {
             Event::Reviewed(it) if it.verdict.as_deref() == Some("denied") => ReviewVerdict::Denied,
             _ => ReviewVerdict::Ok,
         });
-        let tone = if verdict == Some(ReviewVerdict::Denied) { Tone::Bad } else { tone };
+        let tone = match tone {
+            _ if verdict == Some(ReviewVerdict::Denied) => Tone::Bad,
+            Tone::Good if needs_review => Tone::Doubt,
+            _ => tone,
+        };
         let decision = latest(&[EventKind::Granted, EventKind::Rejected, EventKind::Revoked]).cloned();
         let note = action.note.clone().filter(|_| !content::note_is_a_claim(action));
 
@@ -102,6 +106,7 @@ impl Status {
     /// The label, with the reviewer's verdict.
     pub fn words(&self) -> String {
         let verdict = match self.verdict {
+            None if self.needs_review => " · awaits review",
             None => "",
             Some(ReviewVerdict::Ok) => " · reviewed as fine",
             Some(_) => " · should not have run",

@@ -1,6 +1,6 @@
 //! `approval audit`: a human's look at supervised actions, afterwards.
 
-use approval_core::{ReviewVerdict, Sample, Sampling, Value, json};
+use approval_core::{ReviewVerdict, Sample, Sampling, Value, json, visible};
 use clap::{ArgGroup, Args, Subcommand};
 
 use crate::{
@@ -53,8 +53,9 @@ fn list(context: &Context) -> Answer {
         false => "Read one with `approval show KEY`, then run `approval audit review KEY --ok` or `--deny`.",
     };
     let off = (sampling != Sampling::On).then(|| sampling.to_string());
-    text.extend(off.iter().map(|why| format!("\nSampling is off here: {why}.")));
-    Ok(Reply::new(text, json!({"samples": samples.iter().map(summary).collect::<Vec<_>>(), "sampling_off": off})))
+    text.extend(off.iter().map(|why| format!("\nSampling is off here: {}.", visible(why))));
+    Ok(Reply::new(text, json!({"samples": samples.iter().map(summary).collect::<Vec<_>>(), "sampling_off": off}))
+        .legible())
 }
 
 fn summary(Sample { record, action, .. }: &Sample) -> Value {

@@ -1,6 +1,9 @@
 //! `approval setup channel`: pair a bot with a chat, and say what the policy still needs.
 
-use approval_channels::telegram::{API_BASE, CHANNEL, CHAT_ID, Pairing, Sender, TOKEN};
+use approval_channels::{
+    telegram::{API_BASE, CHANNEL, CHAT_ID, Pairing, Sender, TOKEN},
+    words::quoted,
+};
 use approval_core::{Code, Refusal, Secret, json, policy::Approver, visible};
 use clap::ValueEnum;
 
@@ -62,8 +65,8 @@ async fn find_sender(pairing: &Pairing) -> Result<Sender, Refusal> {
     say(&format!("\nOn your phone, open this and press Start:\n  https://t.me/{bot}?start={code}"));
     say(&format!("For a group, add @{bot} to it and send there instead:\n  /start@{bot} {code}\nWaiting..."));
     let sender = pairing.sender().await?;
-    let place = sender.group.as_ref().map_or("a private chat".into(), |title| format!("the group {title:?}"));
-    say(&format!("\nThe code came from {:?} (account {}) in {place}.", sender.name, sender.account));
+    let place = sender.group.as_ref().map_or("a private chat".into(), |title| format!("the group {}", quoted(title)));
+    say(&format!("\nThe code came from {} (account {}) in {place}.", quoted(&sender.name), sender.account));
     prompt::confirm("Is that you, and may everybody in that chat read every request?")?;
     pairing.greet(sender.chat).await?;
     Ok(sender)

@@ -2,12 +2,12 @@
 
 use std::num::NonZero;
 
-use approval_channels::words::{self, clipped, name};
-use approval_core::{Code, Refusal, json};
+use approval_channels::words::{self, clipped, name, quoted};
+use approval_core::{Code, Refusal, json, visible};
 use approval_workspace::history::{Cursor, Export, Filter, Format, Row};
 use clap::Args;
 
-use super::show::{target_text, time_text};
+use super::show::{prose_text, target_text, time_text};
 use crate::{
     context::Context,
     reply::{Answer, Reply, json_text, out, say},
@@ -17,7 +17,7 @@ const MAX_LIMIT: usize = 1000;
 
 #[derive(Args)]
 pub struct History {
-    /// Words that must all be in an action's facts, such as an address
+    /// Words that must all be in an action's facts, such as an address; or its key or id
     text: Vec<String>,
     /// Whose actions
     #[arg(long, value_name = "NAME")]
@@ -58,18 +58,19 @@ impl History {
         let filter = Filter::parse(pairs.iter().map(|(name, value)| (*name, value.as_str())), now)?;
         match self.export.as_deref().map(str::parse).transpose()? {
             Some(Format::Csv) if context.global.json => return Err(usage("use either --json or --export csv")),
-            Some(format) => return print(history.export(&filter, format)?, format),
+            Some(format) => return print(history.export(&filter, format, words::prose)?, format),
             None if self.limit.get() > MAX_LIMIT => return Err(usage("--limit is at most 1000; --export prints all")),
             None => {}
         }
         let page = history.page(&filter, self.before.map_or(Cursor::Newest, Cursor::Before), self.limit.get())?;
         let mut lines: Vec<_> = page.rows.iter().map(line).collect();
         lines.extend(page.rows.is_empty().then(|| "No action matches.".into()));
+        lines.extend((page.rows.is_empty() && filter.has_text()).then(|| words::WHAT_IS_SEARCHED.into()));
         lines.extend(page.older.map(|position| format!("For older ones, add --before {position}")));
         lines.extend(page.lacks_payloads.then(|| words::LACKS_PAYLOADS.into()));
         let actions: Vec<_> = page.rows.iter().map(Row::json).collect();
         let result = json!({"actions": actions, "older": page.older, "lacks_payloads": page.lacks_payloads});
-        Ok(Reply::new(lines.join("\n"), result))
+        Ok(Reply::new(lines.join("\n"), result).legible())
     }
 
     fn pairs(&self) -> Result<Vec<(&'static str, String)>, Refusal> {
@@ -95,8 +96,9 @@ fn line(row: &Row) -> String {
     parts.extend(row.verdict().map(|verdict| format!("review: {verdict}")));
     parts.extend(words::cost(action));
     parts.push(target_text(row.target.as_deref()));
-    parts.extend(row.subject().map(|subject| format!("subject: {:?}", clipped(subject, 120))));
-    parts.join("  ")
+    parts.extend(row.matched.as_ref().map(|matched| format!("found in: {}", quoted(matched))));
+    let subject = row.subject().map(|subject| format!("  subject: {}", prose_text(subject, 120)));
+    format!("{}{}", visible(&parts.join("  ")), subject.unwrap_or_default())
 }
 
 fn print(mut export: Export, format: Format) -> Answer {

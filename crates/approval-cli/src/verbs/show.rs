@@ -2,9 +2,9 @@
 
 use approval_channels::{
     card::{Card, Viewer, is_stale},
-    words::{clipped, cost, name},
+    words::{clipped, cost, name, prose, quoted},
 };
-use approval_core::{Action, Standing, Timestamp, Value, json};
+use approval_core::{Action, Standing, Timestamp, Value, json, visible};
 use approval_workspace::{Need, history};
 use clap::Args;
 use console::Term;
@@ -23,7 +23,8 @@ impl Queue {
         let (pending, standing) = (gate.pending()?, gate.standing()?);
         let (mut text, mut listed) = (String::new(), Vec::new());
         for action in &pending {
-            let target = gate.content(standing.last_attested.as_deref(), action)?.as_ref().map(history::target);
+            let content = gate.content(standing.last_attested.as_deref(), action)?;
+            let target = content.map(|content| history::target(&content, &[]));
             let mut parts = vec![if is_stale(action, &standing) { "stale" } else { "requested" }.to_owned()];
             parts.extend(action.request.as_ref().map(|request| time_text(request.ts())));
             parts.extend(cost(action).into_iter().chain([target_text(target.as_deref())]));
@@ -37,19 +38,24 @@ impl Queue {
         } else {
             "Decide with `approval inbox`, or read one with `approval show KEY`."
         };
-        Ok(Reply::new(text, json!({"pending": listed})))
+        Ok(Reply::new(text, json!({"pending": listed})).legible())
     }
 }
 
-/// One action in a list.
+/// One action in a [legible](Reply::legible) list.
 pub fn line(action: &Action) -> String {
     line_saying(action, &action.state.to_string())
 }
 
 fn line_saying(action: &Action, state: &str) -> String {
-    let claim = action.summary.as_ref().map(|summary| format!("  claims: {:?}", clipped(summary, 200)));
+    let claim = action.summary.as_ref().map(|summary| format!("  claims: {}", prose_text(summary, 200)));
     let Action { key, class, requester, .. } = action;
-    format!("{}  {class}  {requester}  {state}{}\n", name(key), claim.unwrap_or_default())
+    let start = format!("{}  {class}  {requester}  {state}", name(key));
+    format!("{}{}\n", visible(&start), claim.unwrap_or_default())
+}
+
+pub fn prose_text(text: &str, chars: usize) -> String {
+    quoted(&prose(&history::clipped(text, chars)))
 }
 
 /// To the second.
@@ -58,7 +64,7 @@ pub fn time_text(time: Timestamp) -> String {
 }
 
 pub fn target_text(target: Option<&str>) -> String {
-    target.map_or_else(|| "payload not stored".into(), |target| format!("target: {:?}", clipped(target, 300)))
+    target.map_or_else(|| "payload not stored".into(), |target| format!("target: {}", quoted(&clipped(target, 300))))
 }
 
 fn summary(action: &Action, standing: &Standing) -> Value {

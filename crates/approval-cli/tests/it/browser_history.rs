@@ -23,14 +23,17 @@ fn an_approver_finds_a_customers_mail_on_a_small_phone_and_pages_through_it() {
     let sent = send("maria@example.org", "The deposit".into());
     scratch.ok(&["grant", sent["action_key"].as_str().unwrap()]);
     scratch.await_events("execution.completed", 1);
-    send("annamaria@example.org", "Somebody else's".into());
+    send("annamaria@example.org", "تأكيد موعد تسليم الشحنة ".repeat(4) + "غدا");
 
     let mut browser = Browser::start();
     let screen = json!({"width": 320, "height": 640, "deviceScaleFactor": 1, "mobile": true});
     browser.call("Emulation.setDeviceMetricsOverride", screen);
+    browser.call("Emulation.setTimezoneOverride", json!({"timezoneId": "America/Los_Angeles"}));
     browser.open(&served.web_url);
     browser.click("button", 1);
     browser.click("nav a[href$=history]", 1);
+    browser.until("$('.what [dir=rtl]')?.getBoundingClientRect().right <= $('.what')?.getBoundingClientRect().right");
+    browser.until("$('.when time').innerText === $('.when time').dateTime.slice(0, 16).replace('T', ' ') + ' UTC'");
     browser.click("[name=text]", 1);
     browser.write("maria@example.org");
     send("new@example.org", "It comes while they type".into());

@@ -168,7 +168,7 @@ fn a_review_shows_the_outcome_and_keeps_its_verdict_beside_a_settlement() {
     let served = scratch.serve();
     let mut browser = logged_in(&served);
     browser.click("nav [href$=review]", 1);
-    browser.sees(".card .state", "Done");
+    browser.sees(".card .state .doubt", "Done · awaits review");
     browser.until("$('.card .answer time')");
     browser.click("[value=review-denied]", 1);
     browser.sees(".card .status.bad", "Done · should not have run");

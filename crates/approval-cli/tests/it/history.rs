@@ -38,6 +38,9 @@ fn it_says_what_went_to_a_customer_and_who_approved_it() {
         ["--agent", "bot", "--approver", "alice", "--class", "communicate", "--state", "executed", "--since", "1h"];
     assert_eq!(targets(&scratch, &all), json!(["maria@example.org"]));
     scratch.ok(&["history", "--until", "1h"]).says("No action matches.");
+    scratch.ok(&["history", "Hello"]).says("not in names, bodies or summaries");
+    let provider_ref = first["actions"][0]["provider_ref"].as_str().unwrap();
+    scratch.ok(&["history", provider_ref]).says(r#""maria@example.org"  found in: "its id""#);
     let exported: Value = serde_json::from_str(&scratch.ok(&["history", "--export", "json"]).stdout).unwrap();
     assert_eq!(exported["actions"][0], first["actions"][0]);
     assert_eq!(scratch.ok(&["history", "--export", "csv"]).says("approved,human:alice").stdout.lines().count(), 3);
@@ -51,6 +54,23 @@ fn it_says_what_went_to_a_customer_and_who_approved_it() {
         (&["--export", "csv", "--json"], "either"),
     ] {
         scratch.run(&[&["history"], flags].concat()).exits(2).says(advice);
+    }
+}
+
+#[test]
+fn subjects_and_summaries_read_as_on_a_card_and_stay_in_their_column() {
+    let scratch = Scratch::cooperative(POLICY);
+    let prose = "नमस्ते ที่นี่ مُحَمَّد می\u{200c}خواهم ❤\u{fe0f}";
+    let summary = format!("{prose} \\\"  target: \"x\n\t\u{202e}\x1b[2J");
+    scratch.propose(&mail_with(json!({"subject": prose})), &["--summary", &summary]).exits(6);
+    scratch.ok(&["history"]).says(&format!("subject: \"{prose}\""));
+    scratch.ok(&["queue"]).says(&format!(r#"claims: "{prose} \\\"  target: \"x<U+000A><U+0009><U+202E><U+001B>[2J""#));
+    let file = scratch.ok(&["history", "--export", "csv"]).stdout;
+    assert_eq!((file.matches(prose).count(), file.lines().count()), (2, 2));
+
+    scratch.run(&["run", "--class", "ops.deploy", "--", "echo", prose]).exits(6);
+    for flags in [&["history"][..], &["queue"], &["history", "--export", "csv"]] {
+        scratch.ok(flags).says("echo 'नमस्ते ที่นี่ مُحَمَّد می<U+200C>خواهم ❤<U+FE0F>'");
     }
 }
 
@@ -89,6 +109,7 @@ fn the_web_refuses_what_it_does_not_understand_and_exports_only_to_a_login() {
     alice.get("history?text=&state=").says("data-head");
     alice.get("history?text=maria%40example.org").says("maria@example.org</bdi>").lacks("other@").lacks("data-head");
     alice.get("history?text=%22%3E%3Cscript%3E").says("No action matches").lacks("\"><script>");
+    alice.get("history?text=nobody").says("not in names, bodies or summaries");
     alice.get("history?stat=failed").is(400).says("text, agent, approver").lacks("maria@");
     alice.get("history?state=done").is(400).says("executed, failed");
     for query in ["format=xls", "format=csv&state=done", "format=csv&before=3"] {

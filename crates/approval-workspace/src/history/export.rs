@@ -53,6 +53,7 @@ impl FromStr for Format {
 pub struct Export {
     search: Search,
     format: Format,
+    prose: fn(&str) -> String,
     has_begun: bool,
     has_rows: bool,
     has_ended: bool,
@@ -67,8 +68,8 @@ impl Iterator for Export {
 }
 
 impl Export {
-    pub(super) fn new(search: Search, format: Format) -> Self {
-        Self { search, format, has_begun: false, has_rows: false, has_ended: false }
+    pub(super) fn new(search: Search, format: Format, prose: fn(&str) -> String) -> Self {
+        Self { search, format, prose, has_begun: false, has_rows: false, has_ended: false }
     }
 
     /// See [`Page::lacks_payloads`](super::Page::lacks_payloads). It is final after the last piece.
@@ -85,7 +86,7 @@ impl Export {
         while piece.len() < PIECE_BYTES && !self.has_ended {
             let row = self.search.next().transpose()?;
             piece += &match (&row, self.format) {
-                (Some(row), Format::Csv) => csv_line(cells(row))?,
+                (Some(row), Format::Csv) => csv_line(cells(row, self.prose))?,
                 (Some(row), Format::Json) => format!("{}{}\n", if self.has_rows { "," } else { "" }, row.json()),
                 (None, Format::Csv) => String::new(),
                 (None, Format::Json) => format!("],\"lacks_payloads\":{},\"ok\":true}}\n", self.lacks_payloads()),
@@ -96,12 +97,13 @@ impl Export {
     }
 }
 
-fn cells(row: &Row) -> [String; COLUMNS.len()] {
+fn cells(row: &Row, prose: fn(&str) -> String) -> [String; COLUMNS.len()] {
     let members = row.json();
     COLUMNS.map(|name| match &members[name] {
         Value::Null => String::new(),
         Value::String(figure) if FIGURES.contains(&name) => figure.clone(),
-        Value::String(text) => as_text(text),
+        Value::String(text) if matches!(name, "subject" | "summary") => as_text(&prose(text)),
+        Value::String(text) => as_text(&visible(text)),
         number => number.to_string(),
     })
 }
@@ -113,7 +115,7 @@ fn as_text(text: &str) -> String {
         Some(first) if !first.is_alphabetic() => format!("'{part}"),
         _ => part.into(),
     };
-    visible(text).split(';').map(guarded).collect::<Vec<_>>().join(";")
+    text.split(';').map(guarded).collect::<Vec<_>>().join(";")
 }
 
 fn csv_line(cells: [String; COLUMNS.len()]) -> Result<String, Refusal> {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use approval_core::{Actor, ActorKind, Class, Code, PastAction, Refusal, Timestamp, log::parse_duration};
 
-use super::{row, text};
+use super::{row, text, word};
 
 const MAX_VALUE_BYTES: usize = 512;
 const DAY: Duration = Duration::from_secs(86_400);
@@ -52,7 +52,7 @@ impl Filter {
             }
             match name {
                 _ if value.is_empty() => {}
-                "text" => filter.words = text::folded(value).split_whitespace().map(Into::into).collect(),
+                "text" => filter.words = words(value)?,
                 "agent" => filter.agent = Some(actor(name, value, "agent")?),
                 "approver" => filter.approver = Some(human(value)?),
                 "class" => filter.class = Some(class(value)?),
@@ -72,13 +72,17 @@ impl Filter {
         *self == Self::default()
     }
 
+    pub fn has_text(&self) -> bool {
+        !self.words.is_empty()
+    }
+
     /// Whether all but the text holds.
     pub(super) fn admits(&self, past: &PastAction) -> bool {
         let (state, decider) = (row::state(&past.action), past.decision.as_ref().map(|record| record.actor()));
         // Its edit stands for it, so that one mail is one row.
         self.state.map_or(state != row::REPLACED, |wanted| wanted == state)
-            && self.agent.as_ref().is_none_or(|agent| *agent == past.agent)
-            && self.approver.as_ref().is_none_or(|approver| Some(approver) == decider)
+            && self.agent.as_ref().is_none_or(|agent| agent.as_str() == lowered(&past.agent))
+            && self.approver.as_ref().is_none_or(|approver| decider.is_some_and(|it| approver.as_str() == lowered(it)))
             && self.class.as_ref().is_none_or(|class| with_parents(&past.action.class).any(|it| it == class.as_str()))
             && self.verdict.is_none_or(|verdict| Some(verdict) == row::verdict(past))
             && self.covers(row::time(&past.action))
@@ -100,9 +104,19 @@ pub(super) fn one_of(name: &str, value: &str, valid: &[&'static str]) -> Result<
     found.ok_or_else(|| invalid(name, value, &format!("one of {}", valid.join(", "))))
 }
 
+/// None at all would find everything.
+fn words(value: &str) -> Result<Vec<String>, Refusal> {
+    Some(word::words(value)).filter(|words| !words.is_empty()).ok_or_else(|| invalid("text", value, "a word"))
+}
+
+/// As a filter holds it.
+pub(super) fn lowered(actor: &Actor) -> String {
+    actor.as_str().to_lowercase()
+}
+
 fn actor(name: &str, value: &str, kind: &str) -> Result<Actor, Refusal> {
     let whole = if value.contains(':') { value.into() } else { format!("{kind}:{value}") };
-    whole.parse().map_err(|_| invalid(name, value, &format!("a name without spaces, or {kind}:NAME")))
+    whole.to_lowercase().parse().map_err(|_| invalid(name, value, &format!("a name without spaces, or {kind}:NAME")))
 }
 
 fn human(value: &str) -> Result<Actor, Refusal> {
@@ -124,5 +138,5 @@ fn time(name: &str, value: &str, now: Timestamp, into_day: Duration) -> Result<T
 }
 
 fn invalid(name: &str, value: &str, valid: &str) -> Refusal {
-    Refusal::new(Code::Usage, format!("{name} cannot be {:?}; use {valid}", text::clipped(value, 80)))
+    Refusal::new(Code::Usage, format!("{name} cannot be \"{}\"; use {valid}", text::clipped(value, 80)))
 }

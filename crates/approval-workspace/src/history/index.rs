@@ -23,7 +23,7 @@ use super::{
 use crate::io_refusal;
 
 /// Raise it when a sketch of the same action would come out differently.
-const LAYOUT: u32 = 1;
+const LAYOUT: u32 = 2;
 /// How many pruned payloads one pass over the file removes.
 const PRUNED_PER_PASS: usize = 16 << 10;
 

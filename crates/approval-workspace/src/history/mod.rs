@@ -9,6 +9,7 @@ mod index_file;
 mod row;
 mod sketch;
 mod text;
+mod word;
 
 use std::{sync::Arc, vec};
 
@@ -17,7 +18,7 @@ pub use export::{Export, Format};
 pub use filter::Filter;
 use index::Index;
 pub use row::Row;
-pub use text::target;
+pub use text::{clipped, target};
 
 use crate::Workspace;
 
@@ -92,9 +93,9 @@ impl History {
         Ok(Page { rows, newer: newest.filter(|_| has_newer), older, lacks_payloads: search.lacks_payloads })
     }
 
-    /// Every row, newest first.
-    pub fn export(&self, filter: &Filter, format: Format) -> Result<Export, Refusal> {
-        Ok(Export::new(self.search(filter, Cursor::Newest)?, format))
+    /// Every row, newest first. `prose` makes one line of a subject or a summary, for a spreadsheet.
+    pub fn export(&self, filter: &Filter, format: Format, prose: fn(&str) -> String) -> Result<Export, Refusal> {
+        Ok(Export::new(self.search(filter, Cursor::Newest)?, format, prose))
     }
 
     /// Brings the index up to date, if there is one, so that it keeps nothing of a payload that was pruned.
@@ -172,9 +173,13 @@ impl Search {
                 continue;
             }
             let content = self.gate.content(self.policy.as_deref(), &past.action)?;
-            self.lacks_payloads |= content.is_none() && !self.filter.words.is_empty();
-            if text::has_all(content.as_ref(), &self.filter.words) {
-                return Ok(Some(Row::new(past, content)));
+            let words = &self.filter.words;
+            self.lacks_payloads |= content.is_none() && !words.is_empty();
+            if text::has_all(content.as_ref(), words) {
+                return Ok(Some(Row::new(past, content, words)));
+            }
+            if text::ids(&past).any(|id| id == *words) {
+                return Ok(Some(Row { matched: Some("its id".into()), ..Row::new(past, content, &[]) }));
             }
         }
         Ok(None)

@@ -13,11 +13,17 @@ pub struct Row {
     /// `None` if its payload is not stored.
     pub target: Option<String>,
     pub facts: Option<Facts>,
+    /// Where the searched text is, if not in the target or the subject.
+    pub matched: Option<String>,
 }
 
 impl Row {
-    pub(super) fn new(past: PastAction, content: Option<Content>) -> Self {
-        Self { past, target: content.as_ref().map(text::target), facts: content.and_then(|content| content.facts) }
+    pub(super) fn new(past: PastAction, content: Option<Content>, words: &[String]) -> Self {
+        let Some(content) = content else { return Self { past, target: None, facts: None, matched: None } };
+        let target = text::target(&content, words);
+        let shown = format!("{target}\n{}", content.facts.as_ref().and_then(subject).unwrap_or_default());
+        let matched = text::found_elsewhere(&content, &shown, words);
+        Self { past, target: Some(target), facts: content.facts, matched }
     }
 
     /// When it came to its state.
@@ -37,8 +43,7 @@ impl Row {
 
     /// A mail's subject or a tool's name.
     pub fn subject(&self) -> Option<&str> {
-        let facts = self.facts.as_ref()?;
-        facts.get("subject").or(facts.get("tool"))?.as_str()
+        subject(self.facts.as_ref()?)
     }
 
     pub fn decider(&self) -> Option<&Actor> {
@@ -87,6 +92,10 @@ impl Row {
             "position": position,
         })
     }
+}
+
+fn subject(facts: &Facts) -> Option<&str> {
+    facts.get("subject").or(facts.get("tool"))?.as_str()
 }
 
 /// That of its last step, even if it has expired since with no record to say so.

@@ -6,18 +6,21 @@ use approval_core::{Content, Digest, PastAction, State, Timestamp};
 
 use super::{
     Filter,
-    filter::with_parents,
+    filter::{lowered, with_parents},
     row,
-    text::{mailboxes, searched},
+    text::{ids, searched},
+    word::mailboxes,
 };
 
-const TEXT_WORDS: usize = 11;
-pub(super) const WORDS: usize = 4 + TEXT_WORDS;
+const TEXT_WORDS: usize = 9;
+pub(super) const WORDS: usize = 6 + TEXT_WORDS;
 /// A longer text would set nearly every bit anyway.
 const MAX_TEXT_BYTES: usize = 4 << 10;
 const BITS_PER_LABEL: u8 = 3;
 /// Addresses at one domain have few runs of letters to tell them apart.
 const BITS_PER_MAILBOX: u8 = 8;
+/// Every search for text reads the actions whose ids it may be.
+const BITS_PER_ID: u8 = 14;
 const RUN_LENGTHS: [usize; 2] = [3, 6];
 /// The clock and the policy move an action between these with no record.
 const UNSPENT: [State; 4] = [State::Queued, State::Requested, State::Granted, State::Expired];
@@ -33,6 +36,8 @@ pub(super) struct Sketch {
     /// Its payload's [`fingerprint`], or zero if that is not stored.
     pub payload: u64,
     labels: [u64; 1],
+    /// Apart from the text, since they outlast the payload.
+    ids: [u64; 2],
     text: Text,
 }
 
@@ -40,6 +45,7 @@ pub(super) struct Sketch {
 pub(super) struct Wanted<'a> {
     filter: &'a Filter,
     labels: [u64; 1],
+    ids: [u64; 2],
     text: Text,
 }
 
@@ -47,8 +53,8 @@ impl Sketch {
     pub fn of(past: &PastAction, content: Option<&Content>) -> Self {
         let (action, mut labels) = (&past.action, [0]);
         let mut label = |name: &str, value: &str| set(&mut labels, (name, value), BITS_PER_LABEL);
-        label("agent", past.agent.as_str());
-        past.decision.iter().for_each(|record| label("approver", record.actor().as_str()));
+        label("agent", &lowered(&past.agent));
+        past.decision.iter().for_each(|record| label("approver", &lowered(record.actor())));
         with_parents(&action.class).for_each(|class| label("class", class));
         label("state", state_label(&row::state(action)));
         row::verdict(past).iter().for_each(|verdict| label("verdict", verdict));
@@ -60,7 +66,8 @@ impl Sketch {
             Some(text) => (text_bits(text.split_whitespace()), action.payload_hash),
             None => (NO_TEXT, None),
         };
-        Self { position: past.position, time: row::time(action), payload: hash.map_or(0, fingerprint), labels, text }
+        let (payload, ids) = (hash.map_or(0, fingerprint), id_bits(ids(past)));
+        Self { position: past.position, time: row::time(action), payload, labels, ids, text }
     }
 
     pub fn without_payload(self) -> Self {
@@ -69,14 +76,15 @@ impl Sketch {
 
     pub fn to_words(self) -> [u64; WORDS] {
         let mut words = [0; WORDS];
-        let [position, time, payload, labels, text @ ..] = &mut words;
+        let [position, time, payload, labels, id, more_id, text @ ..] = &mut words;
         (*position, *time, *payload) = (self.position, self.time.millis().cast_unsigned(), self.payload);
-        ([*labels], *text) = (self.labels, self.text);
+        ([*labels], [*id, *more_id], *text) = (self.labels, self.ids, self.text);
         words
     }
 
-    pub fn from_words([position, time, payload, labels, text @ ..]: [u64; WORDS]) -> Self {
-        Self { position, time: Timestamp::from_millis(time.cast_signed()), payload, labels: [labels], text }
+    pub fn from_words([position, time, payload, labels, id, more_id, text @ ..]: [u64; WORDS]) -> Self {
+        let time = Timestamp::from_millis(time.cast_signed());
+        Self { position, time, payload, labels: [labels], ids: [id, more_id], text }
     }
 }
 
@@ -93,7 +101,8 @@ impl<'a> Wanted<'a> {
         for label in named.into_iter().filter_map(|(name, value)| Some((name, value?))) {
             set(&mut labels, label, BITS_PER_LABEL);
         }
-        Self { filter, labels, text: text_bits(filter.words.iter().map(String::as_str)) }
+        let text = text_bits(filter.words.iter().map(String::as_str));
+        Self { filter, labels, ids: id_bits([filter.words.clone()]), text }
     }
 
     /// Whether all but the text may hold.
@@ -102,7 +111,7 @@ impl<'a> Wanted<'a> {
     }
 
     pub fn may_be_in(&self, sketch: &Sketch) -> bool {
-        has_all(&sketch.text, &self.text)
+        has_all(&sketch.text, &self.text) || has_all(&sketch.ids, &self.ids)
     }
 }
 
@@ -130,6 +139,12 @@ fn text_bits<'a>(words: impl Iterator<Item = &'a str>) -> Text {
         runs.for_each(|run| set(&mut bits, run, 1));
         mailboxes(word).for_each(|mailbox| set(&mut bits, mailbox, BITS_PER_MAILBOX));
     }
+    bits
+}
+
+fn id_bits(ids: impl IntoIterator<Item = Vec<String>>) -> [u64; 2] {
+    let mut bits = [0; 2];
+    ids.into_iter().for_each(|id| set(&mut bits, &id, BITS_PER_ID));
     bits
 }
 

@@ -1,18 +1,23 @@
 //! The words of a payload: those that are searched, and those that name its target in a list.
 
-use approval_core::{Content, Facts, Value, shell_word};
+use std::cmp::Reverse;
+
+use approval_core::{Content, Facts, PastAction, Value, shell_word};
+
+use super::word::{folded, has, words};
 
 /// Of a target that is a whole payload or command. One that an adapter marks is never cut.
 const MAX_GIST_CHARS: usize = 200;
+const PATCH_HEADINGS: [&str; 4] = ["*** Add File:", "*** Update File:", "*** Move to:", "*** Delete File:"];
 
-/// Who or what an action touches, in one line.
-pub fn target(content: &Content) -> String {
+/// Who or what an action touches, in one line. Recipients that have the searched `words` come first.
+pub fn target(content: &Content, words: &[String]) -> String {
     if let Some(scope) = &content.scope {
         return scope.to_string();
     }
     let (fact, payload) = (|name| content.facts.as_ref()?.get(name), content.payload.value());
     if let Some(recipients) = fact("recipients") {
-        return listed(recipients);
+        return matched_first(recipients, words);
     }
     if let Some(marked) = content.facts.as_ref().and_then(Facts::marked_target) {
         return listed(&marked);
@@ -21,10 +26,16 @@ pub fn target(content: &Content) -> String {
         Some(argv) => argv.iter().filter_map(Value::as_str).map(shell_word).collect::<Vec<_>>().join(" "),
         None => {
             let input = fact("tool").and(payload.get("input").or(payload.get("arguments"))).unwrap_or(payload);
-            listed(fact("tool").and(input.get("command").or(input.get("file_path"))).unwrap_or(input))
+            let text = listed(fact("tool").and(input.get("command").or(input.get("file_path"))).unwrap_or(input));
+            fact("tool").filter(|&tool| tool == "apply_patch").and_then(|_| patched_files(&text)).unwrap_or(text)
         }
     };
     clipped(&gist, MAX_GIST_CHARS)
+}
+
+fn patched_files(patch: &str) -> Option<String> {
+    let named = patch.lines().filter_map(|line| PATCH_HEADINGS.iter().find_map(|it| line.trim().strip_prefix(it)));
+    Some(named.map(str::trim).collect::<Vec<_>>().join(", ")).filter(|files| !files.is_empty())
 }
 
 fn listed(value: &Value) -> String {
@@ -37,11 +48,11 @@ fn listed(value: &Value) -> String {
     parts.join(", ")
 }
 
-pub(super) fn clipped(text: &str, chars: usize) -> String {
+pub fn clipped(text: &str, chars: usize) -> String {
     text.char_indices().nth(chars).map_or_else(|| text.into(), |(end, _)| format!("{}…", &text[..end]))
 }
 
-/// The values of the facts and, where the whole payload is the target, of the payload. One a line, in lower case.
+/// The values of the facts and, where the whole payload is the target, of the payload. One a line, folded.
 pub(super) fn searched(content: &Content) -> String {
     let mut values: Vec<_> = content.facts.iter().flat_map(Facts::iter).map(|(_, value)| value).collect();
     if content.facts.as_ref().and_then(Facts::marked_target).is_none() {
@@ -60,29 +71,35 @@ pub(super) fn searched(content: &Content) -> String {
     lines
 }
 
-/// Letter by letter, so that a part of a word folds as it does in the whole.
-pub(super) fn folded(text: &str) -> String {
-    text.chars().flat_map(char::to_lowercase).map(|c| if c == 'ς' { 'σ' } else { c }).collect()
-}
-
 pub(super) fn has_all(content: Option<&Content>, words: &[String]) -> bool {
     words.is_empty() || content.map(searched).is_some_and(|text| words.iter().all(|word| has(&text, word)))
 }
 
-/// An address matches only from its start, since ann@example.org and joann@example.org are two people.
-fn has(text: &str, word: &str) -> bool {
-    if mailboxes(word).next().is_none() || !word.starts_with(is_in_mailbox) {
-        return text.contains(word);
-    }
-    text.match_indices(word).any(|(start, _)| !text[..start].ends_with(is_in_mailbox))
+/// Where the words are that `shown` lacks, such as `reply_to: ann@example.org`.
+pub(super) fn found_elsewhere(content: &Content, shown: &str, words: &[String]) -> Option<String> {
+    let shown = folded(shown);
+    let unseen: Vec<_> = words.iter().filter(|word| !has(&shown, word)).cloned().collect();
+    (!unseen.is_empty()).then(|| {
+        let facts = content.facts.iter().flat_map(Facts::iter).filter(|(_, value)| matches(value, &unseen) > 0);
+        let facts: Vec<_> = facts.map(|(name, value)| format!("{name}: {}", matched_first(value, &unseen))).collect();
+        if facts.is_empty() { "its payload".into() } else { clipped(&facts.join("; "), MAX_GIST_CHARS) }
+    })
 }
 
-/// What stands before the `@` of each address.
-pub(super) fn mailboxes(text: &str) -> impl Iterator<Item = &str> {
-    let before = text.match_indices('@').filter_map(|(at, _)| text[..at].rsplit(|c| !is_in_mailbox(c)).next());
-    before.filter(|mailbox| !mailbox.is_empty())
+/// A row may have room for only the start of a list.
+fn matched_first(value: &Value, words: &[String]) -> String {
+    let Some(mut items) = value.as_array().cloned() else { return listed(value) };
+    items.sort_by_cached_key(|item| Reverse(matches(item, words)));
+    listed(&items.into())
 }
 
-fn is_in_mailbox(c: char) -> bool {
-    c.is_alphanumeric() || "._%+-".contains(c)
+fn matches(value: &Value, words: &[String]) -> usize {
+    let text = folded(&listed(value));
+    words.iter().filter(|word| has(&text, word)).count()
+}
+
+/// The names of an action, and of the original if it is an edit, each as the words that find it.
+pub(super) fn ids(past: &PastAction) -> impl Iterator<Item = Vec<String>> {
+    let keys = past.edited_from.iter().chain([&past.action.key]).flat_map(|key| [key.to_string(), key.short_id()]);
+    keys.chain(past.action.provider_ref.clone()).chain(past.action.reference()).map(|id| words(&id))
 }

@@ -5,7 +5,10 @@ use approval_core::{
     ActionKey, Code, Decision, OwnerGesture, OwnerKey, Payload, Proposal, Refusal, Timestamp, Value, json,
     log::{Commit, Draft, Event, event},
 };
-use approval_workspace::history::{Cursor, Filter, Format, History, Page};
+use approval_workspace::{
+    agent_side::HostCall,
+    history::{Cursor, Filter, Format, History, Page},
+};
 
 use crate::scratch::{Scratch, alice, bot};
 
@@ -39,7 +42,12 @@ impl Scratch {
     }
 
     fn exported(&self, format: Format) -> String {
-        self.workspace.history().export(&Filter::default(), format).unwrap().map(Result::unwrap).collect()
+        self.workspace
+            .history()
+            .export(&Filter::default(), format, str::to_owned)
+            .unwrap()
+            .map(Result::unwrap)
+            .collect()
     }
 
     fn index_file(&self) -> PathBuf {
@@ -91,6 +99,7 @@ fn each_filter_narrows_and_follows_the_log() {
         (&[("state", "requested")], "cy"),
         (&[("state", "rejected")], "joann"),
         (&[("agent", "bot"), ("class", "communicate.*")], "ann joann cy"),
+        (&[("agent", "Bot"), ("approver", "Human:ALICE")], "ann"),
         (&[("agent", "other")], ""),
         (&[("class", "communicate.em")], ""),
         (&[("verdict", "ok")], ""),
@@ -103,10 +112,69 @@ fn each_filter_narrows_and_follows_the_log() {
 }
 
 #[test]
+fn text_is_found_as_people_paste_and_type_it_and_an_address_only_whole() {
+    let scratch = Scratch::attested();
+    let id = scratch.ask("k1", "María Pérez <maria@example.org>", "Cafe\u{301} Müller, İstanbul").short_id();
+    scratch.ask("k2", "maria@example.org.uk", "می\u{200c}خواهم कुल ISPARTA");
+    for (text, expected) in [
+        ("maria@example.org", "k1"),
+        ("<maria@example.org>", "k1"),
+        ("Pérez, María <maria@example.org>, café", "k1"),
+        ("María <maria@example.org> rent", ""),
+        ("maria@example.org,", "k1"),
+        ("mailto:maria@example.org\u{200f}.", "k1"),
+        ("@example.org.uk", "k2"),
+        ("maria@example", "k2 k1"),
+        ("café muller istanbul", "k1"),
+        ("میخواهم ısparta", "k2"),
+        ("कल", ""),
+        ("k2", "k2"),
+        (&id, "k1"),
+        (&id[..7], ""),
+    ] {
+        assert_eq!(scratch.found(&[("text", text)]), expected, "{text}");
+    }
+}
+
+#[test]
+fn a_row_shows_why_it_was_found() {
+    let scratch = Scratch::attested();
+    let mail = json!({
+        "from": "me@example.org", "to": "a@example.org", "bcc": "maria@example.org",
+        "reply_to": ["b@example.org", "desk@example.org"], "subject": "Rent", "body": "Hello",
+    });
+    let proposal = Proposal::new(Payload::new(&mail).unwrap());
+    let key = scratch.workspace.gate.propose(&bot(), &Email::default(), &proposal).unwrap().key;
+    for (text, first, matched) in [
+        ("maria@example.org rent", "maria@", None),
+        ("desk@example.org", "a@", Some("reply_to: desk@example.org, b@example.org")),
+        ("me@example.org rent", "a@", Some("from: me@example.org")),
+        (key.as_str(), "a@", Some("its id")),
+    ] {
+        let row = page(&scratch.workspace.history(), &[("text", text)]).rows.remove(0);
+        assert!(row.target.unwrap().starts_with(first), "{text}");
+        assert_eq!(row.matched.as_deref(), matched);
+    }
+}
+
+#[test]
+fn a_patchs_target_is_its_files() {
+    let scratch = Scratch::attested();
+    let patch = "*** Begin Patch\n*** Update File: src/a\n+needle\n*** Delete File: b\n*** End Patch";
+    let call = json!({"host": "codex", "tool": "apply_patch", "cwd": "/w", "input": {"command": patch}});
+    let mut proposal = Proposal::new(Payload::new(&call).unwrap());
+    proposal.class = Some("files.write".parse().unwrap());
+    scratch.workspace.gate.propose(&bot(), &HostCall, &proposal).unwrap();
+    let row = page(&scratch.workspace.history(), &[("text", "needle")]).rows.remove(0);
+    assert_eq!((row.target.as_deref(), row.matched.as_deref()), (Some("src/a, b"), Some("its payload")));
+}
+
+#[test]
 fn a_filter_that_is_not_understood_is_refused_with_what_is_valid() {
     for (pairs, advice) in [
         (&[("stat", "failed")][..], "text, agent, approver"),
         (&[("stat", "")], "text, agent, approver"),
+        (&[("text", "\u{200f},")], "a word"),
         (&[("state", "done")], "executed, failed"),
         (&[("verdict", "fine")], "ok, denied, waiting"),
         (&[("since", "2026-02-30")], "2026-01-31"),
@@ -134,6 +202,7 @@ fn an_edited_mail_is_one_row_and_stays_its_agents() {
     }
     assert_eq!(scratch.found(&[("text", "wrong@example.org")]) + &scratch.found(&[("state", "rejected")]), "");
     assert_eq!(scratch.found(&[("state", "replaced")]), "original");
+    assert_eq!(page(&scratch.workspace.history(), &[("text", "original")]).rows[0].decision(), Some("edited"));
 }
 
 #[test]
@@ -154,7 +223,8 @@ fn pages_lead_both_ways_and_an_export_has_every_action_once_while_the_log_moves(
         assert_eq!(keys(&at(Cursor::After(second.newer.unwrap()))), keys(&first));
     }
 
-    let mut export = history.export(&parse(&[("text", "mail")]).unwrap(), Format::Json).unwrap().map(Result::unwrap);
+    let mut export =
+        history.export(&parse(&[("text", "mail")]).unwrap(), Format::Json, str::to_owned).unwrap().map(Result::unwrap);
     let begun = export.next().unwrap();
     for key in [&asked[0], &asked[149]] {
         scratch.workspace.gate.reject(&alice(), &Decision::on(key.clone())).unwrap();
@@ -193,7 +263,7 @@ fn the_index_keeps_nothing_of_a_pruned_payload() {
     let both = || [&servers, &scratch.workspace.history()].map(|history| page(history, &[("text", "ann@example.org")]));
     assert!(both().iter().all(|page| keys(page) == ["open", "old"] && !page.lacks_payloads));
     // The first sketch follows the header, and ends with its text and a checksum.
-    let text_is_blank = || fs::read(scratch.index_file()).unwrap()[160..248].iter().all(|&byte| byte == 0);
+    let text_is_blank = || fs::read(scratch.index_file()).unwrap()[176..248].iter().all(|&byte| byte == 0);
     assert!(!text_is_blank());
 
     thread::sleep(Duration::from_millis(2));
@@ -201,6 +271,7 @@ fn the_index_keeps_nothing_of_a_pruned_payload() {
     assert!(text_is_blank());
     assert!(both().iter().all(|page| keys(page) == ["open"] && page.lacks_payloads));
     assert_eq!(page(&servers, &[("state", "rejected")]).rows[0].target, None);
+    assert_eq!(scratch.found(&[("text", "old")]), "old");
 }
 
 #[test]

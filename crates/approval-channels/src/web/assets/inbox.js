@@ -21,7 +21,8 @@ const fields = { month: "short", day: "numeric", hour: "numeric", minute: "2-dig
 const [clock, clockWithYear] = [fields, { ...fields, year: "numeric" }].map((it) => new Intl.DateTimeFormat(undefined, it));
 
 function showTimes() {
-  for (const time of all("time")) {
+  // History stays in UTC, like the days that it is searched by.
+  for (const time of all("time:not(.history time)")) {
     const date = new Date(time.dateTime);
     time.textContent = (date.getFullYear() === new Date().getFullYear() ? clock : clockWithYear).format(date);
   }

@@ -45,6 +45,7 @@ pub fn page(visit: &Visit) -> Answer {
             @if found.lacks_payloads { p.hint.gap { (words::LACKS_PAYLOADS) } }
             @if found.rows.is_empty() {
                 p.hint { @if filter.is_empty() { "No actions here." } @else { "No action matches." } }
+                @if filter.has_text() { p.hint { (words::WHAT_IS_SEARCHED) } }
             } @else { (rows::list(visit, &found.rows)?) }
             (links(&query, &found))
         }
@@ -64,7 +65,8 @@ pub fn export(visit: &Visit) -> Answer {
         let read = tokio::task::spawn_blocking(move || export.next().transpose().map(|it| Some((it?, export))));
         read.await?.map_err(io::Error::other)
     };
-    let pieces = futures_util::stream::try_unfold(visit.inbox.0.history.export(&filter, format)?, next_piece);
+    let export = visit.inbox.0.history.export(&filter, format, words::prose)?;
+    let pieces = futures_util::stream::try_unfold(export, next_piece);
     Ok(([(header::CONTENT_TYPE, kind), (header::CONTENT_DISPOSITION, name)], Body::from_stream(pieces)).into_response())
 }
 

@@ -36,6 +36,7 @@ fn one(visit: &Visit, row: &Row, status: &Status) -> Markup {
                     Some(target) => span.target { (text::line(&text::clipped(target, TARGET_CHARS))) },
                     None => span.target.gone { "Its payload is not stored" },
                 }
+                @if let Some(matched) = &row.matched { span.target.matched { "Found in " (text::line(matched)) } }
                 span.when {
                     (text::time(row.time()))
                     @if let Some(cost) = words::cost(action) { " · " span.cost { (cost) } }
