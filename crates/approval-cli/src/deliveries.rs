@@ -1,10 +1,18 @@
 //! What the terminal inbox carries out. It goes on in the background while the human reads the next request.
 
-use approval_core::{Action, ActionKey, Code, Refusal, visible};
+use std::time::Duration;
+
+use approval_core::{Action, ActionKey, Code, Gate, Refusal, State, visible};
 use approval_workspace::{Executor, Job, Stage};
 use tokio::runtime::{Builder, Runtime};
 
-use crate::{process::finish_before_signal, reply::say};
+use crate::{
+    process::{block_on, finish_before_signal},
+    reply::say,
+};
+
+/// How long the inbox waits to say how another process's first try went.
+const PATIENCE: Duration = Duration::from_secs(10);
 
 pub struct Deliveries {
     executor: Executor,
@@ -22,11 +30,15 @@ impl Deliveries {
     }
 
     /// Waits for the first try, and says how it went.
-    pub fn begin(&mut self, action: &Action) {
-        let Some(job) = self.runtime.block_on(async { self.executor.take_up(action) }) else { return };
-        let stage = self.runtime.block_on(job.at_rest());
-        self.held_up.extend(matches!(stage, Stage::HeldUp { .. }).then(|| (action.key.clone(), job)));
+    pub fn begin(&mut self, action: &Action) -> Result<(), Refusal> {
+        let job = self.runtime.block_on(async { self.executor.take_up(action) });
+        let stage = job.as_ref().map_or(Stage::Left, |job| self.runtime.block_on(job.at_rest()));
+        if matches!(stage, Stage::Trying | Stage::Left) {
+            return follow(&self.executor.unlocked().gate, &action.key);
+        }
+        self.held_up.extend(job.filter(|_| matches!(stage, Stage::HeldUp { .. })).map(|job| (action.key.clone(), job)));
         say(&told(&action.key, &stage));
+        Ok(())
     }
 
     /// Says what has ended since.
@@ -56,6 +68,20 @@ impl Drop for Deliveries {
             });
         }
     }
+}
+
+/// Says how an action fares that another process, such as a server, carries out.
+pub fn follow(gate: &Gate, key: &ActionKey) -> Result<(), Refusal> {
+    let has_news = |action: &Action| !action.state.is_live() || action.cause_code().is_some();
+    let action = block_on(gate.wait_while_attended(key, PATIENCE, has_news))?;
+    let cause = gate.cause(&action)?.map_or(String::new(), |cause| format!(": {}", visible(&cause.message)));
+    say(&match action.state {
+        State::Executed => format!("Carried out {key}, by another process."),
+        State::Indeterminate => format!("Nobody knows whether {key} happened{cause}. See `approval status`."),
+        state if state.is_live() => format!("Not done yet: {key}{cause}. See `approval show`."),
+        state => format!("Not done: {key} is {state}{cause}"),
+    });
+    Ok(())
 }
 
 fn told(key: &ActionKey, stage: &Stage) -> String {

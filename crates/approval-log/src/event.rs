@@ -96,7 +96,7 @@ events! {
     /// A human took a grant back before it was spent, or stopped further tries after it was.
     Revoked { note: String, after_start: bool }
     /// A request or an unspent grant ran out of time.
-    Expired { requested_ts: Timestamp, ttl_ms: u64, on_expiry: String, class: Class }
+    Expired { requested_ts: Timestamp, ttl_ms: u64, on_expiry: String, class: Class, was_allowed: bool }
     /// The requester, or the gate after a policy change, took a request back.
     Withdrawn { action_key: ActionKey, reason: String, note: String, refused_seq: u64 }
     /// The key is spent, and the effect may follow.

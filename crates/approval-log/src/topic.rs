@@ -87,6 +87,10 @@ impl Record {
                 topics.extend(started.standing_approval.clone().map(Topic::Uses));
                 return topics;
             }
+            Event::Expired(expired) => {
+                topics.extend((expired.was_allowed == Some(true)).then_some(Topic::Kind(EventKind::Expired)));
+                return topics;
+            }
             Event::Completed(completed) => &completed.class,
             Event::Failed(failed) => {
                 topics.extend(failed.adapter_code.is_some().then_some(Topic::Kind(EventKind::Failed)));

@@ -1,6 +1,10 @@
 //! What is wrong with a workspace or waits for a human, and the command that sees to it.
 
-use approval_core::{Action, ActionKey, BudgetVerdict, Code, Gate, Refusal, Sampling, Standing, State, shell_word};
+use approval_core::{
+    Action, ActionKey, BudgetVerdict, Code, Gate, Refusal, Sampling, Standing, State,
+    log::{Event, Record},
+    shell_word,
+};
 use serde::Serialize;
 
 use crate::{Unlocked, Workspace};
@@ -95,6 +99,14 @@ impl Need {
                 wrong: false,
                 ..Self::wrong(Code::AdapterFailed, format!("{key} failed{why}"), format!("approval retry {word}"))
             },
+            (State::Expired, _) if action.records.last().is_some_and(expired_though_allowed) => Self {
+                wrong: false,
+                ..Self::wrong(
+                    Code::Expired,
+                    format!("{key} was allowed, and expired before it could be carried out{why}"),
+                    "have its requester propose it again",
+                )
+            },
             _ => return Ok(None),
         };
         Ok(Some(Self { action: Some(action.clone()), ..need }))
@@ -108,6 +120,10 @@ impl Need {
         let (code, message) = (code.into(), format!("{what}: {count}"));
         (count > 0).then(|| Self { code, message, command: command.into(), wrong: false, action: None })
     }
+}
+
+fn expired_though_allowed(record: &Record) -> bool {
+    matches!(record.event(), Event::Expired(expired) if expired.was_allowed == Some(true))
 }
 
 fn needs(workspace: &Workspace, standing: &Standing, open: &[Action]) -> Result<Vec<Need>, Refusal> {

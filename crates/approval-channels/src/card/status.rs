@@ -189,6 +189,7 @@ fn label(action: &Action, is_running: bool) -> (Tone, &'static str) {
         State::Rejected => (Tone::Over, "Rejected"),
         State::Revoked => (Tone::Over, "Taken back"),
         State::Withdrawn => (Tone::Over, "Withdrawn"),
+        State::Expired if is_held_up => (Tone::Bad, "Expired before it could go out"),
         State::Expired => (Tone::Over, "Expired"),
         _ => (Tone::Open, "Declared"),
     }

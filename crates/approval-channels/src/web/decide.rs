@@ -65,7 +65,7 @@ impl Visit {
             }
             (self.way_back())
         };
-        Ok(Some(self.framed(page::status_of(refusal), "Too late", None, main)))
+        Ok(Some(self.framed(page::status_of(refusal), "Too late", self.counts().ok(), main)))
     }
     /// A decision on the request and the bytes that were on the page.
     pub fn approval(&self) -> Result<Decision, Refusal> {

@@ -26,9 +26,8 @@ pub fn form(visit: &Visit) -> Answer {
     if let Some(obstacle) = card.why_not() {
         return Ok(visit.answer(StatusCode::FORBIDDEN, page::problem(&obstacle)));
     }
-    let request = view.action.request.as_ref().map(|request| request.head().hash.to_string()).unwrap_or_default();
     let shown = |name: &str| match name {
-        "request" => request.clone(),
+        "request" => request_hash(view),
         "payload" => payload.hash().to_string(),
         "json" => format!("{:#}", payload.value()),
         _ => mail_form::shown(payload.value(), name),
@@ -44,9 +43,17 @@ pub fn approve(visit: &Visit) -> Answer {
     if let Some(answer) = visit.too_late(Choice::Edit, &refusal)? {
         return Ok(answer);
     }
-    // The form comes back as it was typed, still bound to the request that was first shown.
-    let again = editor(visit, &card, &|name| visit.text(name).to_owned(), Some(&refusal));
-    Ok(visit.framed(page::status_of(&refusal), "Edit", None, again))
+    // The form comes back as it was typed. Only somebody who is told that the request was made again gets the new one.
+    let typed = |name: &str| match name {
+        "request" if refusal.code == Code::RequestChanged => request_hash(&card.view),
+        _ => visit.text(name).to_owned(),
+    };
+    let again = editor(visit, &card, &typed, Some(&refusal));
+    Ok(visit.framed(page::status_of(&refusal), "Edit", visit.counts().ok(), again))
+}
+
+fn request_hash(view: &RequestView) -> String {
+    view.action.request.as_ref().map(|request| request.head().hash.to_string()).unwrap_or_default()
 }
 
 fn grant(visit: &Visit, view: &RequestView) -> Result<(), Refusal> {

@@ -8,7 +8,7 @@ use super::{
     card, status, text,
     visit::{Visit, id},
 };
-use crate::card::{Card, Duty, Status, Viewer};
+use crate::card::{Card, Duty, Status, Viewer, trouble};
 
 /// Draws the cards of one answer.
 pub struct Frame<'a> {
@@ -50,15 +50,7 @@ impl<'a> Frame<'a> {
     pub fn slots(&self, card: &Card) -> Result<[Markup; 3], Refusal> {
         let (visit, action) = (self.visit, &card.view.action);
         let successor = card.status.successor.clone().map(|next| visit.gate().latest_successor(next)).transpose()?;
-        let followed = match &successor {
-            None => html! {},
-            Some(next) => html! {
-                p.answer {
-                    @if action.replaced_by.is_some() { "The edit: " } @else { "The new try: " }
-                    a.successor href=(visit.action_url(next)) { (self.status(next)?.words()) }
-                }
-            },
-        };
+        let followed = successor.map(|next| self.followed(action, &next)).transpose()?.unwrap_or_default();
         let banner = html! {
             .banner data-slot={ "banner-" (id(action)) } {
                 @if let Some(edit) = &action.replaced_by {
@@ -75,6 +67,23 @@ impl<'a> Frame<'a> {
         ])
     }
 
+    /// How the edit or the retry that took an action's place is faring.
+    fn followed(&self, action: &Action, next: &Action) -> Result<Markup, Refusal> {
+        let (status, url) = (self.status(next)?, self.visit.action_url(next));
+        let trouble = trouble(next, self.visit.gate().cause(next)?.as_ref());
+        let needs_a_human = status.duty != Duty::Nothing && !status.is_running && !trouble.is_empty();
+        Ok(html! {
+            p.followed {
+                @if action.replaced_by.is_some() { "The edit: " } @else { "The new try: " }
+                a class={ "successor " (status::tone_name(status.tone)) } href=(url) { (status.words()) }
+            }
+            @if needs_a_human {
+                dl.answer { @for (label, fact) in trouble { dt { (label) } dd.cause[label == "Cause"] { (text::line(&fact)) } } }
+                a.button href=(url) { "See to it" }
+            }
+        })
+    }
+
     /// It differs whenever an action's slots would, and is worked out without reading its payload.
     pub fn stamp(&self, action: &Action, status: &Status) -> Result<String, Refusal> {
         let (gate, last) = (self.visit.gate(), |action: &Action| action.records.last().map(Record::seq));
@@ -84,7 +93,13 @@ impl<'a> Frame<'a> {
         // The actions of one task can share a budget that is not among the policy's.
         let shares_task = action.state == State::Requested && action.task.as_str() != action.key.as_str();
         let obstacle = shares_task.then(|| gate.can_grant(self.visit.human(), "web", &action.key).is_err());
-        Ok(format!("{:.12}", Digest::of(format!("{:?}", (own, successor.as_ref().map(last), surroundings, obstacle)))))
+        Ok(format!(
+            "{:.12}",
+            Digest::of(format!(
+                "{:?}",
+                (own, successor.as_ref().map(|next| (last(next), gate.is_running(next))), surroundings, obstacle)
+            ))
+        ))
     }
 
     fn is_whole(&self, card: &Card) -> bool {

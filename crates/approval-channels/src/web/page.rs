@@ -33,8 +33,15 @@ impl Visit {
 
     /// What came of a form. The script shows the notice beside that form instead.
     pub fn answer(&self, status: StatusCode, notice: Markup) -> Response {
-        let main = html! { .login { (notice) a.button href=(self.url("")) autofocus { "Back to the inbox" } } };
-        self.framed(status, "Answer", None, main)
+        let own_page = self.key().and(self.required::<u64>("id")).map(|id| self.url(&format!("action/{id}")));
+        let main = html! {
+            .login {
+                (notice)
+                a.button href=(self.url("")) autofocus { "Back to the inbox" }
+                @if let Ok(url) = own_page { a href=(url) { "See where it stands" } }
+            }
+        };
+        self.framed(status, "Answer", self.counts().ok(), main)
     }
 
     pub fn refused(&self, refusal: &Refusal) -> Response {

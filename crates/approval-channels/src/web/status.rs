@@ -16,7 +16,7 @@ const MAX_STEPS: usize = 50;
 impl Visit {
     /// One line, linked to the page that says more.
     pub fn status(&self, action: &Action, status: &Status) -> Markup {
-        let tone = format!("{:?}", status.tone).to_lowercase();
+        let tone = tone_name(status.tone);
         let is_over = |successor: &Action| matches!(successor.state, State::Executed | State::Delegated);
         let is_final =
             status.tone != Tone::Open && status.duty == Duty::Nothing && status.successor.iter().all(is_over);
@@ -36,6 +36,10 @@ impl Visit {
             }
         }
     }
+}
+
+pub fn tone_name(tone: Tone) -> String {
+    format!("{tone:?}").to_lowercase()
 }
 
 /// The script leaves an editor when this changes, since its request is then over.

@@ -116,7 +116,7 @@ impl Visit {
 
     /// The action that the path names.
     pub fn key(&self) -> Result<ActionKey, Refusal> {
-        self.key_of(self.required("id")?)
+        self.key_of(self.text("id").parse().unwrap_or_default())
     }
 
     /// The way back from [`id`].

@@ -3,19 +3,22 @@
 use std::{collections::HashSet, time::Duration};
 
 use approval_channels::card::{Card, Choice, Viewer};
-use approval_core::{Action, Code, Decision, Payload, Refusal, State, visible};
+use approval_core::{Action, ActionKey, Code, Decision, Payload, Refusal, State, visible};
 use approval_workspace::{Executor, Unlocked, Workspace, io_refusal};
 use clap::Args;
 use console::Term;
 
 use crate::{
     context::{Context, Owner, unlock},
-    deliveries::Deliveries,
+    deliveries::{Deliveries, follow},
     input,
     process::block_on,
     prompt,
     reply::{Answer, Reply, say, screen},
 };
+
+/// Keys that come sooner after a request is drawn were meant for what was there before.
+const READING_PAUSE: Duration = Duration::from_millis(700);
 
 #[derive(Args)]
 pub struct Inbox {
@@ -91,7 +94,12 @@ impl Session {
     fn review(&mut self, action: &Action, waiting: usize) -> Result<Next, Refusal> {
         let card = self.owner.card(&self.workspace, &action.key)?;
         say(&format!("\n── {waiting} waiting ──\n{}", screen(&Term::stderr()).card(&card)));
-        self.ask(&card).or_else(|refusal| {
+        std::thread::sleep(READING_PAUSE);
+        let asked = self.ask(&card);
+        if matches!(asked, Ok(Next::Continue)) {
+            self.see_through(&action.key)?;
+        }
+        asked.or_else(|refusal| {
             let now = self.owner.card(&self.workspace, &action.key)?;
             let too_late = now.status.too_late_for(Choice::Reject).filter(|_| refusal.code != Code::Declined);
             say(&too_late.ok_or(refusal)?);
@@ -101,6 +109,18 @@ impl Session {
             }
             Ok(Next::Continue)
         })
+    }
+
+    /// Carries out what the answer allowed, or follows it if a server was quicker.
+    fn see_through(&mut self, key: &ActionKey) -> Result<(), Refusal> {
+        let action = self.owner.gate.latest_successor(self.owner.gate.action(key)?)?;
+        if Unlocked::awaited_adapter(&action).is_some() {
+            self.seen.insert(action.seq);
+            self.carry_out(&action)?;
+        } else if action.has_started() && action.adapter.is_some() && !action.runs_on_agent_side() {
+            follow(&self.owner.gate, &action.key)?;
+        }
+        Ok(())
     }
 
     /// Only the letters and words that the question names are answers: "yes" and "no" may be meant for another window.
@@ -170,14 +190,23 @@ impl Session {
                 Err(refusal) if prompt::yes(&format!("{}\nEdit it again?", visible(&refusal.message)))? => continue,
                 Err(_) => return Ok(false),
             };
-            // Shown from the bytes that were read, since the file may have changed after the editor saved it.
-            let view = gate.view_edited(&decision.key, &*adapter, &edited)?;
-            let preview = Card::new(gate, card.status.clone(), view, Viewer::Reader)?;
-            say(&format!("\n── as edited ──\n{}", screen(&Term::stderr()).card(&preview)));
-            return match prompt::yes("Approve this in its place?")? {
-                true => gate.grant_edited(gesture, decision, &*adapter, &edited).map(|_| true),
-                false => Ok(false),
-            };
+            let mut decision = decision.clone();
+            loop {
+                // Shown from the bytes that were read, since the file may have changed after the editor saved it.
+                let view = gate.view_edited(&decision.key, &*adapter, &edited)?;
+                decision.request_hash = Decision::on_shown(&view).request_hash;
+                let preview = Card::new(gate, card.status.clone(), view, Viewer::Reader)?;
+                say(&format!("\n── as edited ──\n{}", screen(&Term::stderr()).card(&preview)));
+                if !prompt::yes("Approve this in its place?")? {
+                    return Ok(false);
+                }
+                match gate.grant_edited(gesture, &decision, &*adapter, &edited) {
+                    Err(changed) if changed.code == Code::RequestChanged => {
+                        say(&format!("Not done: {}", visible(&changed.message)))
+                    }
+                    granted => return granted.map(|_| true),
+                }
+            }
         }
     }
 
@@ -189,7 +218,7 @@ impl Session {
                 self.deliveries.insert(Deliveries::new(Executor::new(unlocked, self.workspace.adapters.clone()))?)
             }
         };
-        deliveries.begin(action);
+        deliveries.begin(action)?;
         Ok(Next::Continue)
     }
 }

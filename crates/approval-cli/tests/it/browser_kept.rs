@@ -98,3 +98,22 @@ fn a_link_from_another_site_arrives_logged_in() {
         browser.until("$('[value=approve]')");
     }
 }
+
+#[test]
+#[ignore = "needs Chromium"]
+fn an_unfinished_edit_is_named_on_its_card_and_outlives_a_withdrawal() {
+    let scratch = Scratch::protected(POLICY);
+    let key = scratch.pending(&mail());
+    let served = scratch.serve();
+    let mut browser = logged_in(&served);
+    browser.click("[data-key=e]", 1);
+    browser.click("[name=cc]", 1);
+    browser.write("ann@");
+    scratch.ok(&["withdraw", &key]);
+    browser.sees(".status", "Withdrawn");
+    browser.write("example.org");
+    scratch.pending(&mail());
+    browser.sees("form .unsent", "You began an edit");
+    browser.click("[data-key=e]", 1);
+    browser.until("$('[name=cc]')?.value === 'ann@example.org'");
+}

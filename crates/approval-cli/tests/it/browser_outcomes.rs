@@ -203,3 +203,21 @@ fn a_click_that_hangs_or_has_lost_its_login_says_so() {
     browser.sees(".card .problem", "Nothing was approved");
     assert_eq!(scratch.events("approval.granted").len(), 1);
 }
+
+#[test]
+#[ignore = "needs Chromium"]
+fn an_edit_that_fails_says_why_and_leads_to_another_try() {
+    let scratch = Scratch::protected(POLICY);
+    scratch.pending(&mail());
+    let (mailbox, served) = (scratch.mailbox(), scratch.serve());
+    mailbox.set_fault(Some(Fault::RefuseRecipient));
+    let mut browser = logged_in(&served);
+    browser.click("[data-key=e]", 1);
+    browser.click("[name=body]", 1);
+    browser.write("More.");
+    browser.click("[value=approve]", 1);
+    browser.sees(".successor.bad", "Failed");
+    browser.sees(".cause", "smtp-550");
+    browser.click(".decide .button", 1);
+    browser.until("$('[value=retry]')");
+}

@@ -94,7 +94,9 @@ fn the_inbox_approves_edits_and_rejects() {
     });
     let mut inbox = Terminal::open(scratch.command(&["inbox"]));
     inbox.sees("first").answers(DECIDE, "d").sees("Payload hash").answers(DECIDE, "a");
-    inbox.sees("second").answers(DECIDE, "e").sees("edited").answers("in its place?", "y");
+    inbox.sees("second").answers(DECIDE, "e").sees("edited").sees("in its place?");
+    scratch.attest(&POLICY.replace("1h", "2h"), "");
+    inbox.types("y").sees("asked for again").sees("edited").answers("in its place?", "y");
     inbox.sees("third").answers(DECIDE, "r").answers("note", "too blunt").exits(0);
 
     let sent: Vec<_> = mailbox.messages().iter().map(|sent| sent.text.trim().to_owned()).collect();

@@ -162,3 +162,19 @@ fn the_terminal_inbox_stays_until_a_busy_relay_takes_the_mail() {
     inbox.sees("Carried out").exits(0);
     assert_eq!((mailbox.messages().len(), scratch.events("execution.started").len()), (1, 1));
 }
+
+#[test]
+fn the_terminal_inbox_tells_every_failure_even_if_a_server_carries_it_out() {
+    let scratch = Scratch::protected(POLICY);
+    let (mailbox, _served) = (scratch.mailbox(), scratch.serve());
+    mailbox.set_fault(Some(Fault::RefuseRecipient));
+    let keys = ["one", "two", "three", "four"];
+    for key in keys {
+        scratch.propose(&crate::web::mail_with(json!({"subject": key})), &["--key", key]).exits(6);
+    }
+    let mut inbox = Terminal::open(scratch.command(&["inbox"]));
+    for key in keys {
+        inbox.answers("[q]uit?", "a").sees(&format!("Not done: {key}")).sees("550");
+    }
+    inbox.exits(0);
+}

@@ -116,7 +116,9 @@ fn an_edit_that_is_refused_comes_back_as_typed_and_a_good_one_replaces_the_origi
     let again = again.says(">nobody<").says("Hi,\r\nZoë").says(">shorter<");
     assert!(scratch.events("approval.rejected").is_empty());
 
-    alice.submit(&again.form(), &typed("")).is(200);
+    scratch.attest(&POLICY.replace("1h", "2h"), "");
+    let again = alice.submit(&again.form(), &typed("")).is(409).says("request-changed");
+    alice.submit(&again.form(), &typed("")).is(200).says("See where it stands");
     let told = scratch.propose(&original, &["--wait", "2m"]).ok().json();
     assert_eq!(told["edited"]["payload"], mail_with(json!({"to": original["to"], "body": "Hi,\nZoë\n"})));
     alice.submit(&form, &typed("")).is(409).says("Hi,\r\nZoë");

@@ -18,15 +18,18 @@ impl Gate {
         action.cause.as_ref().map_or(Ok(None), |_| self.read(|txn| Ok(txn.cause(action))))
     }
 
-    /// What failed in an adapter in the last 24 hours and was neither retried nor proposed again, newest first.
+    /// What was allowed and, in the last 24 hours, failed in its adapter or expired before it got there. What has been
+    /// retried or proposed again is left out.
     #[doc(hidden)]
     pub fn recent_failures(&self) -> Result<Vec<Action>, Refusal> {
         self.read(|txn| {
-            let failures = txn.ledger.find(&Topic::Kind(EventKind::Failed), u64::MAX, MAX_RECENT_FAILURES)?;
+            let latest = |kind| txn.ledger.find(&Topic::Kind(kind), u64::MAX, MAX_RECENT_FAILURES);
+            let failures = [latest(EventKind::Failed)?, latest(EventKind::Expired)?].concat();
+            let is_unmended = |action: &Action| action.can_be_retried() || action.state == State::Expired;
             let mut actions = Vec::new();
             for record in failures.iter().filter(|record| record.ts() > txn.now() - DAY) {
                 let action = record.action_key().map(|key| txn.sound_action(key)).transpose()?.flatten();
-                if let Some(action) = action.filter(|action| action.seq == record.seq() && action.can_be_retried())
+                if let Some(action) = action.filter(|action| action.seq == record.seq() && is_unmended(action))
                     && txn.proposed_again(&action)?.is_none()
                 {
                     actions.push(action);

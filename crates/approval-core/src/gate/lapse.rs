@@ -101,7 +101,9 @@ impl Txn<'_> {
     pub fn record_lapse(&mut self, action: &Action) -> Result<(), Refusal> {
         let Some(request) = action.request.as_ref().filter(|_| action.has_lapsed_unrecorded()) else { return Ok(()) };
         let lived = action.expires_at.and_then(|at| u64::try_from(at.since(request.ts()).as_millis()).ok());
+        let is_the_gates = action.adapter.is_some() && !action.runs_on_agent_side();
         let expired = event::Expired::default()
+            .was_allowed((is_the_gates && action.recorded != State::Requested).then_some(true))
             .requested_ts(request.ts())
             .ttl_ms(lived)
             .on_expiry("reject".to_owned())

@@ -173,3 +173,18 @@ impl Store for FullAfterStart {
         self.0.changed(seen)
     }
 }
+
+#[test]
+fn what_was_allowed_and_expired_unsent_is_among_the_recent_failures() {
+    let world = World::new("");
+    for id in ["granted", "undecided"] {
+        world.propose(id, "mail").unwrap();
+    }
+    world.grant("granted").unwrap();
+    world.clock.advance(std::time::Duration::from_secs(2 * 3600));
+    assert_eq!(world.gate.expire_lapsed().unwrap().len(), 2);
+    let listed = || world.gate.recent_failures().unwrap().into_iter().map(|action| action.key).collect::<Vec<_>>();
+    assert_eq!(listed(), [key("granted")]);
+    world.propose("granted", "mail").unwrap();
+    assert_eq!(listed(), []);
+}

@@ -1,9 +1,9 @@
 // What an approver has typed in a card outlives a reload, a redrawn form and the way to the editor and back. It is
-// kept for the tab, until it has been sent or they have been shown that it was not.
+// kept for the tab, until it has been sent.
 
 import { all, make, one } from "./dom.js";
 
-const fields = (card) => all("textarea[name]", card);
+
 const read = (card) => JSON.parse(sessionStorage.getItem(card.dataset.first)) ?? { typed: {} };
 const write = (card, draft) => sessionStorage.setItem(card.dataset.first, JSON.stringify(draft));
 
@@ -26,21 +26,33 @@ export function keep(field) {
   write(card, { typed });
 }
 
+// Puts it back in the card's fields, and shows what has no field there any more.
 export function restore(card) {
   const { typed, isSent } = read(card);
   const isWaiting = one("[value=approve], [value=reject], .allow", card);
+  one(".unsent", card)?.remove();
   if (isSent && !isWaiting && one(".answer[data-mine]", card)) return forget(card);
-  for (const field of fields(card)) {
+  for (const field of all("textarea[name]", card)) {
     const value = typed[field.ariaLabel]?.value;
     if (value !== undefined && field.value !== value) field.value = value;
     delete typed[field.ariaLabel];
   }
-  if (isWaiting || !Object.keys(typed).length) return;
-  const copies = Object.entries(typed).map(([label, { value }]) =>
-    make("label", {}, label.replace(" (optional)", ""), make("textarea", { value, rows: value.split("\n").length })));
-  one(".unsent", card)?.remove();
-  card.append(make("section", { className: "unsent" }, make("h3", {}, "What you typed was not sent"), ...copies));
-  const kept = read(card).typed;
-  for (const label in typed) delete kept[label];
-  write(card, { typed: kept });
+  const left = Object.entries(typed);
+  if (!isWaiting && left.length) {
+    const copies = left.map(([label, { name, value }]) => {
+      const copy = make("textarea", { name, value, ariaLabel: label, rows: value.split("\n").length });
+      return make("label", {}, label.replace(" (optional)", ""), copy);
+    });
+    card.append(make("section", { className: "unsent" }, make("h3", {}, "What you typed was not sent"), ...copies));
+  } else if (left.some(([, { name }]) => name !== "note")) {
+    const words = "You began an edit, which is not part of this. Approve sends the original; Edit goes on with yours.";
+    one(".buttons", card).before(make("p", { className: "unsent" }, words));
+  }
+}
+
+// Whoever was typing in `field` goes on typing in the one that took its place, and not into the keys.
+export function moveFocus(field, card) {
+  const next = all("textarea", card).find((next) => field.ariaLabel && next.ariaLabel === field.ariaLabel);
+  (next ?? card).focus({ preventScroll: true });
+  next?.setSelectionRange(field.selectionStart, field.selectionEnd);
 }

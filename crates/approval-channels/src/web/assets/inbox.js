@@ -46,17 +46,14 @@ function swap(old, part) {
   const wouldPushRows = old.matches("details[open] > .timeline");
   if (wouldPushRows || drawn.get(old) === part.outerHTML) return;
   const card = old.closest(".card");
-  const focused = old.contains(document.activeElement) && document.activeElement;
+  const focused = card?.contains(document.activeElement) && document.activeElement;
   // A card that shrank would pull the next one's buttons under the pointer.
   if (card?.nextElementSibling?.matches(".card")) card.style.minHeight = `${card.getBoundingClientRect().height}px`;
   old.replaceWith(adopt(part.cloneNode(true)));
   if (!card || !old.matches(".decide")) return;
   for (const notice of all(".passing", card)) notice.remove();
   drafts.restore(card);
-  // Whoever is typing goes on typing in a field, and not into the keys.
-  const field = focused?.matches?.("textarea") && (one(".unsent textarea", card) ?? one(".note", card));
-  if (focused) (field || card).focus({ preventScroll: true });
-  if (field) field.setSelectionRange(focused.selectionStart, focused.selectionEnd);
+  if (focused && !focused.isConnected) drafts.moveFocus(focused, card);
 }
 
 function apply(parts) {
@@ -83,8 +80,10 @@ async function leaveStaleStep() {
   const fresh = one(".card", page);
   history.replaceState(history.state, "", response.url);
   title = page.ownerDocument.title;
+  const focused = document.activeElement;
   one("main").replaceWith(adopt(one("main", page)));
   drafts.restore(fresh);
+  drafts.moveFocus(focused, fresh);
   const notice = one(":scope > .notice:not(.passing)", card);
   if (notice) tell(fresh, notice);
   else if (!one(".answer[data-mine]", fresh)) tell(fresh, problem("This request changed while you had it open."));
@@ -93,7 +92,9 @@ async function leaveStaleStep() {
 }
 
 async function ask() {
-  const watched = all("[data-id]").filter((item) => !one("[data-final]", item)).slice(-200);
+  // What has ended can be asked for again, and only a list would be told of that as a newcomer.
+  const items = all("[data-id]");
+  const watched = items.filter((item) => items.length === 1 || !one("[data-final]", item)).slice(-200);
   const stamped = (item) => [item.dataset.id, one("[data-stamp]", item)?.dataset.stamp].filter(Boolean).join(".");
   const query = new URLSearchParams({ watched: watched.map(stamped) });
   const cards = one(".cards");
