@@ -14,7 +14,7 @@ use crate::{Call, class, place};
 const TIME_LIMIT: Duration = Duration::from_secs(2);
 const MAX_STEPS: usize = 50_000;
 const MAX_DEPTH: usize = 32;
-const REASONS_PER_CLASS: usize = 4;
+const REASONS_PER_CLASS: usize = 8;
 
 /// Where a call would run. Paths are absolute.
 #[derive(Debug, Clone, Copy)]
@@ -30,7 +30,7 @@ pub struct Surroundings<'a> {
 /// What a call does.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Findings {
-    /// Each class, with the first few reasons for it. Never empty.
+    /// Each class, with the first few reasons for it, and then `and more` if there are. Never empty.
     pub classes: BTreeMap<String, Vec<String>>,
     /// The script files that it runs.
     pub scripts: BTreeSet<String>,
@@ -73,10 +73,10 @@ impl<'a> Classifier<'a> {
 
     pub fn note(&mut self, class: &str, reason: impl Display) {
         let reasons = self.findings.classes.entry(class.to_owned()).or_default();
-        if reasons.len() < REASONS_PER_CLASS {
+        if reasons.len() <= REASONS_PER_CLASS {
             let reason = reason.to_string();
             if !reasons.contains(&reason) {
-                reasons.push(reason);
+                reasons.push(if reasons.len() < REASONS_PER_CLASS { reason } else { "and more".into() });
             }
         }
     }

@@ -148,7 +148,8 @@ impl Classifier<'_> {
         if in_workspace && is_data && !is_disposable(relative) {
             self.note(class::DATA_DELETE, format_args!("it deletes {name}, which is not build output"));
         } else if access != Access::Mention && protectors.is_empty() {
-            self.note(class::WRITE, format_args!("it changes {name}"));
+            let verb = if matches!(access, Access::Delete | Access::Purge) { "deletes" } else { "changes" };
+            self.note(class::WRITE, format_args!("it {verb} {name}"));
         }
     }
 

@@ -60,7 +60,7 @@ impl Classifier<'_> {
         let is_named = self.operators_tool_rule(&call.tool);
         match kind {
             Kind::Shell => drop(self.shell(subject, &state, &Value::Unknown)),
-            Kind::Patch => self.patch(subject, &state),
+            Kind::Patch => self.codex_patch(subject, &state),
             Kind::File(access) => self.touch(access, subject, &state),
             Kind::Search => {
                 let folder = text("path").unwrap_or(".");

@@ -72,7 +72,8 @@ impl Classifier<'_> {
 
     pub(super) fn standard_input(&mut self, program: &str, role: Role, state: &State, input: &Value) {
         match (role, input) {
-            (Role::Patch, Value::Text(text)) => self.patch(text, state),
+            (Role::Patch, Value::Text(text)) if program == "apply_patch" => self.codex_patch(text, state),
+            (Role::Patch, Value::Text(text)) => self.unified_diff(text, state),
             (Role::Code(Language::Shell), Value::Text(text)) => {
                 self.shell(text, &State::at(state.folders.clone()), &Value::Unknown);
             }
@@ -216,32 +217,47 @@ impl Classifier<'_> {
             let mut text = String::new();
             let file = Path::new(&path).is_file().then(|| File::open(&path).ok()).flatten();
             match file.and_then(|file| file.take(MAX_PATCH_BYTES).read_to_string(&mut text).ok()) {
-                Some(bytes) if (bytes as u64) < MAX_PATCH_BYTES => self.patch(&text, state),
+                Some(bytes) if (bytes as u64) < MAX_PATCH_BYTES => self.unified_diff(&text, state),
                 _ => self.unreadable(format_args!("the patch {} cannot be read", shown(&path))),
             }
             self.findings.scripts.insert(path);
         }
     }
 
-    /// The files that a unified diff, or a patch in Codex's format, changes.
-    pub(crate) fn patch(&mut self, text: &str, state: &State) {
-        const WRITES: [&str; 9] = [
-            "*** Add File:",
-            "*** Update File:",
-            "*** Move to:",
-            "+++ ",
-            "--- a/",
-            "rename from ",
-            "rename to ",
-            "copy to ",
-            "diff --git ",
+    /// The files that a patch in Codex's format changes. A name is the whole rest of its line.
+    pub(crate) fn codex_patch(&mut self, text: &str, state: &State) {
+        const HEADERS: [(&str, Access); 4] = [
+            ("*** Add File:", Access::Write),
+            ("*** Update File:", Access::Write),
+            ("*** Move to:", Access::Write),
+            ("*** Delete File:", Access::Delete),
         ];
         let mut found = false;
         for line in text.lines().map(str::trim) {
-            let written = WRITES.iter().find_map(|start| Some((Access::Write, line.strip_prefix(start)?)));
-            let Some((access, path)) =
-                written.or(line.strip_prefix("*** Delete File:").map(|path| (Access::Delete, path)))
-            else {
+            for (access, path) in
+                HEADERS.iter().filter_map(|(start, access)| Some((*access, line.strip_prefix(start)?.trim())))
+            {
+                found = true;
+                self.touch(access, if path == "-" { "./-" } else { path }, state);
+            }
+        }
+        if !found || !text.trim_start().starts_with("*** Begin Patch") {
+            self.unified_diff(text, state);
+        }
+    }
+
+    /// The files that a unified diff may change. Programs differ in what they take for a header, so each likely one counts.
+    fn unified_diff(&mut self, text: &str, state: &State) {
+        const HEADERS: [&str; 6] = ["+++ ", "Index: ", "rename from ", "rename to ", "copy to ", "diff --git "];
+        let (mut found, mut lines) = (false, text.lines().map(str::trim).peekable());
+        while let Some(line) = lines.next() {
+            let next = lines.peek().copied().unwrap_or_default();
+            if line.starts_with("********") && next.starts_with("*** ") {
+                self.unreadable("the patch is a context diff");
+            }
+            // A file that is deleted is named only here.
+            let old = line.strip_prefix("--- ").filter(|path| path.starts_with("a/") || next.starts_with("+++ "));
+            let Some(path) = old.or_else(|| HEADERS.iter().find_map(|start| line.strip_prefix(start))) else {
                 continue;
             };
             found = true;
@@ -250,12 +266,10 @@ impl Classifier<'_> {
             if path.starts_with('"') {
                 self.unreadable(format_args!("the patch quotes the name {}", shown(path)));
             }
-            self.touch(access, path, state);
+            self.touch(Access::Write, path, state);
             // `patch -p1` and `git apply` drop the first folder.
-            if let Some((_, below)) =
-                path.split_once('/').filter(|_| !line.starts_with("***") && !path.starts_with('/'))
-            {
-                self.touch(access, below, state);
+            if let Some((_, below)) = path.split_once('/').filter(|_| !path.starts_with('/')) {
+                self.touch(Access::Write, below, state);
             }
         }
         if !found {

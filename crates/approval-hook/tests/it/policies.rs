@@ -169,6 +169,30 @@ fn tools_are_classified_by_their_paths_and_unknown_ones_ask() {
 }
 
 #[test]
+fn a_patch_is_judged_by_every_file_that_it_names_and_by_no_other() {
+    let project = Project::under("classes: { files.write.workspace: { autonomy: autonomous } }", "hook: {}");
+    let reasons = |lines: &str| {
+        let mut call = project.shell(&format!("*** Begin Patch\n{lines}*** End Patch"));
+        call.tool = "apply_patch".into();
+        project.findings(&call).classes
+    };
+    let found = reasons("*** Update File: a\n+++ x\n*** Delete File: b\n*** Add File: -\n+n\n");
+    assert_eq!(found["files.write.workspace"], ["it changes `a`", "it deletes `b`", "it changes `-`"]);
+    let many: String = (0..20).map(|n| format!("*** Add File: {n}\n")).collect();
+    assert_eq!(reasons(&many)["files.write.workspace"].last().unwrap(), "and more");
+    assert!(reasons("*** Add File: a\t/../APPROVAL.md\n").contains_key("policy.edit"));
+    for (patch, class) in [
+        ("--- x/APPROVAL.md\n+++ /dev/null", "policy.edit"),
+        ("*** Begin Patch\n*** Add File: a\n+++ b/APPROVAL.md", "policy.edit"),
+        ("+++ b/a\nIndex: x/APPROVAL.md\n1d0", "policy.edit"),
+        ("+++ b/a\n*** x/APPROVAL.md\n--- x/APPROVAL.md\n***************\n*** 1 ****", "exec.unknown"),
+    ] {
+        let found = project.findings(&project.shell(&format!("patch -p1 <<'EOF'\n{patch}\nEOF"))).classes;
+        assert!(found.contains_key(class), "{patch}: {found:?}");
+    }
+}
+
+#[test]
 fn a_miswritten_rule_fails_the_load_and_a_changed_one_shows_in_the_diff() {
     let load = |rules: &str| Policy::parse(policy_text(LAX, rules).as_bytes());
     for (rules, advice) in [
