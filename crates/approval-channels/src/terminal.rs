@@ -99,7 +99,10 @@ impl Screen {
             self.block(out, "", "", BodyFormat::Code, &[]);
             self.heading(out, &file.name);
             match enclosure::preview(file) {
-                Preview::Text(format, text) => self.block(out, "", text, format, findings),
+                Preview::Text { format, text, caveat } => {
+                    caveat.inspect(|caveat| self.warning(out, caveat));
+                    self.block(out, "", &text, format, findings);
+                }
                 Preview::Absent(why) => self.heading(out, why),
                 Preview::Warning(why) => self.warning(out, why),
             }

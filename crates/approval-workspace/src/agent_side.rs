@@ -92,8 +92,14 @@ impl HostCallPayload {
         let is_command = self.input["command"].is_string();
         let command = self.input.as_object_mut().filter(|_| is_command).and_then(|input| input.remove("command"));
         let format = if self.tool == "apply_patch" { BodyFormat::Diff } else { BodyFormat::Code };
+        let written = self.input["content"].as_str().filter(|_| self.tool == "Write");
         let mut reading =
             Reading::new("Tool use").field("Host", self.host).field("Tool", self.tool).field("Folder", self.cwd);
+        reading = match written {
+            Some("") => reading.field("Effect", "Empties the file, or creates it empty"),
+            Some(_) => reading.field("Effect", "Replaces the whole file, or creates it"),
+            None => reading,
+        };
         for (class, reasons) in self.classes.iter().filter(|(class, _)| !class.is_read()) {
             reading = reading.field("Hook found", format!("{class}: {}", reasons.join("; ")));
         }
@@ -186,6 +192,14 @@ mod tests {
         ] {
             let last = reading.unwrap().bodies.pop().unwrap();
             assert_eq!((last.format, &*last.text), (BodyFormat::Diff, " a\n-b\n+c\n"));
+        }
+    }
+
+    #[test]
+    fn a_write_says_that_nothing_of_the_file_stays() {
+        for (content, effect) in [("a", "Replaces the whole file"), ("", "Empties the file")] {
+            let payload = json!({"host": "h", "tool": "Write", "input": {"content": content}, "cwd": "/"});
+            assert!(HostCall.describe(&payload).unwrap().fields.pop().unwrap().value.starts_with(effect));
         }
     }
 

@@ -1,10 +1,16 @@
 //! Which invisible characters a script or an emoji needs. Anywhere else they could only hide something.
 
+use std::ops::Range;
+
 use icu_properties::{
     CodePointMapData, CodePointSetData,
     props::{CanonicalCombiningClass, Emoji, EmojiModifier, ExtendedPictographic, JoiningType},
 };
 
+use super::{END_ISOLATE, LEFT_TO_RIGHT, OWN_DIRECTION, RIGHT_TO_LEFT, words::Kind};
+
+const END_EMBEDDING: char = '\u{202c}';
+const MAX_PAIR_DEPTH: usize = 4;
 const NON_JOINER: char = '\u{200c}';
 const JOINER: char = '\u{200d}';
 const AS_TEXT: char = '\u{fe0e}';
@@ -45,6 +51,45 @@ pub fn in_place(word: &str, at: usize, is_right_to_left: bool) -> usize {
         _ => false,
     };
     if is_needed { c.len_utf8() } else { 0 }
+}
+
+/// What stands in a shown text for either end of an isolate or an embedding. An override has no such signal.
+pub fn signal(c: char) -> Option<char> {
+    match c {
+        LEFT_TO_RIGHT | '\u{202a}' => Some(LEFT_TO_RIGHT),
+        RIGHT_TO_LEFT | '\u{202b}' => Some(RIGHT_TO_LEFT),
+        OWN_DIRECTION => Some(OWN_DIRECTION),
+        END_ISOLATE | END_EMBEDDING => Some(END_ISOLATE),
+        _ => None,
+    }
+}
+
+/// Whether every isolate and embedding of a line holds something and ends in it, and none cuts a number or an address.
+pub fn pairs_are_in_place(line: &str, parts: &[(Range<usize>, Kind)]) -> bool {
+    let is_cut = |c: char| c.is_numeric() || c.is_ascii_alphabetic();
+    let (mut ends, mut is_empty) = (Vec::new(), false);
+    for (part, kind) in parts {
+        for (at, c) in line[part.clone()].char_indices() {
+            let (before, after) = (&line[..part.start + at], &line[part.start + at + c.len_utf8()..]);
+            let fits = match signal(c) {
+                None => {
+                    is_empty &= !c.is_alphanumeric();
+                    continue;
+                }
+                Some(END_ISOLATE) => ends.pop() == Some(c) && !is_empty && !after.starts_with(is_cut),
+                Some(signal) => {
+                    ends.push(if signal == c { END_ISOLATE } else { END_EMBEDDING });
+                    is_empty = true;
+                    let touches = |c| is_cut(c) || c == END_ISOLATE || c == END_EMBEDDING;
+                    ends.len() <= MAX_PAIR_DEPTH && !before.ends_with(touches)
+                }
+            };
+            if !fits || *kind != Kind::Plain {
+                return false;
+            }
+        }
+    }
+    ends.is_empty()
 }
 
 fn is_picture(c: char) -> bool {

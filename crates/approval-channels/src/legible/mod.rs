@@ -1,6 +1,7 @@
 //! Somebody else's text, so that it reads as its language does and hides nothing. Every channel draws this.
 
 mod invisible;
+mod spacing;
 #[cfg(test)]
 pub(crate) mod tests;
 mod words;
@@ -12,6 +13,7 @@ use approval_core::{
     exposure::{self, Finding},
     is_hidden,
 };
+use spacing::Spaced;
 use words::Kind;
 
 use crate::enclosure::{self, Preview};
@@ -27,6 +29,7 @@ pub const ISOLATES: [char; 4] = [LEFT_TO_RIGHT, RIGHT_TO_LEFT, OWN_DIRECTION, EN
 
 /// `text` with the findings marked, Unicode's isolates around what has a direction of its own, and invisible
 /// characters spelt out as in `<U+202E>`. Prose keeps those that it needs; all else keeps only line ends and tabs.
+/// A shell does not take CRLF for a line end, so neither does code, nor any text after a backslash.
 pub fn shown(text: &str, format: BodyFormat, findings: &[Finding]) -> String {
     let mut marks = exposure::marks(text, findings);
     if format == BodyFormat::Diff && !findings.is_empty() {
@@ -34,14 +37,21 @@ pub fn shown(text: &str, format: BodyFormat, findings: &[Finding]) -> String {
         marks.sort_by_key(|mark| mark.start);
     }
     let mut writer = Writer { text, marks: &marks, is_marked: false, out: String::with_capacity(text.len()) };
+    let is_diff = format == BodyFormat::Diff;
+    let hides_cr = matches!(format, BodyFormat::Text | BodyFormat::Html) || (is_diff && spacing::keeps_crlf(text));
+    let spaced = if is_diff { Spaced::of(text) } else { Spaced::default() };
     let (mut start, mut is_fenced) = (0, false);
     for whole in text.split_inclusive('\n') {
-        let line = whole.strip_suffix("\r\n").or(whole.strip_suffix('\n')).unwrap_or(whole);
+        let line = whole.strip_suffix("\r\n").filter(|line| hides_cr && !line.ends_with('\\'));
+        let line = line.or(whole.strip_suffix('\n')).unwrap_or(whole);
         is_fenced ^= line.trim_start().starts_with("```");
         if format == BodyFormat::Text && !is_fenced && !line.is_ascii() {
             writer.prose(start, line);
+        } else if is_diff && line.starts_with(['+', '-']) {
+            let (end, has_twin) = (start + line.trim_end().len(), spaced.has_twin_of(line));
+            writer.exact(start..start + line.len(), |at, c| at >= end || (has_twin && spacing::is_other_space(c)));
         } else {
-            writer.exact(start..start + line.len());
+            writer.exact(start..start + line.len(), |_, _| false);
         }
         start += whole.len();
         if whole.ends_with('\n') {
@@ -65,12 +75,13 @@ pub fn sign(line: &str) -> char {
 pub fn hides_characters(reading: &Reading) -> bool {
     let fields = reading.fields.iter().map(|field| (format_of(field), &*field.value));
     let bodies = reading.bodies.iter().map(|body| (body.format, &*body.text));
-    let files = reading.files.iter().filter_map(|file| match enclosure::preview(file) {
-        Preview::Text(format, text) => Some((format, text)),
+    let mut files = reading.files.iter().filter_map(|file| match enclosure::preview(file) {
+        Preview::Text { format, text, .. } => Some((format, text)),
         _ => None,
     });
     let spelt = |text: &str| text.matches("<U+").count();
-    fields.chain(bodies).chain(files).any(|(format, text)| spelt(&shown(text, format, &[])) > spelt(text))
+    let hides = |format, text: &str| spelt(&shown(text, format, &[])) > spelt(text);
+    fields.chain(bodies).any(|(format, text)| hides(format, text)) || files.any(|(format, text)| hides(format, &text))
 }
 
 /// A finding that spans lines is whole only in the old or the new text, without the signs.
@@ -106,11 +117,14 @@ impl Writer<'_> {
         let (parts, is_mixed) = (words::parts(line), line.chars().any(words::turns));
         let plain = parts.iter().filter(|(_, kind)| *kind != Kind::Exact).map(|(part, _)| &line[part.clone()]);
         let is_right_to_left = is_mixed && words::runs_right_to_left(plain);
+        let keeps_pairs = is_right_to_left && invisible::pairs_are_in_place(line, &parts);
         self.isolate(is_right_to_left.then_some(RIGHT_TO_LEFT), |writer| {
             for (part, kind) in parts {
                 let (word, start) = (&line[part.clone()], start + part.start);
                 if kind == Kind::Exact {
-                    writer.isolate(is_mixed.then_some(LEFT_TO_RIGHT), |writer| writer.exact(start..start + word.len()));
+                    writer.isolate(is_mixed.then_some(LEFT_TO_RIGHT), |writer| {
+                        writer.exact(start..start + word.len(), |_, _| false)
+                    });
                     continue;
                 }
                 let mut kept_until = 0;
@@ -118,7 +132,9 @@ impl Writer<'_> {
                     if kind == Kind::Plain && at >= kept_until && is_hidden(c) {
                         kept_until = at + invisible::in_place(word, at, is_right_to_left);
                     }
-                    if at < kept_until || !is_spelt(c) {
+                    if let Some(signal) = invisible::signal(c).filter(|_| keeps_pairs) {
+                        writer.out.push(signal);
+                    } else if at < kept_until || !is_spelt(c) {
                         writer.put(start + at, c);
                     } else {
                         writer.isolate(is_mixed.then_some(LEFT_TO_RIGHT), |writer| writer.spell(start + at, c));
@@ -129,14 +145,15 @@ impl Writer<'_> {
     }
 
     /// Each right-to-left word is isolated, or `cp א ב` would show its arguments the other way round.
-    fn exact(&mut self, part: Range<usize>) {
+    fn exact(&mut self, part: Range<usize>, also_spells: impl Fn(usize, char) -> bool) {
         let mut is_isolated = false;
         for (at, c) in self.text[part.clone()].char_indices() {
             if is_isolated != (words::turns(c) || (is_isolated && words::is_combining(c))) {
                 self.out.push(if is_isolated { END_ISOLATE } else { OWN_DIRECTION });
                 is_isolated = !is_isolated;
             }
-            if is_spelt(c) { self.spell(part.start + at, c) } else { self.put(part.start + at, c) }
+            let at = part.start + at;
+            if is_spelt(c) || also_spells(at, c) { self.spell(at, c) } else { self.put(at, c) }
         }
         self.out.extend(is_isolated.then_some(END_ISOLATE));
     }

@@ -97,3 +97,52 @@ fn a_reading_hides_characters_only_if_its_card_spells_some_out() {
     assert!(!hides(BodyFormat::Text, "❤\u{fe0f} <U+200B>\r\n"));
     assert!(hides(BodyFormat::Code, "❤\u{fe0f}") && hides(BodyFormat::Text, "a\u{200b}"));
 }
+
+#[test]
+fn code_spells_out_every_carriage_return_and_prose_only_one_after_a_backslash() {
+    assert_eq!(shown("a \\\r\nb\r\n", BodyFormat::Code, &[]), "a \\<U+000D>\nb<U+000D>\n");
+    for format in [BodyFormat::Text, BodyFormat::Html] {
+        assert_eq!(shown("a \\\r\nb\r\n", format, &[]), "a \\<U+000D>\nb\n");
+    }
+}
+
+#[test]
+fn a_diff_spells_out_the_white_space_that_changes() {
+    for (old, new, expected) in [
+        ("a\r\nb", "a\nb", "-a<U+000D>\n+a\n b\n"),
+        ("a\r\nb", "a\r\nb\r", " a<U+000D>\n-b\n+b<U+000D>\n"),
+        ("a", "x\r\na", "+x<U+000D>\n a\n"),
+        ("a\r\nb\r\nc", "a\r\nx\r\ny", " a\n-b\n-c\n+x\n+y\n"),
+        ("a\r\nb", "a\\\r\nb", "-a\n+a\\<U+000D>\n b\n"),
+        ("a \nb ", "a\nb ", "-a<U+0020>\n+a\n b \n"),
+        ("\ta\nb c", "  a\nb\u{a0}c", "-<U+0009>a\n-b c\n+  a\n+b<U+00A0>c\n"),
+        ("\ta", "\t\ta", "-\ta\n+\t\ta\n"),
+    ] {
+        assert_eq!(shown(&approval_core::Differ::default().lines(old, new), BodyFormat::Diff, &[]), expected);
+    }
+}
+
+#[test]
+fn right_to_left_prose_keeps_balanced_isolates_and_embeddings_and_no_override() {
+    for (text, expected) in [
+        ("טלפון \u{2066}+972 3 123\u{2069}.", "R(טלפון L(+972 3 123).)"),
+        ("טלפון \u{202a}+972 3 123\u{202c}", "R(טלפון L(+972 3 123))"),
+        ("ראה \u{2068}x.org\u{2069} ב\u{2066}PayPal\u{2069}", "R(ראה (L(x.org)) בL(PayPal))"),
+    ] {
+        assert_eq!(directions(text, BodyFormat::Text), expected);
+    }
+    for text in [
+        "call é \u{2067}1 2\u{2069}",
+        "שלם \u{202d}1 2\u{202c}",
+        "שלם \u{2066}1 2",
+        "שלם 1\u{2069} \u{2066}2",
+        "שלם \u{2066}1 2\u{202c}",
+        "שלם \u{2066}\u{2069}",
+        "שלם 1\u{2066}00\u{2069}",
+        "שלם \u{2066}1\u{2069}\u{2066}00\u{2069}",
+        "ראה x.org/\u{2067}a/b\u{2069}",
+        "ראה `rm \u{2067}a b\u{2069}`",
+    ] {
+        assert_eq!(prose(text), visible(text));
+    }
+}

@@ -5,8 +5,8 @@ use std::ops::Range;
 use approval_core::is_hidden;
 use icu_properties::{CodePointMapData, props::BidiClass};
 
-const OPENING: [char; 6] = ['(', '[', '"', '\'', '«', '“'];
-const CLOSING: [char; 15] = [')', ']', '"', '\'', '»', '”', '.', ',', ';', ':', '!', '?', '،', '؛', '؟'];
+const OPENING: &str = "([\"'«“\u{2066}\u{2067}\u{2068}\u{202a}\u{202b}";
+const CLOSING: &str = ")]\"'»”.,;:!?،؛؟\u{2069}\u{202c}";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
@@ -28,12 +28,12 @@ pub fn parts(line: &str) -> Vec<(Range<usize>, Kind)> {
         let quoted = rest.strip_prefix('`').and_then(|command| command.find('`'));
         let (end, kind) = match quoted {
             Some(length) => (after + length + 1, Kind::Exact),
-            _ if is_space(first) || first == '`' || OPENING.contains(&first) => (after, Kind::Plain),
+            _ if is_space(first) || first == '`' || OPENING.contains(first) => (after, Kind::Plain),
             _ => {
                 let word = rest.split(|c| is_space(c) || c == '`').next().unwrap_or(rest);
-                match (word.trim_end_matches(CLOSING), kind_of(word)) {
-                    (bare, Kind::Exact) => (at + bare.len(), Kind::Exact),
-                    (_, kind) => (at + word.len(), kind),
+                match (word.trim_end_matches(|c| CLOSING.contains(c)), kind_of(word)) {
+                    (_, Kind::Plain) => (at + word.len(), Kind::Plain),
+                    (bare, kind) => (at + bare.len(), kind),
                 }
             }
         };

@@ -147,15 +147,18 @@ fn file_name(view: &RequestView) -> String {
 
 fn blocks(reading: &Reading, findings: &[Finding]) -> String {
     let label = |text: &str| code(text, 200) + "\n";
+    let warning = |text: &str| format!("<b>⚠️ {text}</b>\n");
     let bodies = reading.bodies.iter().map(|body| {
         body.label.as_deref().map(label).unwrap_or_default() + &pre(&shown(&body.text, body.format, findings))
     });
     let files = reading.files.iter().map(|file| {
         label(&file.name)
             + &match enclosure::preview(file) {
-                Preview::Text(format, text) => pre(&shown(text, format, findings)),
+                Preview::Text { format, text, caveat } => {
+                    caveat.map(warning).unwrap_or_default() + &pre(&shown(&text, format, findings))
+                }
                 Preview::Absent(why) => format!("{why}\n"),
-                Preview::Warning(why) => format!("<b>⚠️ {why}</b>\n"),
+                Preview::Warning(why) => warning(why),
             }
     });
     bodies.chain(files).collect()

@@ -38,9 +38,9 @@ impl Visit {
 pub fn bytes(reading: &Reading) -> usize {
     let fields = reading.fields.iter().map(|field| field.label.len() + field.value.len());
     let bodies = reading.bodies.iter().map(|body| body.label.as_ref().map_or(0, String::len) + body.text.len());
-    let files = reading.files.iter().map(|file| {
-        let (Preview::Text(_, text) | Preview::Absent(text) | Preview::Warning(text)) = enclosure::preview(file);
-        file.name.len() + text.len()
+    let files = reading.files.iter().map(|file| match enclosure::preview(file) {
+        Preview::Text { text, .. } => file.name.len() + text.len(),
+        Preview::Absent(why) | Preview::Warning(why) => file.name.len() + why.len(),
     });
     fields.chain(bodies).chain(files).sum()
 }
@@ -74,9 +74,12 @@ fn file(file: &Enclosure, url: &str, findings: &[Finding]) -> Markup {
                 @if file.content.is_ok() { a href=(url) { "Download" } }
             }
             @match enclosure::preview(file) {
-                Preview::Text(format, content) => (body(format, content, findings)),
+                Preview::Text { format, text, caveat } => {
+                    @if let Some(caveat) = caveat { p.warning { (caveat) } }
+                    (body(format, &text, findings))
+                },
                 Preview::Absent(_) if enclosure::image_type(file).is_some() => {
-                    img.picture src=(url) loading="lazy" alt="The attached image";
+                    .picture { img src=(url) loading="lazy" alt="The attached image"; }
                 },
                 Preview::Absent(why) => p.absent { (why) },
                 Preview::Warning(why) => p.warning { (why) },

@@ -12,8 +12,9 @@ use crate::{
     web_rig::Visitor,
 };
 
-/// One pixel.
-const PNG: &str = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg==";
+/// 8 by 2000 pixels.
+const PNG: &str =
+    "iVBORw0KGgoAAAANSUhEUgAAAAgAAAfQAQAAAADXviPqAAAAG0lEQVR42u3BMQEAAADCoPVPbQwfoAAAAIC3AQ+gAAFUpTheAAAAAElFTkSuQmCC";
 const PAGE: &str = "<script>localStorage.ran = 1</script>";
 
 fn inbox(served: &Served) -> Browser {
@@ -58,8 +59,11 @@ fn with_files() -> Value {
 fn prose_runs_in_its_own_direction_and_addresses_and_commands_do_not() {
     let scratch = Scratch::protected(POLICY);
     let kept = "می\u{200c}خواهم ❤\u{fe0f} 👨\u{200d}👩\u{200d}👧";
-    let body =
-        format!("PayPal أرسل لك 250 اليوم\nThanks, Dana\nראה x.org/אב/גד\n{kept}\nx.org/نامه\u{200c}ها \u{202e}");
+    let numbers =
+        "טלפון \u{2066}+972 31 4567\u{2069} \u{202a}88 99\u{202c}\nראה https://example.org/שלום/עולם/601 תודה";
+    let body = format!(
+        "PayPal أرسل لك 250 اليوم\nThanks, Dana\n{numbers}\nעיין x.org/אב/גד\n{kept}\nx.org/نامه\u{200c}ها \u{202e}"
+    );
     scratch.pending(&mail_with(json!({"subject": "שלם 100 אל Dana היום", "body": body})));
     finish(scratch.agent_command(&["run", "--class", "files.write", "--", "cp", "אב", "גד"]), "").exits(6);
     let served = scratch.serve();
@@ -68,7 +72,9 @@ fn prose_runs_in_its_own_direction_and_addresses_and_commands_do_not() {
         (".subject", &["היום", "Dana", "אל", "100", "שלם"][..]),
         (".body", &["اليوم", "250", "أرسل", "PayPal"]),
         (".body", &["Thanks", "Dana"]),
-        (".body", &["x.org", "אב", "גד", "ראה"]),
+        (".body", &["x.org", "אב", "גד", "עיין"]),
+        (".body", &["88", "99", "+", "972", "31", "4567", "טלפון"]),
+        (".body", &["תודה", "https", "שלום", "עולם", "601", "ראה"]),
         (".body.code", &["cp", "אב", "גד"]),
     ] {
         let found = lefts(&mut browser, selector, left_to_right);
@@ -88,7 +94,8 @@ fn attachments_are_read_seen_and_saved_and_none_opens_as_a_page() {
     let mut browser = inbox(&served);
     assert_eq!(text(&mut browser, ".file .body"), "Pay by Friday.\nNo later.");
     assert_eq!(text(&mut browser, ".file:last-child .body"), PAGE);
-    browser.until("$('.picture').naturalWidth === 1");
+    browser.until("$('.picture img').naturalWidth === 8");
+    assert_eq!(browser.eval("[$('.picture img').width, $('.picture').clientHeight < 400]"), json!([8, true]));
 
     let saved = scratch.home.path().join("saved");
     browser.call("Page.setDownloadBehavior", json!({"behavior": "allow", "downloadPath": saved}));
@@ -115,6 +122,19 @@ fn a_file_is_served_only_after_a_login_and_only_for_the_payload_on_the_page() {
     alice.get(&link(&Digest::of("other").to_string(), 0)).lacks("Pay by Friday").says("for other content");
     alice.get(&link(hash, 3)).says("no longer there");
     scratch.ok(&["show", &key]).says("├ terms.txt\n│ Pay by Friday.\n│ No later.\n");
+}
+
+#[test]
+fn a_carriage_return_is_seen_in_a_script_and_in_a_command() {
+    let (scratch, script) = (Scratch::protected(POLICY), "echo would run: \\\r\ntouch made-it\r\n");
+    scratch.write("f.sh", script);
+    for arguments in [&["f.sh"][..], &["-c", script]] {
+        finish(scratch.agent_command(&[&["run", "--class", "files.write", "--", "sh"], arguments].concat()), "")
+            .exits(6);
+    }
+    let served = scratch.serve();
+    let page = served.operator().get("");
+    assert_eq!(page.between("would run: ", "made-it&lt;U+000D&gt;\n"), ["\\&lt;U+000D&gt;\ntouch "; 2]);
 }
 
 #[test]
