@@ -32,6 +32,7 @@ fn an_approver_finds_a_customers_mail_on_a_small_phone_and_pages_through_it() {
     browser.open(&served.web_url);
     browser.click("button", 1);
     browser.click("nav a[href$=history]", 1);
+    browser.until("$('.rows') && document.readyState === 'complete'");
     browser.until("$('.what [dir=rtl]')?.getBoundingClientRect().right <= $('.what')?.getBoundingClientRect().right");
     browser.until("$('.when time').innerText === $('.when time').dateTime.slice(0, 16).replace('T', ' ') + ' UTC'");
     browser.click("[name=text]", 1);
