@@ -148,7 +148,7 @@ fn whoever_comes_second_is_told_who_was_first_and_an_edit_lends_the_original_not
 }
 
 #[test]
-fn an_allowed_action_says_what_it_waits_for_and_is_stuck_once_it_has_failed() {
+fn an_allowed_action_says_what_it_waits_for_and_is_stuck_until_its_outcome_is_known() {
     let scene = Scene::new();
     let key = scene.propose("Hello", "0");
     let stuck = || stuck(&scene.gate, &scene.gate.open_actions().unwrap()).unwrap().len();
@@ -158,8 +158,8 @@ fn an_allowed_action_says_what_it_waits_for_and_is_stuck_once_it_has_failed() {
     );
     assert_eq!(stuck(), 0);
     scene.gate.start(Attempt::new(scene.bot.clone(), key.clone()), &Email::default()).unwrap();
-    scene.gate.finish(&scene.bot, &key, "email", &Outcome::Failed { exit_code: 1 }).unwrap();
+    scene.gate.finish(&scene.bot, &key, "email", &Outcome::Unknown {}).unwrap();
     assert_eq!(stuck(), 1);
-    scene.gate.retry(&scene.alice, &key).unwrap();
+    scene.gate.reconcile(&scene.alice, &key, approval_core::Settlement::Executed, "it arrived").unwrap();
     assert_eq!(stuck(), 0);
 }
