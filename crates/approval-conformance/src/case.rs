@@ -16,6 +16,7 @@ pub struct Case {
     pub(crate) far_side: Option<Arc<dyn FarSide>>,
     pub(crate) class: Option<String>,
     pub(crate) content: Option<Vec<String>>,
+    pub(crate) waivers: BTreeMap<String, String>,
 }
 
 impl Case {
@@ -25,7 +26,15 @@ impl Case {
     }
 
     pub(crate) fn shared(adapter: Arc<dyn Adapter>, payload: Value) -> Self {
-        Self { adapter, payload, credentials: BTreeMap::new(), far_side: None, class: None, content: None }
+        Self {
+            adapter,
+            payload,
+            credentials: BTreeMap::new(),
+            far_side: None,
+            class: None,
+            content: None,
+            waivers: BTreeMap::new(),
+        }
     }
 
     /// Gives a credential that the adapter declares. Make a secret up, with at least eight characters.
@@ -52,6 +61,13 @@ impl Case {
     /// Sets the action's class. The default is the adapter's first, or a made-up one if it lists none.
     pub fn class(self, class: impl Into<String>) -> Self {
         Self { class: Some(class.into()), ..self }
+    }
+
+    /// Accepts that `check` cannot run or warns, and says why. The check is still tried, and a failure still counts.
+    /// An unknown name or an empty reason fails the run.
+    pub fn waive(mut self, check: impl Into<String>, reason: impl Into<String>) -> Self {
+        self.waivers.insert(check.into(), reason.into());
+        self
     }
 }
 

@@ -23,6 +23,11 @@ pub trait FarSide: Send + Sync {
     fn inject(&self, _fault: Fault) -> bool {
         false
     }
+
+    /// Every answer so far, oldest first, as text that holds any id that it gave. `None` means that it keeps none.
+    fn answered(&self) -> Option<Vec<String>> {
+        None
+    }
 }
 
 impl<F: Fn() -> io::Result<Vec<String>> + Send + Sync> FarSide for F {

@@ -24,12 +24,13 @@
 //! ```
 //!
 //! [`run`] returns the same as a [`Report`], and [`run_program`] tests a plug-in in any language. The adapter really
-//! acts, many times, so give it only made-up credentials. `docs/adapters.md` has a tutorial and lists the checks.
+//! acts, many times, so give it only made-up credentials. `docs/conformance.md` lists the checks.
 
 mod case;
 mod checks;
 mod content;
 mod far_side;
+mod harness;
 mod http;
 #[cfg(unix)]
 mod program;
@@ -37,29 +38,39 @@ mod report;
 mod rig;
 mod runner;
 mod spy;
+mod watch;
 
 pub use case::{Case, SetupError};
 pub use far_side::{FarSide, Fault};
 pub use http::{HttpRequest, HttpStandIn};
 #[cfg(unix)]
-pub use program::run_program;
+pub use program::{run_program, run_program_strict};
 pub use report::{Checked, Report, Verdict};
-pub use runner::run;
 #[doc(hidden)]
-pub use runner::run_as_test;
+pub use runner::Run;
+pub use runner::{run, run_strict};
 
 /// Defines one `#[test]` for each check, from an expression that makes a [`Case`].
 ///
-/// The expression is evaluated afresh for every check, inside a Tokio runtime, and may use `?` and `.await`. A check
-/// that cannot run prints `SKIPPED` and the reason, which `cargo test` does not capture. For several cases, put each
-/// call in a module of its own. The [crate's front page](crate) has an example.
+/// The expression is evaluated afresh for every try, inside a Tokio runtime, and may use `?` and `.await`. For several
+/// cases, put each call in a module of its own. The [crate's front page](crate) has an example.
+///
+/// After `strict:`, a check that cannot run or that warns fails, unless the case [waives](Case::waive) it. Without
+/// it, such a check prints `SKIPPED` or `WARNING` and the reason, and `cargo test` counts it as passed.
 #[macro_export]
 macro_rules! tests {
-    ($case:expr $(,)?) => {
+    (strict: $case:expr $(,)?) => {
+        $crate::tests!(@strict true, $case);
+    };
+    (@strict $strict:literal, $case:expr) => {
+        static CONFORMANCE_RUN: $crate::Run = $crate::Run::new($strict);
         async fn conformance_case() -> ::core::result::Result<$crate::Case, $crate::SetupError> {
             ::core::result::Result::Ok($case)
         }
         $crate::with_check_names!($crate::define_tests);
+    };
+    ($case:expr $(,)?) => {
+        $crate::tests!(@strict false, $case);
     };
 }
 
@@ -69,7 +80,7 @@ macro_rules! define_tests {
     ($($check:ident)*) => {$(
         #[test]
         fn $check() {
-            $crate::run_as_test(::core::module_path!(), ::core::stringify!($check), conformance_case);
+            CONFORMANCE_RUN.test(::core::module_path!(), ::core::stringify!($check), conformance_case);
         }
     )*};
 }

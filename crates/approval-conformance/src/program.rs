@@ -12,12 +12,13 @@ use approval_core::{Adapter, Code, Payload, Refusal, Value, json, plugin::Plugin
 use serde::Deserialize;
 
 use crate::{
-    Case, Checked, HttpStandIn, Report, SetupError,
+    Case, Checked, HttpStandIn, Report, Run, SetupError, Verdict,
     checks::{self, Stop},
 };
 
 const URL: &str = "{{url}}";
 const FILE: &str = "{{file}}";
+const CHECKS_AT_ONCE: usize = 4;
 
 /// Runs every check on a plug-in program. It blocks, and needs no runtime of the caller's.
 ///
@@ -33,21 +34,33 @@ const FILE: &str = "{{file}}";
 /// ```
 ///
 /// `{{url}}` is the address of a fresh [`HttpStandIn`]. `{{file}}` is instead the path of an empty file, in which each
-/// line is an effect. `docs/adapters.md` lists the other members.
+/// line is an effect. `docs/conformance.md` lists the other members.
 pub fn run_program(program: &Path, case_file: Option<&Path>) -> Result<Report, Refusal> {
+    run_as(&Run::new(false), program, case_file)
+}
+
+/// Like [`run_program`], but a check that is skipped or warns fails, unless the case file's `waive` names it.
+pub fn run_program_strict(program: &Path, case_file: Option<&Path>) -> Result<Report, Refusal> {
+    run_as(&Run::new(true), program, case_file)
+}
+
+fn run_as(run: &Run, program: &Path, case_file: Option<&Path>) -> Result<Report, Refusal> {
     let plugin = Arc::new(Plugin::load_unpinned(program)?);
     let beside = program.with_extension("case.json");
     if case_file.is_none() && !beside.exists() {
         return Ok(without_case(&*plugin, &beside));
     }
     let case = CaseFile::read(case_file.unwrap_or(&beside))?;
-    Ok(crate::run(async || case.stage(plugin.clone())))
+    // With a stand-in each, checks cannot disturb one another.
+    let at_once = if case.uses(URL) { CHECKS_AT_ONCE } else { 1 };
+    Ok(run.all(at_once, &async || case.stage(plugin.clone())))
 }
 
 fn without_case(adapter: &dyn Adapter, wanted: &Path) -> Report {
-    let check = |&name| match name {
-        "manifest" => Checked::new(name, checks::check_manifest(adapter)),
-        _ => Checked::new(name, Err(Stop::Skipped("there is no case file".into()))),
+    let check = |&name| match (name == "manifest").then(|| checks::check_manifest(adapter)) {
+        Some(Err(Stop::Failed(reason))) => Checked::new(name, Verdict::Failed(reason)),
+        Some(_) => Checked::new(name, Verdict::Passed),
+        None => Checked::new(name, Verdict::Skipped("there is no case file".into())),
     };
     let credentials = adapter.credentials().into_iter().map(|spec| {
         let is_address = ["url", "base", "endpoint"].iter().any(|ending| spec.name.ends_with(ending));
@@ -57,7 +70,8 @@ fn without_case(adapter: &dyn Adapter, wanted: &Path) -> Report {
     let start = json!({"payload": payload, "credentials": credentials.collect::<BTreeMap<_, _>>()});
     let advice = format!(
         "Nothing was executed. Save a case like this as {}, with a payload that should succeed and made-up credentials. \
-         {URL} is the address of an HTTP stand-in, and {FILE} a file in which each line is an effect.\n\n{start:#}",
+         {URL} is the address of an HTTP stand-in, and {FILE} a file in which each line is an effect. Then run \
+         `approval adapter test --strict`, which says what else the case must state or waive.\n\n{start:#}",
         wanted.display()
     );
     Report::new(checks::NAMES.iter().map(check).collect(), Some(advice))
@@ -76,6 +90,8 @@ struct CaseFile {
     #[serde(default)]
     read_only: Vec<String>,
     idempotency_header: Option<String>,
+    #[serde(default)]
+    waive: BTreeMap<String, String>,
 }
 
 #[derive(Deserialize)]
@@ -110,6 +126,7 @@ impl CaseFile {
     }
 
     fn check(&self) -> Result<(), String> {
+        checks::check_waivers(&self.waive)?;
         let is_misspelt = |value: &str| value.replace(URL, "").replace(FILE, "").contains("{{");
         if let Some((name, _)) = self.credentials.iter().find(|(_, value)| is_misspelt(value)) {
             return Err(format!("{name} has an unknown placeholder; write {URL} or {FILE}"));
@@ -162,6 +179,7 @@ impl CaseFile {
         let case = Case::shared(adapter, filled(&self.payload, placeholder, place))
             .credentials(credentials)
             .content(self.content.clone().unwrap_or_else(|| carried().collect()));
+        let case = self.waive.iter().fold(case, |case, (check, reason)| case.waive(check, reason));
         self.class.iter().fold(case, Case::class)
     }
 }

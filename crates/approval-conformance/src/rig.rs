@@ -1,6 +1,6 @@
 //! One case wired to a gate of its own, with the steps and questions that checks share.
 
-use std::{cell::RefCell, collections::BTreeMap, pin::Pin, sync::Arc};
+use std::{cell::RefCell, collections::BTreeMap, path::PathBuf, sync::Arc, time::Duration};
 
 use approval_core::{
     ActionKey, Actor, Adapter, Attempt, Class, Code, Decision, Executed, Gate, NotExecuted, OwnerGesture, Payload,
@@ -9,31 +9,35 @@ use approval_core::{
 };
 
 use crate::{
-    Case, Fault, SetupError,
+    Case, Fault,
     checks::{Finding, Stop, ensure, fail, skip},
     content,
     spy::{Spy, Staged},
+    watch::{CALL_LIMIT, Watcher, hang},
 };
 
+const KEY: &str = "conformance:sample";
 const UNLISTED_CLASS: &str = "conformance.sample";
-
-type Setup<'a> = dyn Fn() -> Pin<Box<dyn Future<Output = Result<Case, SetupError>> + 'a>> + 'a;
+/// For an adapter that may be retrying.
+const FAULT_LIMIT: Duration = Duration::from_secs(60);
 
 pub type Execution = Result<Executed, NotExecuted>;
 
 /// Makes the rigs of one check, and remembers their logs.
-pub struct Bench<'a> {
-    setup: &'a Setup<'a>,
+pub struct Bench {
+    watcher: Watcher,
     gates: RefCell<Vec<Gate>>,
+    /// The file that receives what the adapter prints.
+    pub printed: Option<PathBuf>,
 }
 
-impl<'a> Bench<'a> {
-    pub fn new(setup: &'a Setup<'a>) -> Self {
-        Self { setup, gates: RefCell::default() }
+impl Bench {
+    pub fn new(watcher: Watcher, printed: Option<PathBuf>) -> Self {
+        Self { watcher, gates: RefCell::default(), printed }
     }
 
     pub async fn case(&self) -> Finding<Case> {
-        (self.setup)().await.map_err(|error| Stop::Failed(format!("the case could not be set up: {error}")))
+        self.watcher.case().await
     }
 
     /// A fresh case whose class needs a human.
@@ -42,7 +46,7 @@ impl<'a> Bench<'a> {
     }
 
     pub async fn rig_under(&self, rule: &str) -> Finding<Rig> {
-        let rig = Rig::new(self.case().await?, rule)?;
+        let rig = Rig::new(self.case().await?, rule, self.watcher.clone())?;
         self.gates.borrow_mut().push(rig.gate.clone());
         Ok(rig)
     }
@@ -65,12 +69,13 @@ pub struct Rig {
     pub content: Vec<String>,
     /// How many effects the far side held before the adapter was first called.
     pub earlier_effects: usize,
+    pub watcher: Watcher,
 }
 
 impl Rig {
-    fn new(case: Case, rule: &str) -> Finding<Self> {
-        check_credentials_fit(&case)?;
-        let Case { adapter, payload, credentials, far_side, class, content } = case;
+    fn new(case: Case, rule: &str, watcher: Watcher) -> Finding<Self> {
+        check_credentials_fit(&case).map_err(Stop::Fatal)?;
+        let Case { adapter, payload, credentials, far_side, class, content, .. } = case;
         let earlier_effects = far_side.as_ref().map_or(Ok(Vec::new()), |far_side| far_side.effects())?.len();
         let class: Class = class.as_deref().or(adapter.classes().first().copied()).unwrap_or(UNLISTED_CLASS).parse()?;
         let gate = Gate::in_memory(format!(
@@ -80,12 +85,12 @@ impl Rig {
         let payload = Payload::new(&payload)?;
         let content = content.unwrap_or_else(|| content::of(payload.value()));
         let spy = Arc::new(Spy::new(adapter, far_side, gate.clone()));
-        Ok(Self { gate, spy, payload, class, credentials, content, earlier_effects })
+        Ok(Self { gate, spy, payload, class, credentials, content, earlier_effects, watcher })
     }
 
     /// Declares the sample, and returns an attempt at it that has no token.
     pub fn declare(&self, class: &Class) -> Finding<Attempt> {
-        let (agent, key): (Actor, ActionKey) = ("agent:conformance".parse()?, "conformance:sample".parse()?);
+        let (agent, key): (Actor, ActionKey) = ("agent:conformance".parse()?, KEY.parse()?);
         let mut declared = Declaration::new(class.clone(), key.clone());
         (declared.payload_hash, declared.reversible) = (Some(self.payload.hash()), self.spy.reversible());
         self.gate.register(&agent, &Task::new(key.clone().into(), vec![declared]))?;
@@ -115,6 +120,7 @@ impl Rig {
         if !self.spy.far_side.as_ref().is_some_and(|far_side| far_side.inject(fault)) {
             skip!("the far side cannot stage `Fault::{fault:?}`");
         }
+        self.watcher.allow(FAULT_LIMIT, hang(FAULT_LIMIT));
         Ok(())
     }
 
@@ -123,7 +129,22 @@ impl Rig {
     }
 
     pub async fn succeed(&self, attempt: &Attempt) -> Finding<Executed> {
-        self.execute(attempt).await.map_err(|not| sample_failed(&not))
+        self.watcher.allow(CALL_LIMIT, hang(CALL_LIMIT));
+        self.execute(attempt).await.map_err(|not| self.sample_failed(&not))
+    }
+
+    pub fn sample_failed(&self, not: &NotExecuted) -> Stop {
+        let answers = self.spy.far_side.as_ref().and_then(|far_side| far_side.answered());
+        let advice = match answers.as_deref() {
+            None => "Fix the adapter, or the case's payload, credentials or far side".into(),
+            Some([]) => "The stand-in got no request: fix the adapter, or the case's payload or credentials".into(),
+            Some(answers) => format!(
+                "The stand-in answered {:.1000}. If the provider answers otherwise, say how with \
+                 `HttpStandIn::answer(route, status, body)`, or `answers` in a case file",
+                answers.join(", then ")
+            ),
+        };
+        Stop::Fatal(format!("the sample should succeed, and ended in {}. {advice}", described(not.refusal())))
     }
 
     /// Awaits an execution that must be refused with `code` before `act`, and leave the log and the far side alone.
@@ -179,22 +200,17 @@ impl Rig {
 }
 
 /// A misspelt optional name would leave the adapter on its default, which may be the real service.
-fn check_credentials_fit(case: &Case) -> Finding {
+fn check_credentials_fit(case: &Case) -> Result<(), String> {
     let declared = case.adapter.credentials();
-    for name in case.credentials.keys() {
-        ensure!(
-            declared.iter().any(|spec| spec.name == *name),
+    if let Some(name) = case.credentials.keys().find(|name| !declared.iter().any(|spec| spec.name == **name)) {
+        return Err(format!(
             "the case gives {name}, which the adapter does not declare; add it to `credentials`, or take it out of the case"
-        );
+        ));
     }
-    for spec in declared.iter().filter(|spec| !spec.optional) {
-        let name = &spec.name;
-        ensure!(
-            case.credentials.contains_key(name),
-            "the adapter requires {name}; give the case a made-up value for it"
-        );
+    match declared.iter().find(|spec| !spec.optional && !case.credentials.contains_key(&spec.name)) {
+        Some(spec) => Err(format!("the adapter requires {}; give the case a made-up value for it", spec.name)),
+        None => Ok(()),
     }
-    Ok(())
 }
 
 /// The suite plays the human, on a log that lives and dies in its own memory.
@@ -212,12 +228,9 @@ pub fn log_text(gate: &Gate) -> Result<String, Refusal> {
     Ok(records(gate)?.iter().flat_map(|record| [record.line(), "\n"]).collect())
 }
 
-pub fn sample_failed(not: &NotExecuted) -> Stop {
-    let advice = "fix the adapter, or the case's payload, credentials or far side";
-    Stop::Failed(format!("the sample should succeed, and ended in {}; {advice}", described(not.refusal())))
-}
-
+/// The gate's advice on settling an unknown outcome starts with the key, and is of no use for a log in memory.
 pub fn described(refusal: &Refusal) -> String {
     let adapter_code = refusal.adapter_code.as_ref().map_or(String::new(), |code| format!("{code}: "));
-    format!("{} ({adapter_code}{})", refusal.code, refusal.message)
+    let message = refusal.message.split(&format!("; {KEY}")).next().unwrap_or_default();
+    format!("{} ({adapter_code}{message})", refusal.code)
 }

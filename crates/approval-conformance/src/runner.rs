@@ -1,23 +1,27 @@
-//! Runs each check on a thread and a runtime of its own, so that nothing an adapter leaves behind reaches the next.
+//! Runs the checks of one case, and turns what each found into a verdict.
 
 use std::{
-    any::Any,
-    io::{self, Write},
+    path::PathBuf,
+    sync::{
+        OnceLock,
+        atomic::{AtomicUsize, Ordering},
+    },
     thread,
-    time::Duration,
 };
-
-use approval_core::visible;
 
 use crate::{
     Case, Checked, Report, SetupError, Verdict,
-    checks::{self, Finding, Stop},
-    rig::Bench,
+    checks::{NAMES, Stop},
+    report::NOT_CHECKED,
+    watch::{self, Watched},
 };
 
-const CHECK_LIMIT: Duration = Duration::from_secs(60);
+/// The checks that run alone even when others run at once, so that a sample that fails is tried once.
+const LEADING_CHECKS: usize = 2;
 
 /// Runs every check, each on a fresh [`Case`] from `setup`. It blocks, and needs no runtime of the caller's.
+///
+/// A check that is skipped or warns leaves the report [`ok`](Report::ok), so prefer [`run_strict`].
 ///
 /// ```
 /// # use approval_core::{Adapter, Approved, Failure, Receipt, async_trait, json};
@@ -38,57 +42,69 @@ const CHECK_LIMIT: Duration = Duration::from_secs(60);
 /// assert!(report.failed().contains(&"one_effect"), "{report}");
 /// ```
 pub fn run(setup: impl AsyncFn() -> Result<Case, SetupError> + Sync) -> Report {
-    Report::new(checks::NAMES.iter().map(|name| run_one(name, &setup)).collect(), None)
+    Run::new(false).all(1, &setup)
 }
 
+/// Like [`run`], but a check that is skipped or warns fails, unless the case [waives](Case::waive) it.
+pub fn run_strict(setup: impl AsyncFn() -> Result<Case, SetupError> + Sync) -> Report {
+    Run::new(true).all(1, &setup)
+}
+
+/// What the checks of one case share.
 #[doc(hidden)]
-#[track_caller]
-#[expect(clippy::panic, reason = "a test fails by panicking")]
-pub fn run_as_test(module: &str, name: &'static str, setup: impl AsyncFn() -> Result<Case, SetupError> + Sync) {
-    match run_one(name, &setup).verdict {
-        Verdict::Passed => {}
-        Verdict::Failed(reason) => panic!("{}", visible(&reason)),
-        // The test harness would swallow an `eprintln!`.
-        Verdict::Skipped(reason) => {
-            let line = format!("SKIPPED {module}::{name}: {}\n", visible(&reason));
-            let _ = io::stderr().write_all(line.as_bytes());
-        }
+#[derive(Debug)]
+pub struct Run {
+    strict: bool,
+    /// The check that met a problem which every other would meet too.
+    pub(crate) stopped_by: OnceLock<&'static str>,
+    pub(crate) lacks_far_side: OnceLock<()>,
+    /// The file that receives what the adapter prints.
+    pub(crate) printed: OnceLock<PathBuf>,
+}
+
+impl Run {
+    pub const fn new(strict: bool) -> Self {
+        Self { strict, stopped_by: OnceLock::new(), lacks_far_side: OnceLock::new(), printed: OnceLock::new() }
     }
-}
 
-fn run_one(name: &'static str, setup: &(impl AsyncFn() -> Result<Case, SetupError> + Sync)) -> Checked {
-    let finding = thread::scope(|scope| {
-        let check = thread::Builder::new().name(name.into()).spawn_scoped(scope, || {
-            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-            let finding = runtime.block_on(checked(name, &Bench::new(&|| Box::pin(setup()))));
-            runtime.shutdown_background();
-            finding
-        });
-        check?.join().unwrap_or_else(|panic| Err(panicked(&*panic)))
-    });
-    Checked::new(name, finding)
-}
-
-async fn checked(name: &str, bench: &Bench<'_>) -> Finding {
-    let finding = tokio::time::timeout(CHECK_LIMIT, checks::by_name(name, bench)).await.unwrap_or_else(|_| {
-        let advice = "give the adapter's requests a time limit, and shorten its retries for this case";
-        Err(Stop::Failed(format!("the check did not end in {CHECK_LIMIT:?}; {advice}")))
-    });
-    bench.verify_chains().and(finding)
-}
-
-fn panicked(panic: &(dyn Any + Send)) -> Stop {
-    let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied());
-    Stop::Failed(format!("the case, its far side or the adapter panicked: {}", text.unwrap_or("no message")))
-}
-
-impl Checked {
-    pub(crate) fn new(name: &'static str, finding: Finding) -> Self {
-        let verdict = match finding {
-            Ok(()) => Verdict::Passed,
-            Err(Stop::Failed(reason)) => Verdict::Failed(reason),
-            Err(Stop::Skipped(reason)) => Verdict::Skipped(reason),
+    pub(crate) fn all(&self, at_once: usize, setup: &(impl AsyncFn() -> Result<Case, SetupError> + Sync)) -> Report {
+        let results: Vec<OnceLock<Checked>> = NAMES.iter().map(|_| OnceLock::new()).collect();
+        let next = AtomicUsize::new(0);
+        let take_next = || {
+            let index = next.fetch_add(1, Ordering::Relaxed);
+            Some(results.get(index)?.get_or_init(|| self.check(NAMES[index], setup)))
         };
-        Self { name, verdict }
+        (0..LEADING_CHECKS).for_each(|_| _ = take_next());
+        thread::scope(|scope| (0..at_once).for_each(|_| _ = scope.spawn(|| while take_next().is_some() {})));
+        Report::new(results.into_iter().filter_map(OnceLock::into_inner).collect(), None)
+    }
+
+    pub fn check(&self, name: &'static str, setup: &(impl AsyncFn() -> Result<Case, SetupError> + Sync)) -> Checked {
+        if let Some(first) = self.stopped_by.get() {
+            return Checked::not_run(name, first);
+        }
+        let Watched { finding, waiver, lacks_far_side } = watch::check(name, self.printed.get().cloned(), setup);
+        if lacks_far_side {
+            self.lacks_far_side.get_or_init(|| ());
+        }
+        let unwaived = |reason| {
+            let advice = format!("If that is as it should be, waive `{name}` in the case, with the reason");
+            Checked::new(name, Verdict::Failed(format!("{reason}. {advice}")))
+        };
+        match finding {
+            Ok(()) => Checked::new(name, Verdict::Passed),
+            Err(Stop::Failed(reason)) => Checked::new(name, Verdict::Failed(reason)),
+            Err(Stop::Fatal(reason)) => match *self.stopped_by.get_or_init(|| name) {
+                first if first == name => Checked::new(name, Verdict::Failed(reason)),
+                first => Checked::not_run(name, first),
+            },
+            Err(Stop::Skipped(reason) | Stop::Warned(reason)) if waiver.is_some() => {
+                Checked { waived: waiver, ..Checked::new(name, Verdict::Skipped(reason)) }
+            }
+            Err(Stop::Skipped(reason)) if self.strict => unwaived(format!("{NOT_CHECKED}{reason}")),
+            Err(Stop::Warned(reason)) if self.strict => unwaived(reason),
+            Err(Stop::Skipped(reason)) => Checked::new(name, Verdict::Skipped(reason)),
+            Err(Stop::Warned(reason)) => Checked { warning: Some(reason), ..Checked::new(name, Verdict::Passed) },
+        }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::{num::NonZeroU32, path::PathBuf, time::Duration};
 
+use approval_conformance::{run_program, run_program_strict};
 use approval_core::{Attempt, CredentialError, CredentialSource, NotExecuted, Refusal, Secret, Token, json, visible};
 use approval_workspace::{Registry, Unlocked};
 use clap::{Args, Subcommand};
@@ -31,14 +32,18 @@ enum Test {
         /// Its sample payload and made-up credentials [default: NAME.case.json beside it]
         #[arg(long, value_name = "FILE")]
         case: Option<PathBuf>,
+        /// Fail a check that cannot run or that warns, unless the case waives it by name
+        #[arg(long)]
+        strict: bool,
     },
 }
 
 impl Adapter {
     pub fn run(self, context: &Context) -> Answer {
         match (self.test, self.execute) {
-            (Some(Test::Test { program, case }), _) => {
-                let report = approval_conformance::run_program(&context.cwd.join(program), case.as_deref())?;
+            (Some(Test::Test { program, case, strict }), _) => {
+                let run = if strict { run_program_strict } else { run_program };
+                let report = run(&context.cwd.join(program), case.as_deref())?;
                 Ok(Reply::new(report.to_string(), json!(report)).status((!report.ok).into()))
             }
             (None, Some(execute)) => execute.run(context),

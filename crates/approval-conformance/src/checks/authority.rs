@@ -11,13 +11,13 @@ use super::{
     ensure, skip,
 };
 use crate::{
-    rig::{Bench, sample_failed},
+    rig::Bench,
     spy::{STAGED_CODE, Staged},
 };
 
 const RACERS: usize = 8;
 
-pub async fn bad_token(bench: &Bench<'_>) -> Finding {
+pub async fn bad_token(bench: &Bench) -> Finding {
     let rig = bench.rig().await?;
     let attempt = rig.grant()?;
     let forged = attempt.clone().with_token(Token::new("0".repeat(64)));
@@ -27,7 +27,7 @@ pub async fn bad_token(bench: &Bench<'_>) -> Finding {
     rig.succeed(&attempt).await.map(drop)
 }
 
-pub async fn wrong_bytes(bench: &Bench<'_>) -> Finding {
+pub async fn wrong_bytes(bench: &Bench) -> Finding {
     let rig = bench.rig().await?;
     let attempt = rig.grant()?;
     let altered = attempt.clone().with_payload(Payload::new(&json!({"altered": rig.payload.value()}))?);
@@ -35,7 +35,7 @@ pub async fn wrong_bytes(bench: &Bench<'_>) -> Finding {
     rig.succeed(&attempt).await.map(drop)
 }
 
-pub async fn wrong_class(bench: &Bench<'_>) -> Finding {
+pub async fn wrong_class(bench: &Bench) -> Finding {
     let rig = bench.rig().await?;
     let foreign: Class = "conformance.foreign".parse()?;
     if rig.spy.serves(&foreign) {
@@ -50,14 +50,14 @@ pub async fn wrong_class(bench: &Bench<'_>) -> Finding {
     rig.refused("a grant for another class", Code::AdapterClassMismatch, rig.execute(&attempt)).await.map(drop)
 }
 
-pub async fn single_use(bench: &Bench<'_>) -> Finding {
+pub async fn single_use(bench: &Bench) -> Finding {
     let rig = bench.rig().await?;
     let attempt = rig.grant()?;
     rig.succeed(&attempt).await?;
     rig.refused("a second use of the token", Code::TokenConsumed, rig.execute(&attempt)).await.map(drop)
 }
 
-pub async fn racing_spends(bench: &Bench<'_>) -> Finding {
+pub async fn racing_spends(bench: &Bench) -> Finding {
     let rig = Arc::new(bench.rig().await?);
     let attempt = rig.grant()?;
     rig.stage(Staged::Race(Arc::new(Barrier::new(RACERS))));
@@ -65,14 +65,14 @@ pub async fn racing_spends(bench: &Bench<'_>) -> Finding {
     let racers: JoinSet<_> = racers.map(|(rig, attempt)| async move { rig.execute(&attempt).await }).collect();
     let lost: Vec<_> = racers.join_all().await.into_iter().filter_map(Result::err).collect();
     if let Some(not) = lost.iter().find(|not| not.refusal().code != Code::TokenConsumed) {
-        return Err(sample_failed(not));
+        return Err(rig.sample_failed(not));
     }
     ensure!(lost.len() == RACERS - 1, "the gate let {} of {RACERS} racing spends through", RACERS - lost.len());
     only_act(&rig)?;
     exactly_one_effect(&rig)
 }
 
-pub async fn tokenless(bench: &Bench<'_>) -> Finding {
+pub async fn tokenless(bench: &Bench) -> Finding {
     let rig = bench.rig_under("{ autonomy: autonomous, allow_irreversible: true }").await?;
     let attempt = rig.declare(&rig.class)?;
     rig.succeed(&attempt).await?;
@@ -88,7 +88,7 @@ pub async fn tokenless(bench: &Bench<'_>) -> Finding {
     rig.refused("a second run of the key", Code::AlreadyExecuted, rig.execute(&attempt)).await.map(drop)
 }
 
-pub async fn refused_precheck(bench: &Bench<'_>) -> Finding {
+pub async fn refused_precheck(bench: &Bench) -> Finding {
     let rig = bench.rig().await?;
     let attempt = rig.grant()?;
     rig.stage(Staged::RefusePrecheck);

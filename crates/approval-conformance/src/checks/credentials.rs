@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     Fault, content,
-    rig::{Bench, Execution, Rig, log_text, sample_failed},
+    rig::{Bench, Execution, Rig, log_text},
     spy::Staged,
 };
 
@@ -17,7 +17,7 @@ use crate::{
 const MIN_SECRET: usize = 8;
 
 /// Optional ones are never withheld: without one, an adapter may fall back to the real service's address.
-pub async fn missing_credential(bench: &Bench<'_>) -> Finding {
+pub async fn missing_credential(bench: &Bench) -> Finding {
     let rig = bench.rig().await?;
     let required: Vec<_> = rig.spy.credentials().into_iter().filter(|spec| !spec.optional).collect();
     if required.is_empty() {
@@ -33,7 +33,7 @@ pub async fn missing_credential(bench: &Bench<'_>) -> Finding {
     rig.succeed(&attempt).await.map(drop)
 }
 
-pub async fn declared_credentials(bench: &Bench<'_>) -> Finding {
+pub async fn declared_credentials(bench: &Bench) -> Finding {
     on_every_path(bench, |rig, _| {
         for call in &rig.spy.seen().calls {
             if let Some(name) = call.credentials.undeclared_reads().first() {
@@ -45,7 +45,7 @@ pub async fn declared_credentials(bench: &Bench<'_>) -> Finding {
     .await
 }
 
-pub async fn credential_scope(bench: &Bench<'_>) -> Finding {
+pub async fn credential_scope(bench: &Bench) -> Finding {
     let rig = bench.rig().await?;
     let (name, secret) = secrets(&rig)?.swap_remove(0);
     rig.stage(Staged::Leak(secret.clone()));
@@ -60,7 +60,7 @@ pub async fn credential_scope(bench: &Bench<'_>) -> Finding {
     Ok(())
 }
 
-pub async fn no_secret_returned(bench: &Bench<'_>) -> Finding {
+pub async fn no_secret_returned(bench: &Bench) -> Finding {
     let advice = "the gate redacts only the spellings that it knows, so keep secrets out of receipts and messages; an \
                   HTTP error often quotes its URL";
     on_every_path(bench, |rig, execution| {
@@ -77,12 +77,12 @@ pub async fn no_secret_returned(bench: &Bench<'_>) -> Finding {
 }
 
 /// Calls every method that gets credentials, then `act` under each fault, since error paths are where leaks hide.
-async fn on_every_path(bench: &Bench<'_>, inspect: impl Fn(&Rig, &Execution) -> Finding) -> Finding {
+async fn on_every_path(bench: &Bench, inspect: impl Fn(&Rig, &Execution) -> Finding) -> Finding {
     let rig = bench.rig().await?;
     let execution = rig.execute(&rig.grant()?).await;
     let _ = (probe(&rig).await, observe(&rig).await);
     inspect(&rig, &execution)?;
-    execution.map_err(|not| sample_failed(&not))?;
+    execution.map_err(|not| rig.sample_failed(&not))?;
     for fault in [Fault::Refuse, Fault::Cut, Fault::ServerError] {
         let rig = bench.rig().await?;
         match rig.inject(fault) {

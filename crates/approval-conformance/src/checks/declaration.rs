@@ -9,7 +9,7 @@ use crate::rig::{Bench, described};
 
 const SECRET_ENDINGS: [&str; 6] = ["password", "passphrase", "secret", "token", "api_key", "apikey"];
 
-pub async fn manifest(bench: &Bench<'_>) -> Finding {
+pub async fn manifest(bench: &Bench) -> Finding {
     check_manifest(&*bench.case().await?.adapter)?;
     let rig = bench.rig().await?;
     let mut proposal = Proposal::new(rig.payload.clone());
@@ -27,7 +27,7 @@ pub async fn manifest(bench: &Bench<'_>) -> Finding {
 }
 
 /// The gate asks when an action is proposed and again at its start, perhaps in another process.
-pub async fn facts(bench: &Bench<'_>) -> Finding {
+pub async fn facts(bench: &Bench) -> Finding {
     let rig = bench.rig().await?;
     let ask = || {
         facts_of(&*rig.spy, rig.payload.value(), Code::PayloadInvalid)

@@ -14,7 +14,7 @@ use crate::{
 /// How long work that `act` left running gets to show itself.
 const SETTLE: Duration = Duration::from_millis(100);
 
-pub async fn one_effect(bench: &Bench<'_>) -> Finding {
+pub async fn one_effect(bench: &Bench) -> Finding {
     let rig = bench.rig().await?;
     rig.effects()?;
     rig.succeed(&rig.grant()?).await?;
@@ -27,7 +27,7 @@ pub async fn one_effect(bench: &Bench<'_>) -> Finding {
     Ok(())
 }
 
-pub async fn approved_content(bench: &Bench<'_>) -> Finding {
+pub async fn approved_content(bench: &Bench) -> Finding {
     let rig = bench.rig().await?;
     rig.effects()?;
     if rig.content.is_empty() {
@@ -48,7 +48,7 @@ pub async fn approved_content(bench: &Bench<'_>) -> Finding {
     Ok(())
 }
 
-pub async fn start_before_effect(bench: &Bench<'_>) -> Finding {
+pub async fn start_before_effect(bench: &Bench) -> Finding {
     let rig = bench.rig().await?;
     let attempt = rig.grant()?;
     let executed = rig.succeed(&attempt).await?;
@@ -71,7 +71,7 @@ pub async fn start_before_effect(bench: &Bench<'_>) -> Finding {
     Ok(())
 }
 
-pub async fn provider_reference(bench: &Bench<'_>) -> Finding {
+pub async fn provider_reference(bench: &Bench) -> Finding {
     let rig = bench.rig().await?;
     let attempt = rig.grant()?;
     let executed = rig.succeed(&attempt).await?;

@@ -7,7 +7,7 @@ mod effect;
 mod outcome;
 mod read_only;
 
-use std::error::Error;
+use std::{collections::BTreeMap, error::Error};
 
 use authority::*;
 use credentials::*;
@@ -25,6 +25,18 @@ pub type Finding<T = ()> = Result<T, Stop>;
 pub enum Stop {
     Failed(String),
     Skipped(String),
+    /// Probably wrong, but a sound adapter may need it.
+    Warned(String),
+    /// A failure that every other check would repeat.
+    Fatal(String),
+}
+
+pub fn check_waivers(waivers: &BTreeMap<String, String>) -> Result<(), String> {
+    waivers.iter().try_for_each(|(name, reason)| match NAMES.contains(&name.as_str()) {
+        false => Err(format!("it waives {name:?}, which is no check; the checks are {}", NAMES.join(", "))),
+        true if reason.trim().is_empty() => Err(format!("it waives {name} with no reason; give one")),
+        true => Ok(()),
+    })
 }
 
 impl<E: Error> From<E> for Stop {
@@ -55,7 +67,7 @@ macro_rules! dispatch {
     ($($check:ident)*) => {
         pub const NAMES: &[&str] = &[$(stringify!($check)),*];
 
-        pub async fn by_name(name: &str, bench: &Bench<'_>) -> Finding {
+        pub async fn by_name(name: &str, bench: &Bench) -> Finding {
             match name {
                 $(stringify!($check) => Box::pin($check(bench)).await,)*
                 _ => fail!("there is no check called {name}"),

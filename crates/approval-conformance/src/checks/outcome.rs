@@ -5,15 +5,15 @@ use approval_core::{Attempt, Code, NotExecuted, log::EventKind};
 use super::{Finding, ensure, fail};
 use crate::{
     Fault,
-    rig::{Bench, Execution, Rig, described, sample_failed},
+    rig::{Bench, Execution, Rig, described},
     spy::{STAGED_CODE, Staged},
 };
 
-pub async fn failure_recorded(bench: &Bench<'_>) -> Finding {
+pub async fn failure_recorded(bench: &Bench) -> Finding {
     let rig = bench.rig().await?;
     let attempt = rig.grant()?;
     rig.stage(Staged::Fail);
-    let Some(not) = failure_of_act(rig.execute(&attempt).await)? else {
+    let Some(not) = failure_of_act(&rig, rig.execute(&attempt).await)? else {
         fail!("the gate took a failure for a success")
     };
     let refusal = not.refusal();
@@ -26,11 +26,11 @@ pub async fn failure_recorded(bench: &Bench<'_>) -> Finding {
     rig.refused("a second try after a failure", Code::TokenConsumed, rig.execute(&attempt)).await.map(drop)
 }
 
-pub async fn far_side_refusal(bench: &Bench<'_>) -> Finding {
+pub async fn far_side_refusal(bench: &Bench) -> Finding {
     let rig = bench.rig().await?;
     rig.inject(Fault::Refuse)?;
     let attempt = rig.grant()?;
-    let Some(not) = failure_of_act(rig.execute(&attempt).await)? else {
+    let Some(not) = failure_of_act(&rig, rig.execute(&attempt).await)? else {
         fail!("the far side refused, and `act` reported success; read the answer, and return a refused failure");
     };
     ensure!(rig.effects()?.is_empty(), "the far side refused, yet there was an effect; stop at the first refusal");
@@ -43,21 +43,23 @@ pub async fn far_side_refusal(bench: &Bench<'_>) -> Finding {
     rig.outcome(&attempt, EventKind::Failed).map(drop)
 }
 
-pub async fn cut_connection(bench: &Bench<'_>) -> Finding {
+pub async fn cut_connection(bench: &Bench) -> Finding {
     doubt_is_unknown(bench, Fault::Cut, "the connection was cut after the request").await
 }
 
-pub async fn server_error(bench: &Bench<'_>) -> Finding {
+pub async fn server_error(bench: &Bench) -> Finding {
     doubt_is_unknown(bench, Fault::ServerError, "the far side broke down after taking the request").await
 }
 
-pub async fn panic_is_unknown(bench: &Bench<'_>) -> Finding {
+pub async fn panic_is_unknown(bench: &Bench) -> Finding {
     let rig = bench.rig().await?;
     let attempt = rig.grant()?;
     rig.stage(Staged::PanicAfterEffect);
-    let Some(not) = failure_of_act(rig.execute(&attempt).await)? else { fail!("the gate took a panic for a success") };
+    let Some(not) = failure_of_act(&rig, rig.execute(&attempt).await)? else {
+        fail!("the gate took a panic for a success")
+    };
     if rig.spy.seen().calls.iter().any(|call| call.method == "act" && call.failed) {
-        return Err(sample_failed(&not));
+        return Err(rig.sample_failed(&not));
     }
     ensure!(
         not.refusal().code == Code::ExecutionIndeterminate,
@@ -67,11 +69,11 @@ pub async fn panic_is_unknown(bench: &Bench<'_>) -> Finding {
     stays_unknown(&rig, &attempt).await
 }
 
-async fn doubt_is_unknown(bench: &Bench<'_>, fault: Fault, event: &str) -> Finding {
+async fn doubt_is_unknown(bench: &Bench, fault: Fault, event: &str) -> Finding {
     let rig = bench.rig().await?;
     rig.inject(fault)?;
     let attempt = rig.grant()?;
-    let failure = failure_of_act(rig.execute(&attempt).await)?;
+    let failure = failure_of_act(&rig, rig.execute(&attempt).await)?;
     match rig.effects()?.len() {
         0 => fail!("no request reached the far side; send one, and have `Fault::{fault:?}` keep its effect"),
         1 => {}
@@ -98,9 +100,9 @@ async fn stays_unknown(rig: &Rig, attempt: &Attempt) -> Finding {
 }
 
 /// How `act` failed, or `None` if it succeeded. An execution that never reached it shows nothing.
-fn failure_of_act(execution: Execution) -> Finding<Option<NotExecuted>> {
+fn failure_of_act(rig: &Rig, execution: Execution) -> Finding<Option<NotExecuted>> {
     match execution {
-        Err(not) if !not.acted() => Err(sample_failed(&not)),
+        Err(not) if !not.acted() => Err(rig.sample_failed(&not)),
         execution => Ok(execution.err()),
     }
 }

@@ -11,7 +11,7 @@ use crate::{
 /// The start of the year 2999.
 const FAR_FUTURE_MILLIS: i64 = 32_472_144_000_000;
 
-pub async fn precheck_is_read_only(bench: &Bench<'_>) -> Finding {
+pub async fn precheck_is_read_only(bench: &Bench) -> Finding {
     let rig = bench.rig().await?;
     let _ = rig.spy.validate(rig.payload.value());
     had_no_effect(&rig, "validate", 0)?;
@@ -28,7 +28,7 @@ pub async fn precheck_is_read_only(bench: &Bench<'_>) -> Finding {
     }
 }
 
-pub async fn probe_is_read_only(bench: &Bench<'_>) -> Finding {
+pub async fn probe_is_read_only(bench: &Bench) -> Finding {
     let rig = bench.rig().await?;
     rig.effects()?;
     let found = probe(&rig).await;
@@ -36,7 +36,7 @@ pub async fn probe_is_read_only(bench: &Bench<'_>) -> Finding {
     answered("probe", found).map(drop)
 }
 
-pub async fn observe_is_read_only(bench: &Bench<'_>) -> Finding {
+pub async fn observe_is_read_only(bench: &Bench) -> Finding {
     let rig = bench.rig().await?;
     rig.effects()?;
     rig.succeed(&rig.grant()?).await?;

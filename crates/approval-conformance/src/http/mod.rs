@@ -47,6 +47,7 @@ struct State {
     fault: Option<Fault>,
     requests: Vec<HttpRequest>,
     effects: Vec<HttpRequest>,
+    answered: Vec<String>,
     stopped: bool,
 }
 
@@ -106,6 +107,10 @@ impl FarSide for HttpStandIn {
         self.shared.lock().fault = Some(fault);
         true
     }
+
+    fn answered(&self) -> Option<Vec<String>> {
+        Some(self.shared.lock().answered.clone())
+    }
 }
 
 impl Drop for HttpStandIn {
@@ -120,6 +125,8 @@ impl Shared {
     fn serve(&self, stream: &TcpStream) -> io::Result<()> {
         let request = HttpRequest::read(stream)?;
         let answer = self.lock().take(&request);
+        let noted = answer.iter().map(|(status, body)| format!("`{}` with {status} {body}", request.route()));
+        self.lock().answered.extend(noted);
         answer.map_or(Ok(()), |(status, body)| request.answer(stream, status, &body))
     }
 

@@ -54,14 +54,14 @@ fn named_content_replaces_the_payloads() {
 fn a_misspelt_credential_stops_every_check_before_any_request() {
     let server = HttpStandIn::start().unwrap();
     let report = run(async || Ok(unobserved_case(Flaw::None, &server.url()).credential("chat.api_bsae", "x")));
-    assert_eq!(report.failed().len(), report.checks.len());
-    assert!(failure(&report, "tokenless").contains("chat.api_bsae"));
+    assert_eq!((report.failed().len(), report.skipped().len()), (1, report.checks.len() - 1));
+    assert!(failure(&report, "manifest").contains("chat.api_bsae"));
     assert!(server.effects().unwrap().is_empty());
 }
 
 #[test]
 fn a_broken_case_fails_with_its_cause() {
-    assert!(failure(&run(async || Err("no port".into())), "single_use").contains("no port"));
+    assert!(failure(&run(async || Err("no port".into())), "manifest").contains("no port"));
     let panicked = run(async || std::panic::resume_unwind(Box::new("no\x1b[2J port")));
     assert!(panicked.to_string().contains("panicked: no<U+001B>[2J port"), "{panicked}");
     let short = run(async || Ok(case(Flaw::None)?.credential("chat.token", "x")));
@@ -120,7 +120,7 @@ fn a_skip_shows_in_captured_test_output() {
 #[test]
 #[should_panic(expected = "caused 2 effects")]
 fn a_failed_check_fails_its_test() {
-    approval_conformance::run_as_test("", "one_effect", async || Ok(case(Flaw::SendsTwice)?));
+    approval_conformance::Run::new(false).test("", "one_effect", async || Ok(case(Flaw::SendsTwice)?));
 }
 
 #[tokio::test]
