@@ -46,6 +46,8 @@
 //! | To | Start at |
 //! |---|---|
 //! | Write an adapter | [`Adapter`] |
+//! | Gate a closure, with no adapter | [`Gate::propose_and_run`] |
+//! | Hear of requests and decisions | [`Gate::subscribe`] |
 //! | Keep the log in files | [`Gate::new`], [`log::FileStore`] |
 //! | Resist an agent that can write the log | [`Gate::with_owner_key`], [`inspect`] |
 //! | Notice payloads that derive from untrusted text | [`exposure`] |
@@ -70,6 +72,7 @@ mod remedy;
 mod report;
 mod task;
 mod text;
+mod trace;
 
 pub use adapter::{
     Adapter, Approved, Body, BodyFormat, CredentialError, CredentialSource, CredentialSpec, Credentials, Effect, Facts,
@@ -86,8 +89,8 @@ pub use execute::Permit;
 pub use execute::{Bookkeeper, Pause, perform};
 pub use gate::{
     Action, Attempt, BudgetVerdict, Decision, Gate, Grant, OwnerGesture, PolicySource, Proposal, RequestOptions,
-    RequestView, ReviewVerdict, Routing, Sample, Sampling, Scope, Settlement, Standing, StandingApproval, State, Terms,
-    WithdrawReason,
+    RequestView, ReviewVerdict, Routing, Sample, Sampling, Scope, Settlement, Standing, StandingApproval, State,
+    Subscription, Terms, Update, WithdrawReason,
 };
 #[doc(hidden)]
 pub use gate::{

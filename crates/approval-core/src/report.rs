@@ -50,7 +50,7 @@ pub struct NotExecuted(Box<Progress>);
 struct Progress {
     refusal: Refusal,
     adapter: String,
-    action_key: ActionKey,
+    action_key: Option<ActionKey>,
     redactions: usize,
     started_seq: Option<u64>,
     outcome: Option<(Outcome, u64)>,
@@ -61,6 +61,11 @@ impl NotExecuted {
     /// Why.
     pub fn refusal(&self) -> &Refusal {
         &self.0.refusal
+    }
+
+    /// The action, unless its proposal was refused.
+    pub fn action_key(&self) -> Option<&ActionKey> {
+        self.0.action_key.as_ref()
     }
 
     /// Whether the adapter's `act` was called. If not, nothing was spent.
@@ -98,10 +103,13 @@ impl NotExecuted {
 
     #[doc(hidden)]
     pub fn before_start(refusal: Refusal, adapter: &dyn Adapter, key: &ActionKey) -> Self {
-        let (adapter, action_key) = (adapter.name().into(), key.clone());
+        Self::new(refusal, adapter.name(), Some(key.clone()))
+    }
+
+    pub(crate) fn new(refusal: Refusal, adapter: &str, action_key: Option<ActionKey>) -> Self {
         Self(Box::new(Progress {
             refusal,
-            adapter,
+            adapter: adapter.into(),
             action_key,
             redactions: 0,
             started_seq: None,

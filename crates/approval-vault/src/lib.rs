@@ -131,6 +131,26 @@ impl Vault {
     }
 }
 
+/// Answers from the entries as last read or written, and never fails. [`reload`](Vault::reload) to see what others
+/// wrote. It needs the default feature `credential-source`.
+///
+/// ```
+/// use approval_core::CredentialSource;
+///
+/// # let folder = tempfile::tempdir()?;
+/// let mut vault = approval_vault::Vault::create(folder.path().join("vault.enc"), "a long passphrase")?;
+/// vault.update(|entries| entries.set("smtp.user", "ada"))?;
+/// let credentials: &dyn CredentialSource = &vault; // What `Permit::execute` takes.
+/// assert!(credentials.credential("smtp.user")?.is_some());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[cfg(feature = "credential-source")]
+impl approval_core::CredentialSource for Vault {
+    fn credential(&self, name: &str) -> Result<Option<approval_core::Secret>, approval_core::CredentialError> {
+        Ok(self.get(name).map(approval_core::Secret::new))
+    }
+}
+
 impl fmt::Debug for Vault {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Vault").field("path", &self.path).field("names", &self.entries).finish_non_exhaustive()

@@ -1,11 +1,13 @@
 //! The order in which an action is executed. It exists here and nowhere else.
 
+mod closure;
 mod own_log;
 mod permit;
 
 use async_trait::async_trait;
 use own_log::OwnLog;
 pub use permit::Permit;
+use tracing::{Instrument, debug, debug_span};
 
 use crate::{
     ActionKey, Adapter, Adviser, Attempt, Code, CredentialSource, Executed, Failure, Gate, NotExecuted, Outcome,
@@ -54,10 +56,16 @@ impl Gate {
         pause: Option<&mut dyn Pause>,
     ) -> Result<Executed, NotExecuted> {
         let key = attempt.key.clone();
-        let spend =
-            self.admit(attempt, adapter).await.map_err(|refusal| NotExecuted::before_start(refusal, adapter, &key))?;
-        let payload = spend.payload.clone();
-        perform(&mut OwnLog::new(self, spend, pause), &key, &payload, adapter, credentials).await
+        let execution = async {
+            let admitted = self.admit(attempt, adapter).await;
+            let spend = admitted.map_err(|refusal| NotExecuted::before_start(refusal, adapter, &key))?;
+            let payload = spend.payload.clone();
+            perform(&mut OwnLog::new(self, spend, pause), &key, &payload, adapter, credentials).await
+        };
+        let span = debug_span!("execute", id = %key.short_id(), adapter = adapter.name());
+        execution.instrument(span.clone()).await.inspect_err(|not| {
+            debug!(parent: &span, code = not.refusal().code.as_str(), acted = not.acted(), "not executed");
+        })
     }
 
     async fn admit(&self, attempt: Attempt, adapter: &dyn Adapter) -> Result<Spend, Refusal> {
@@ -99,12 +107,12 @@ pub async fn perform(
 ) -> Result<Executed, NotExecuted> {
     let unspent = |refusal, redactions| NotExecuted::before_start(refusal, adapter, key).redacted(redactions);
     let mut held = Held::resolve(adapter, credentials).map_err(|refusal| unspent(refusal, 0))?;
-    held.precheck(payload).await.map_err(|failure| {
+    held.precheck(payload).instrument(debug_span!("precheck")).await.map_err(|failure| {
         unspent(failure.clone().into_refusal(Code::AdapterPrecheckRefused), held.redactions())
             .temporary(failure.temporary)
     })?;
     let start = books.start().await.map_err(|refusal| unspent(refusal, 0))?;
-    let mut acted = held.act(key.clone(), payload.clone(), start.hash).await;
+    let mut acted = held.act(key.clone(), payload.clone(), start.hash).instrument(debug_span!("act")).await;
     let is_temporary = |failure: &Failure| failure.temporary && !failure.unknown;
     while let Err(failure) = &mut acted
         && is_temporary(failure)
@@ -114,8 +122,8 @@ pub async fn perform(
         acted = async {
             held = Held::resolve(adapter, credentials)
                 .map_err(|refusal| Failure::refused(refusal.code.as_str(), refusal.message))?;
-            held.precheck(payload).await?;
-            held.act(key.clone(), payload.clone(), start.hash).await
+            held.precheck(payload).instrument(debug_span!("precheck")).await?;
+            held.act(key.clone(), payload.clone(), start.hash).instrument(debug_span!("act")).await
         }
         .await;
     }

@@ -2,8 +2,11 @@
 
 use std::time::{Duration, Instant};
 
+use tracing::Instrument;
+
 use crate::{
-    ActionKey, Actor, Adapter, Attempt, CredentialSource, Executed, Gate, NotExecuted, Refusal, State, refusal::refuse,
+    ActionKey, Actor, Adapter, Attempt, CredentialSource, Executed, Gate, NotExecuted, Payload, Refusal, State,
+    refusal::refuse, trace::action_span,
 };
 
 impl Gate {
@@ -14,6 +17,7 @@ impl Gate {
     ///
     /// `pending` if it is still undecided or running: call again. `rejected`, `expired` or `request-withdrawn` if it was
     /// not allowed. `already-executed` once it has an outcome, and `execution-indeterminate` if it may have happened.
+    /// `policy-not-attested` if this gate has the wrong owner key.
     ///
     #[doc = include_str!("../gate/example.md")]
     /// # gate.grant(&owner, &Decision::on(key.clone()))?;
@@ -23,6 +27,11 @@ impl Gate {
     /// # Ok(()) }
     /// ```
     pub async fn permit(&self, actor: &Actor, key: &ActionKey, timeout: Duration) -> Result<Permit, Refusal> {
+        self.wait_for_permit(actor, key, timeout).instrument(action_span!("permit", key)).await
+    }
+
+    async fn wait_for_permit(&self, actor: &Actor, key: &ActionKey, timeout: Duration) -> Result<Permit, Refusal> {
+        self.refuse_wrong_key().await?;
         let (began, mut current) = (Instant::now(), key.clone());
         let action = loop {
             let left = timeout.saturating_sub(began.elapsed());
@@ -73,6 +82,23 @@ pub struct Permit {
 }
 
 impl Permit {
+    /// The action that it is for. If a human edited or retried the proposed one, this is the new action's key.
+    ///
+    #[doc = include_str!("../gate/example.md")]
+    /// let edit = Payload::new(&json!({"text": "We have shipped."}))?;
+    /// let edited = gate.grant_edited(&owner, &Decision::on(key.clone()), &blog, &edit)?.action;
+    /// assert_eq!(gate.permit(&agent, &key, Duration::ZERO).await?.key(), &edited.key);
+    /// # Ok(()) }
+    /// ```
+    pub fn key(&self) -> &ActionKey {
+        &self.attempt.key
+    }
+
+    /// Makes it good for these bytes alone.
+    pub(super) fn only_for(self, payload: Payload) -> Self {
+        Self { attempt: self.attempt.with_payload(payload), ..self }
+    }
+
     /// Hands the action to `adapter`, as [`Gate::execute`] does.
     pub async fn execute(
         self,

@@ -171,6 +171,11 @@ impl Action {
         self.asked().is_some_and(|asked| asked.token_delivery_self.is_some())
     }
 
+    /// Whether its token is sealed to a key that its requester keeps.
+    pub(super) fn is_sealed(&self) -> bool {
+        self.asked().is_some_and(|asked| asked.token_recipient_key.is_some())
+    }
+
     /// The latest time that a human was asked. Once there is one, only a grant lets it start.
     pub(super) fn asked(&self) -> Option<&event::Requested> {
         let Event::Requested(asked) = self.request.as_ref()?.event() else { return None };

@@ -11,9 +11,18 @@ pub trait AdapterSource: Send + Sync {
 
     /// It may load and run a program that `policy` pins, so a human must have agreed to that policy's pins.
     fn get(&self, policy: &Policy, name: &str) -> Result<Arc<dyn Adapter>, Refusal>;
+
+    /// Those that need no loading.
+    fn at_hand(&self) -> &[Arc<dyn Adapter>] {
+        &[]
+    }
 }
 
 impl AdapterSource for Vec<Arc<dyn Adapter>> {
+    fn at_hand(&self) -> &[Arc<dyn Adapter>] {
+        self
+    }
+
     fn names(&self, _: &Policy) -> Vec<String> {
         self.iter().map(|adapter| adapter.name().into()).collect()
     }
@@ -29,6 +38,7 @@ impl AdapterSource for Vec<Arc<dyn Adapter>> {
 impl Gate {
     /// Gives it the adapters to ask for [facts](Adapter::facts) in the verbs that take none: attesting, a declared
     /// action's request, a retry and a standing approval. Without them, rules that test facts are undecided there.
+    /// [`view`](Self::view) uses them too.
     #[must_use]
     pub fn with_adapters(self, adapters: impl IntoIterator<Item = Arc<dyn Adapter>>) -> Self {
         self.with_adapter_source(Arc::new(Vec::from_iter(adapters)))

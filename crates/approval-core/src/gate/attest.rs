@@ -117,6 +117,7 @@ impl Gate {
         policy: &Arc<Policy>,
         mut last_step: impl FnMut(&Txn, Option<u64>) -> Result<(), Refusal>,
     ) -> Result<Attested, Refusal> {
+        let _span = tracing::debug_span!("attest").entered();
         // The gesture is for these bytes, so it covers the programs that they pin.
         let warnings = self.draft(policy)?.confirm_programs().vet()?;
         let waiting = self.pending()?.into_iter().filter(|action| action.is_proposal() && action.has_drifted(policy));

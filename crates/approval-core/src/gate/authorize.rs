@@ -68,14 +68,16 @@ impl Txn<'_> {
     fn check_token(&self, action: &Action, granted: &event::Granted, spend: &Spend) -> Result<(), Refusal> {
         let key = &action.key;
         let unsealed = || seal::open(granted.token_sealed.as_ref()?, &self.gate.keyring.find(key)?, key);
+        let needs_no_token = self.trust.is_protected() || (action.is_self_delivered() && !action.is_sealed());
         match spend.attempt.token.clone().or_else(unsealed) {
             Some(token) if granted.token_sha256.is_some_and(|digest| token.matches(&digest)) => Ok(()),
             Some(_) => refuse!(TokenMismatch, "that is not the token of {key}; use the one that its grant printed"),
-            None if self.trust.is_protected() && granted.adapter.as_ref() == Some(&spend.adapter) => Ok(()),
+            None if needs_no_token && granted.adapter.as_ref() == Some(&spend.adapter) => Ok(()),
             None if action.is_self_delivered() => {
                 refuse!(
                     TokenRequired,
-                    "the token of {key} is sealed to the process or workspace that asked; run it from there"
+                    "the token of {key} is sealed to the process or workspace that asked; run it from there, or {}",
+                    self.advice(Remedy::Revoke(key))
                 )
             }
             None => refuse!(TokenRequired, "{key} is granted; {}", self.advice(Remedy::PassToken)),

@@ -8,6 +8,7 @@ use crate::{
     keys::seal,
     policy::{Case, Matches, Policy},
     refusal::refuse,
+    trace::action_span,
 };
 
 /// Which request a human decided, and what they said.
@@ -72,6 +73,7 @@ impl Gate {
     /// # Ok(()) }
     /// ```
     pub fn grant(&self, gesture: &OwnerGesture, decision: &Decision) -> Result<Grant, Refusal> {
+        let _span = action_span!("grant", decision.key).entered();
         self.write(|txn| {
             let (policy, action) = txn.grantable(gesture, decision)?;
             txn.grant(&policy, &action, gesture, decision.note.clone())
@@ -92,6 +94,7 @@ impl Gate {
     /// # Ok(()) }
     /// ```
     pub fn reject(&self, gesture: &OwnerGesture, decision: &Decision) -> Result<Action, Refusal> {
+        let _span = action_span!("reject", decision.key).entered();
         self.write(|txn| {
             let action = txn.decidable(decision, State::Requested)?;
             txn.close(&action, gesture.draft(event::Rejected::default().note(decision.note.clone())))
@@ -112,6 +115,7 @@ impl Gate {
     /// # Ok(()) }
     /// ```
     pub fn revoke(&self, gesture: &OwnerGesture, decision: &Decision) -> Result<Action, Refusal> {
+        let _span = action_span!("revoke", decision.key).entered();
         self.write(|txn| {
             let revoked = event::Revoked::default().note(decision.note.clone());
             if let Some(action) = txn.find_action(&decision.key)?.filter(Action::is_between_tries) {

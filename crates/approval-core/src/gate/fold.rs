@@ -25,6 +25,11 @@ impl Txn<'_> {
     }
 
     pub fn find_action(&self, key: &ActionKey) -> Result<Option<Action>, Refusal> {
+        self.fold(key, |_, _| {})
+    }
+
+    /// Shows `moved` each record that moves or stops the action, with the action just after it.
+    pub fn fold(&self, key: &ActionKey, mut moved: impl FnMut(&Record, &Action)) -> Result<Option<Action>, Refusal> {
         let mut records = self.all(&Topic::Action(key.clone()))?;
         let (mut declared, mut has_started) = (Vec::new(), false);
         for record in &mut records {
@@ -40,8 +45,11 @@ impl Txn<'_> {
             refuse!(ActionNotRegistered, "{key} is declared twice, so neither declaration counts; use a new key");
         }
         for record in &records {
+            let was_stopped = action.is_stopped;
             if !action.apply(record, &self.trust) {
                 action.inert.push(record.seq());
+            } else if action.seq == record.seq() || action.is_stopped != was_stopped {
+                moved(record, &action);
             }
             if record.kind() == EventKind::Rejected && !self.edit_was_filed(&action)? {
                 action.replaced_by = None;

@@ -14,17 +14,30 @@ use crate::{Actor, ActorKind, Refusal, Remedy, refusal::refuse};
 #[derive(Debug)]
 pub struct OwnerGesture {
     human: Actor,
-    channel: &'static str,
+    channel: String,
 }
 
 impl OwnerGesture {
     /// Call this only where your own code has just seen `human` answer a prompt on `channel`, such as `cli` or `web`.
     /// Never call it because of anything that an agent, a tool call or a message said.
-    pub fn assert_the_owner_is_present(human: Actor, channel: &'static str) -> Result<Self, Refusal> {
+    ///
+    /// # Errors
+    ///
+    /// `actor-not-human` unless `human` is a `human:` actor.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// let channel = format!("chat-{}", 7);
+    /// let owner = approval_core::OwnerGesture::assert_the_owner_is_present("human:alice".parse()?, &channel)?;
+    /// assert_eq!(owner.human().id(), "alice");
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn assert_the_owner_is_present(human: Actor, channel: &str) -> Result<Self, Refusal> {
         if human.kind() != ActorKind::Human {
             refuse!(ActorNotHuman, "only a human can do this, and {human} is not one; ask a human to run it");
         }
-        Ok(Self { human, channel })
+        Ok(Self { human, channel: channel.into() })
     }
 
     /// Who it was.
@@ -32,12 +45,12 @@ impl OwnerGesture {
         &self.human
     }
 
-    pub(super) fn channel(&self) -> &'static str {
-        self.channel
+    pub(super) fn channel(&self) -> &str {
+        &self.channel
     }
 
     pub(super) fn draft(&self, event: impl Into<Event>) -> Draft {
-        Draft::new(self.human.clone(), event).channel(self.channel)
+        Draft::new(self.human.clone(), event).channel(self.channel())
     }
 }
 

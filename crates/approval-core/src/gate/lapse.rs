@@ -3,7 +3,7 @@
 use approval_log::{Draft, event};
 
 use super::{Action, Gate, State, Txn, gesture::require_caller, propose::MAX_SUMMARY_BYTES};
-use crate::{ActionKey, Actor, Refusal, Remedy, policy::Policy, refusal::refuse};
+use crate::{ActionKey, Actor, Refusal, Remedy, policy::Policy, refusal::refuse, trace::action_span};
 
 pub(super) const DRIFTED: &str = "the policy changed after it was requested";
 
@@ -44,6 +44,7 @@ impl Gate {
         reason: WithdrawReason,
         note: &str,
     ) -> Result<Action, Refusal> {
+        let _span = action_span!("withdraw", key).entered();
         require_caller(actor)?;
         if note.len() > MAX_SUMMARY_BYTES {
             refuse!(Usage, "the note is over {MAX_SUMMARY_BYTES} bytes; shorten it");
@@ -71,6 +72,7 @@ impl Gate {
 
     /// Records that a request or an unspent grant has run out of time. It has, whether or not this is called.
     pub fn expire(&self, key: &ActionKey) -> Result<Action, Refusal> {
+        let _span = action_span!("expire", key).entered();
         self.write(|txn| {
             let action = txn.action(key)?;
             match (action.state, action.expires_at) {
@@ -88,6 +90,7 @@ impl Gate {
 
     /// Records the expiry of everything that has run out of time, and returns those keys.
     pub fn expire_lapsed(&self) -> Result<Vec<ActionKey>, Refusal> {
+        let _span = tracing::debug_span!("expire_lapsed").entered();
         self.write(|txn| txn.record_lapses())
     }
 }

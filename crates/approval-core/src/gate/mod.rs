@@ -30,6 +30,7 @@ mod scope;
 mod settle;
 mod spend;
 mod standing;
+mod subscription;
 mod successor;
 mod trust;
 mod txn;
@@ -61,10 +62,11 @@ pub use settle::{Outcome, Settlement};
 pub(crate) use spend::Spend;
 pub use spend::{Attempt, Start};
 pub use standing::StandingApproval;
+pub use subscription::{Subscription, Update};
 use txn::Txn;
 pub use view::RequestView;
 
-use crate::{Adviser, Code, OwnerKey, PublicKey, Refusal, Secret, exposure::Exposures, keys::Keyring};
+use crate::{Adviser, Code, OwnerKey, PublicKey, Refusal, Secret, exposure::Exposures, keys::Keyring, trace};
 
 type SecretLookup = dyn Fn(&str) -> Option<Secret> + Send + Sync;
 
@@ -116,13 +118,18 @@ impl Gate {
         Self::new(Arc::new(MemoryStore::new()), PolicySource::Text(policy.into()))
     }
 
-    /// Keeps the keys of self-delivered tokens in `folder`, so that a grant outlives this process.
+    /// Seals self-delivered tokens to keys in `folder`, so that only a gate with that folder can spend their grants.
+    ///
+    /// Without one, a proposal's grant needs no token: any gate on the log can spend it, once, with the adapter that it
+    /// names. In a protected log that is so in either case.
     #[must_use]
     pub fn with_key_folder(self, folder: impl Into<PathBuf>) -> Self {
         Self { keyring: Arc::new(Keyring::Folder(folder.into())), ..self }
     }
 
     /// Signs decisions, starts and outcomes with `key`, and takes authority only from records that it signed.
+    ///
+    /// On a log that was attested with another key, it refuses `policy-not-attested` and names both public keys.
     #[must_use]
     pub fn with_owner_key(self, key: OwnerKey) -> Self {
         Self { trust: Arc::new(trust::Keys::new(key.public(), Some(key))), ..self }
@@ -177,7 +184,7 @@ impl Gate {
         work: impl FnOnce(&Self) -> Result<T, Refusal> + Send + 'static,
     ) -> Result<T, Refusal> {
         let gate = self.clone();
-        let done = tokio::task::spawn_blocking(move || work(&gate)).await;
+        let done = tokio::task::spawn_blocking(trace::in_callers_span(move || work(&gate))).await;
         done.unwrap_or_else(|error| Err(Refusal::new(Code::Internal, format!("the gate stopped: {error}"))))
     }
 
@@ -195,7 +202,7 @@ impl Gate {
     }
 
     fn write<T>(&self, mut verb: impl FnMut(&mut Txn) -> Result<T, Refusal>) -> Result<T, Refusal> {
-        let mut decided = None;
+        let (mut decided, mut staged) = (None, trace::Staged::default());
         self.store
             .commit(&mut |ledger| {
                 let (result, commit) = match Txn::begin(self, ledger) {
@@ -206,11 +213,13 @@ impl Gate {
                     }
                     Err(refusal) => (Err(refusal), Commit::default()),
                 };
-                decided = Some(result);
+                (decided, staged) = (Some(result), trace::Staged::new(&commit.records));
                 commit
             })
-            .map_err(|error| self.store_refusal(error))?;
-        decided.unwrap_or_else(store_skipped)
+            .map_err(|error| self.store_refusal(error))
+            .inspect_err(trace::refused)?;
+        staged.recorded();
+        decided.unwrap_or_else(store_skipped).inspect_err(trace::refused)
     }
 
     fn store_refusal(&self, error: StoreError) -> Refusal {

@@ -13,6 +13,18 @@ use crate::{
 pub(super) const MAX_SUMMARY_BYTES: usize = 4096;
 
 /// An action that an agent wants taken.
+///
+/// ```
+/// use approval_core::{Payload, Proposal, json};
+///
+/// let proposal = Proposal::new(Payload::new(&json!({"order": 1042}))?)
+///     .with_key("refund-1042".parse()?)
+///     .with_class("financial.refund".parse()?)
+///     .with_summary("The parcel never came.")
+///     .with_ask_human(true);
+/// assert!(proposal.ask_human);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Proposal {
@@ -60,6 +72,48 @@ impl Proposal {
         }
     }
 
+    /// Sets its [`key`](Self::key).
+    #[must_use]
+    pub fn with_key(self, key: ActionKey) -> Self {
+        Self { key: Some(key), ..self }
+    }
+
+    /// Sets its [`class`](Self::class).
+    #[must_use]
+    pub fn with_class(self, class: Class) -> Self {
+        Self { class: Some(class), ..self }
+    }
+
+    /// Adds a [`summary`](Self::summary), unless it is blank.
+    #[must_use]
+    pub fn with_summary(self, summary: impl Into<String>) -> Self {
+        Self { summary: Some(summary.into()).filter(|summary| !summary.trim().is_empty()), ..self }
+    }
+
+    /// Sets [`authenticated`](Self::authenticated).
+    #[must_use]
+    pub fn with_authenticated(self, authenticated: bool) -> Self {
+        Self { authenticated, ..self }
+    }
+
+    /// Sets [`ask_human`](Self::ask_human).
+    #[must_use]
+    pub fn with_ask_human(self, ask_human: bool) -> Self {
+        Self { ask_human, ..self }
+    }
+
+    /// Sets [`repeatable`](Self::repeatable).
+    #[must_use]
+    pub fn with_repeatable(self, repeatable: bool) -> Self {
+        Self { repeatable, ..self }
+    }
+
+    /// Sets [`hand_over`](Self::hand_over).
+    #[must_use]
+    pub fn with_hand_over(self, hand_over: bool) -> Self {
+        Self { hand_over, ..self }
+    }
+
     /// Sets the agent's estimate, which may be zero.
     #[must_use]
     pub fn with_cost(self, cost: impl Into<Option<Money>>) -> Self {
@@ -104,6 +158,7 @@ impl Gate {
     /// # Ok(()) }
     /// ```
     pub fn propose(&self, actor: &Actor, adapter: &dyn Adapter, proposal: &Proposal) -> Result<Action, Refusal> {
+        let span = tracing::debug_span!("propose", id = tracing::field::Empty, adapter = adapter.name()).entered();
         require_caller(actor)?;
         if proposal.summary.as_ref().is_some_and(|summary| summary.len() > MAX_SUMMARY_BYTES) {
             refuse!(Usage, "the summary is over the limit of 4 KiB; put the content in the payload");
@@ -114,6 +169,9 @@ impl Gate {
             Intake { actor, proposal, adapter: checked_name(adapter)?, class, reversible: adapter.reversible(), facts };
         self.write(|txn| {
             let key = txn.key_for(&intake)?;
+            if !span.is_disabled() {
+                span.record("id", tracing::field::display(key.short_id()));
+            }
             let existing = txn.find_action(&key)?;
             if let Some(action) = &existing {
                 intake.check_same(action)?;

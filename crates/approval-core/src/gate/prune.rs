@@ -53,6 +53,7 @@ impl Gate {
     /// # Ok(()) }
     /// ```
     pub fn prune(&self) -> Result<Vec<Digest>, Refusal> {
+        let _span = tracing::debug_span!("prune").entered();
         let (policy, now) = self.read(|txn| Ok((txn.attested()?, txn.now())))?;
         let Some(retention) = policy.payload_retention() else { return Ok(Vec::new()) };
         if let Sampling::SecretUnset(name) = self.sampling()? {

@@ -22,6 +22,7 @@ impl Gate {
     /// # Ok(()) }
     /// ```
     pub fn register(&self, actor: &Actor, task: &Task) -> Result<Record, Refusal> {
+        let _span = tracing::debug_span!("register").entered();
         require_caller(actor)?;
         self.write(|txn| txn.register(actor, task, event::Registered::default()))
     }

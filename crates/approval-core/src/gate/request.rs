@@ -8,6 +8,7 @@ use crate::{
     keys::seal,
     policy::{Autonomy, Policy, Verdict},
     refusal::refuse,
+    trace::action_span,
 };
 
 pub(super) const HARNESS: &str = "harness";
@@ -20,7 +21,8 @@ pub struct RequestOptions {
     pub payload: Option<Payload>,
     /// Ask a human even where the policy would not.
     pub ask_human: bool,
-    /// Seal the token to this gate's key folder, and show it to nobody.
+    /// Seal the token to this gate's key folder, and show it to nobody. With no folder a restart loses the key, and the
+    /// same request then asks anew.
     pub self_deliver: bool,
 }
 
@@ -77,6 +79,7 @@ impl Gate {
         key: &ActionKey,
         options: &RequestOptions,
     ) -> Result<Routing, Refusal> {
+        let _span = action_span!("request", key).entered();
         require_caller(actor)?;
         let (stored, facts) = self.declared_facts(key, options.payload.as_ref()).unwrap_or_default();
         self.write(|txn| {
@@ -89,6 +92,13 @@ impl Gate {
                     "task {task} does not declare {key}; use an idempotency_key from its file"
                 );
             };
+            if action.requester == *actor && txn.has_lost_its_key(&action) {
+                let withdrawn = event::Withdrawn::default()
+                    .action_key(key.clone())
+                    .reason("superseded".to_owned())
+                    .note("the key to its token was lost with the process that asked".to_owned());
+                action = txn.close(&action, Draft::new(actor.clone(), withdrawn))?;
+            }
             let (payload, self_deliver) = (options.payload.as_ref(), options.self_deliver);
             (action.agent, action.is_authenticated) = (actor.clone(), !txn.trust.is_protected());
             let action = action.examined(&policy, stored.as_ref(), facts.as_ref());
@@ -182,13 +192,25 @@ impl Txn<'_> {
         self.action(&action.key)
     }
 
+    /// Whether its token is sealed to a key that this gate would hold in memory, and does not.
+    fn has_lost_its_key(&self, action: &Action) -> bool {
+        let keyring = &self.gate.keyring;
+        matches!(action.state, State::Requested | State::Granted)
+            && action.is_self_delivered()
+            && action.is_sealed()
+            && !keyring.outlives_process()
+            && keyring.find(&action.key).is_none()
+    }
+
     fn recipient_key(&mut self, policy: &Policy, key: &ActionKey, ask: &Ask) -> Result<Option<String>, Refusal> {
         if let Some(kept) = ask.instead_of.and_then(|earlier| earlier.token_recipient_key.clone()) {
             self.dead_keys.retain(|dead| dead != key);
             return Ok(Some(kept));
         }
-        // A signed grant that names its adapter is authority enough.
-        let needs_no_token = ask.harness || (ask.adapter.is_some() && self.trust.is_protected());
+        // A signed grant that names its adapter is authority enough. So is an unsigned one where a restart would lose
+        // the key: whoever can record a start in such a log could record a grant too.
+        let stays_unsealed = ask.instead_of.is_some() || !self.gate.keyring.outlives_process();
+        let needs_no_token = ask.harness || (ask.adapter.is_some() && (self.trust.is_protected() || stays_unsealed));
         if needs_no_token || !(ask.self_deliver || policy.seals_tokens()) {
             return Ok(None);
         }

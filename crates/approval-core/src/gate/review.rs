@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use approval_log::{Event, EventKind, Record, Topic, event};
 
 use super::{Action, Gate, OwnerGesture, Txn, decide::check_approver, sample::subject};
-use crate::{ActionKey, Digest, Refusal, Remedy, refusal::refuse};
+use crate::{ActionKey, Digest, Refusal, Remedy, refusal::refuse, trace::action_span};
 
 /// A supervised action that was drawn for review.
 #[derive(Debug, Clone)]
@@ -54,6 +54,7 @@ impl Gate {
         verdict: ReviewVerdict,
         note: Option<&str>,
     ) -> Result<Record, Refusal> {
+        let _span = action_span!("review", key).entered();
         self.write(|txn| {
             txn.require_signer()?;
             let (policy, action) = (txn.attested()?, txn.action(key)?);

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Action, Gate, OwnerGesture, State};
-use crate::{ActionKey, Actor, Adviser, Code, Failure, Refusal, Remedy, refusal::refuse};
+use crate::{ActionKey, Actor, Adviser, Code, Failure, Refusal, Remedy, refusal::refuse, trace::action_span};
 
 /// How an execution ended, as its executor saw it.
 #[doc(hidden)]
@@ -110,6 +110,7 @@ impl Gate {
         found: Settlement,
         note: &str,
     ) -> Result<Action, Refusal> {
+        let _span = action_span!("resolve", key).entered();
         let seen = self.read(|txn| txn.require_signer().and_then(|()| txn.action(key)))?;
         seen.expect_started()?;
         if self.is_running(&seen) {
@@ -162,6 +163,7 @@ impl Gate {
         found: Settlement,
         note: &str,
     ) -> Result<Action, Refusal> {
+        let _span = action_span!("reconcile", key).entered();
         self.settle(gesture, key, note, |action| {
             let reconciled =
                 |record: &approval_log::Record| record.seq() == action.seq && record.kind() == EventKind::Reconciled;

@@ -10,7 +10,7 @@ use super::{
     decide::check_approver,
     scope::{LONGEST, Likeness},
 };
-use crate::{ActionKey, AgentSide, Payload, Refusal, Task, policy::Policy};
+use crate::{ActionKey, AgentSide, Payload, Refusal, Task, policy::Policy, trace::action_span};
 
 /// A standing approval that is in force.
 #[derive(Debug, Clone)]
@@ -36,6 +36,7 @@ impl Gate {
     ///
     /// `actor-not-approver` or `class-human-only` if this human could not grant that action.
     pub fn allow(&self, gesture: &OwnerGesture, scope: &Scope) -> Result<Action, Refusal> {
+        let _span = action_span!("allow", scope.like).entered();
         let (policy, like) = self.read(|txn| Ok((txn.attested()?, txn.action(&scope.like)?)))?;
         let (like, payload) = (self.examined(&policy, like), Payload::new(&json!(scope))?);
         self.write(|txn| {

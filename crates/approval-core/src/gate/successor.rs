@@ -3,7 +3,9 @@
 use approval_log::{Declaration, Event, Topic, event};
 
 use super::{Action, Decision, Gate, Grant, OwnerGesture, State, Txn, decide::check_approver, request::Ask};
-use crate::{ActionKey, Adapter, Code, Payload, Refusal, Task, facts_of, policy::Policy, refusal::refuse};
+use crate::{
+    ActionKey, Adapter, Code, Payload, Refusal, Task, facts_of, policy::Policy, refusal::refuse, trace::action_span,
+};
 
 impl Gate {
     /// Grants `edited` in place of a pending request's payload, as a new action of the same class and adapter.
@@ -17,6 +19,7 @@ impl Gate {
         adapter: &dyn Adapter,
         edited: &Payload,
     ) -> Result<Grant, Refusal> {
+        let _span = action_span!("grant_edited", decision.key).entered();
         let facts = facts_of(adapter, edited.value(), Code::PayloadInvalid)?;
         let (name, human) = (adapter.name(), gesture.human());
         self.write(|txn| {
@@ -67,6 +70,7 @@ impl Gate {
     /// # Ok(()) }
     /// ```
     pub fn retry(&self, gesture: &OwnerGesture, key: &ActionKey) -> Result<Grant, Refusal> {
+        let _span = action_span!("retry", key).entered();
         let (read_by, seen) = self.read(|txn| Ok((txn.attested()?, txn.action(key)?)))?;
         let original = self.examined(&read_by, seen);
         self.write(|txn| {

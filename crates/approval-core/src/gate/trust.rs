@@ -7,7 +7,8 @@ use std::{
 
 use approval_log::{Event, Record};
 
-use crate::{ActorKind, Digest, OwnerKey, PublicKey};
+use super::{Gate, Txn};
+use crate::{ActorKind, Digest, OwnerKey, PublicKey, Refusal, refusal::refuse};
 
 const MAX_REMEMBERED: usize = 1 << 16;
 
@@ -92,6 +93,30 @@ impl<'a> Trust<'a> {
             verified.insert(hash);
         }
         signed
+    }
+}
+
+impl Txn<'_> {
+    /// Refuses if the key that this gate was given signed no attestation, and another key did.
+    pub fn refuse_wrong_key(&self) -> Result<(), Refusal> {
+        let Some(given) = self.gate.trust.public.filter(|_| self.attestation.is_none()) else { return Ok(()) };
+        match self.attestations.iter().find_map(PublicKey::announced_by).filter(|&signer| signer != given) {
+            Some(signer) => refuse!(
+                PolicyNotAttested,
+                "the owner key is wrong for this log: the policy was attested with {signer}, and this gate has {given}; use that key or, if you never had it, treat the log as replaced"
+            ),
+            None => Ok(()),
+        }
+    }
+}
+
+impl Gate {
+    /// For those who would otherwise wait for a grant that they could never believe.
+    pub(crate) async fn refuse_wrong_key(&self) -> Result<(), Refusal> {
+        if self.trust.public.is_none() {
+            return Ok(());
+        }
+        self.off_thread(|gate| gate.read(|txn| txn.refuse_wrong_key())).await
     }
 }
 

@@ -64,7 +64,11 @@ impl<'a> Txn<'a> {
                     advice()
                 )
             }
-            (Ok(_), None) => refuse!(PolicyNotAttested, "no human has attested the policy; {}", advice()),
+            (Ok(_), None) => {
+                self.refuse_wrong_key()?;
+                let signed = if self.trust.is_protected() { " with the owner's key" } else { "" };
+                refuse!(PolicyNotAttested, "no human has attested the policy{signed}; {}", advice())
+            }
             (Err(unloadable), _) => refuse!(PolicyNotAttested, "{unloadable}"),
         }
     }

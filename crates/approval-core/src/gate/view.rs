@@ -7,6 +7,8 @@ use approval_log::format_duration;
 use super::{Action, BudgetVerdict, Gate, Scope, State, Txn};
 use crate::{ActionKey, Adapter, Code, Facts, Payload, Reading, Refusal, adapter::caught, exposure::Finding, facts_of};
 
+const JSON_TITLE: &str = "Payload";
+
 /// One action, with everything that a human needs to decide it.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
@@ -17,6 +19,9 @@ pub struct RequestView {
     pub payload: Option<Payload>,
     /// Those bytes as a person reads them.
     pub reading: Option<Reading>,
+    /// Why `reading` is only the JSON, when that was not an adapter's choice: `adapter-unknown` if none was at hand,
+    /// `payload-invalid` if it refused the payload, and `adapter-failed` if it panicked.
+    pub undescribed: Option<Refusal>,
     /// What its adapter says that they mean.
     pub facts: Option<Facts>,
     /// Whether it waits under a policy that has since changed, so that it can no longer be granted.
@@ -60,7 +65,10 @@ impl RequestView {
 
 impl Gate {
     /// Prepares an action for showing. The adapter that it names says how its payload reads; if it names none, the
-    /// first of `adapters` that could execute it does.
+    /// first of `adapters` that could execute it does. Those of [`with_adapters`](Self::with_adapters) come after them.
+    ///
+    /// If none can, the reading is the payload's JSON and [`RequestView::undescribed`] says why. Where the action names
+    /// an adapter, a field of the reading tells the approver too.
     ///
     /// # Errors
     ///
@@ -100,10 +108,18 @@ impl Gate {
         payload: Option<Payload>,
         adapters: &[&dyn Adapter],
     ) -> Result<RequestView, Refusal> {
-        let (reading, facts) = payload.as_ref().map(|payload| read(&action, payload, adapters)).unzip();
-        let facts = facts.flatten();
+        let own = self.adapters.at_hand().iter().map(|adapter| &**adapter);
+        let adapters: Vec<&dyn Adapter> = adapters.iter().copied().chain(own).collect();
+        let (reading, facts, undescribed) = match &payload {
+            Some(payload) => {
+                let (described, facts) = read(&action, payload, &adapters);
+                let undescribed = described.as_ref().err().cloned();
+                (Some(described.unwrap_or_else(|_| as_json(&action, payload))), facts, undescribed)
+            }
+            None => (None, None, None),
+        };
         let view = self.read(|txn| txn.view(action.clone(), payload.as_ref(), facts.as_ref()))?;
-        Ok(RequestView { payload, reading, facts, ..view })
+        Ok(RequestView { payload, reading, undescribed, facts, ..view })
     }
 }
 
@@ -122,13 +138,16 @@ impl Txn<'_> {
             reason: match (&action.standing_approval, &assessment) {
                 (Some(key), _) => format!("the standing approval {key} covered it"),
                 (None, Some(assessment)) => assessment.to_string(),
-                (None, None) => "no policy is attested".into(),
+                (None, None) => {
+                    self.refuse_wrong_key().err().map_or("no policy is attested".into(), |wrong| wrong.message)
+                }
             },
             approvers: assessment.and_then(|assessment| assessment.rule.approvers),
             budgets: undecided.map(|policy| self.budget_verdicts(policy, &action)).transpose()?.unwrap_or_default(),
             time_left: action.expires_at.filter(|_| action.state.is_live()).map(|at| at.since(self.now())),
             cause: self.cause(&action),
             reading: None,
+            undescribed: None,
             facts: None,
             payload: None,
             action,
@@ -136,20 +155,36 @@ impl Txn<'_> {
     }
 }
 
-fn read(action: &Action, payload: &Payload, adapters: &[&dyn Adapter]) -> (Reading, Option<Facts>) {
+fn read(action: &Action, payload: &Payload, adapters: &[&dyn Adapter]) -> (Result<Reading, Refusal>, Option<Facts>) {
     if let Some(scope) = Scope::of(action, payload) {
-        return (scope.reading(), None);
+        return (Ok(scope.reading()), None);
     }
-    let value = payload.value();
-    let meant = |adapter: &&&dyn Adapter| {
-        action.adapter.as_deref().is_none_or(|named| named == adapter.name()) && adapter.serves(&action.class)
-    };
-    let able = |adapter| Some((adapter, facts_of(adapter, value, Code::PayloadInvalid).ok()?));
-    let (adapter, facts) = adapters.iter().filter(meant).copied().find_map(able).unzip();
+    let (value, named) = (payload.value(), action.adapter.as_deref());
+    let meant =
+        |adapter: &&&dyn Adapter| named.is_none_or(|named| named == adapter.name()) && adapter.serves(&action.class);
+    let mut objection = None;
+    for &adapter in adapters.iter().filter(meant) {
+        match facts_of(adapter, value, Code::PayloadInvalid) {
+            Ok(facts) => {
+                let described = caught(|| adapter.describe(value))
+                    .map(|reading| reading.unwrap_or_else(|| Reading::new(JSON_TITLE).data(value)))
+                    .ok_or_else(|| Refusal::new(Code::AdapterFailed, "the adapter panicked while describing it"));
+                return (described, Some(facts));
+            }
+            Err(refusal) => objection = objection.or(Some(refusal)),
+        }
+    }
+    let wanted = named.map_or_else(|| format!("for {}", action.class), |name| format!("named {name:?}"));
     (
-        adapter
-            .and_then(|adapter| caught(|| adapter.describe(value))?)
-            .unwrap_or_else(|| Reading::new("Payload").data(value)),
-        facts,
+        Err(objection.unwrap_or_else(|| Refusal::new(Code::AdapterUnknown, format!("no adapter {wanted} is at hand")))),
+        None,
     )
+}
+
+fn as_json(action: &Action, payload: &Payload) -> Reading {
+    let reading = match action.adapter {
+        Some(_) => Reading::new(JSON_TITLE).field("Shown as", "raw JSON, since no adapter here could describe it"),
+        None => Reading::new(JSON_TITLE),
+    };
+    reading.data(payload.value())
 }

@@ -15,7 +15,7 @@ use crate::{ActionKey, Refusal};
 const LONGEST_WAIT: Duration = Duration::from_secs(10 * 365 * 86_400);
 /// A process that dies writes no record, so nothing wakes those who wait for it.
 const PRESENCE_EVERY: Duration = Duration::from_secs(1);
-const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(200);
+pub(super) const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(200);
 
 #[derive(Default)]
 pub(super) struct Waiters {

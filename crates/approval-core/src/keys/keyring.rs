@@ -30,6 +30,10 @@ impl Keyring {
         Ok(())
     }
 
+    pub fn outlives_process(&self) -> bool {
+        matches!(self, Self::Folder(_))
+    }
+
     pub fn find(&self, key: &ActionKey) -> Option<Secret> {
         match self {
             Self::Memory(keys) => keys.lock().unwrap_or_else(PoisonError::into_inner).get(key).cloned(),

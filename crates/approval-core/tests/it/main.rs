@@ -3,6 +3,7 @@
 
 mod autonomy;
 mod clock;
+mod closures;
 mod drafts;
 mod execution;
 mod inspection;
@@ -16,7 +17,10 @@ mod proposing;
 mod protected;
 mod pruning;
 mod recheck;
+mod restarts;
 mod rules;
 mod standing;
+mod subscriptions;
+mod traces;
 mod waiting;
 mod world;

@@ -187,3 +187,43 @@ async fn a_grant_for_a_host_is_spent_there_once_and_dies_with_its_policy() {
     advised(start("b"), Code::PolicyDrift, "ask again");
     assert_eq!(ask("b"), State::Requested);
 }
+
+#[test]
+fn a_proposals_builders_reach_the_action() {
+    let world = World::new("");
+    let propose = |proposal: Proposal| world.gate.propose(&bot(), &*world.tool, &proposal).unwrap();
+    let asked = propose(proposal("a", "free").with_summary("Why").with_ask_human(true));
+    assert_eq!((asked.key, asked.class.as_str(), asked.state), (key("a"), "free", State::Requested));
+    assert_eq!(asked.summary.as_deref(), Some("Why"));
+    let queued = propose(proposal("b", "free").with_summary(" ").with_hand_over(true));
+    assert_eq!((queued.state, queued.summary), (State::Queued, None));
+    let flagged = Proposal::new(note("c")).with_repeatable(true);
+    assert!(flagged.repeatable && !flagged.authenticated && flagged.with_authenticated(true).authenticated);
+}
+
+#[test]
+fn a_channels_name_can_be_made_at_run_time() {
+    let world = World::new("");
+    world.propose("a", "mail").unwrap();
+    let owner = gesture("human:alice", &format!("chat-{}", world.records().len()));
+    world.gate.reject(&owner, &on("a")).unwrap();
+    assert_eq!(world.records()[3].channel(), Some("chat-3"));
+}
+
+#[test]
+fn a_view_uses_the_gates_adapters_and_says_when_it_has_only_json() {
+    let world = World::new("");
+    world.propose("a", "mail").unwrap();
+    world.propose("unreadable", "mail").unwrap();
+    world.pending("misshapen");
+    let view = |gate: &Gate, id| {
+        let view = gate.view(&key(id), &[]).unwrap();
+        let reading = view.reading.unwrap();
+        let warns = reading.fields.iter().any(|field| field.value.contains("raw JSON"));
+        (reading.title, warns, view.undescribed.map(|why| why.code))
+    };
+    assert_eq!(view(&world.gate, "a"), ("tool".into(), false, None));
+    assert_eq!(view(&world.stranger(), "a"), ("Payload".into(), true, Some(Code::AdapterUnknown)));
+    assert_eq!(view(&world.gate, "unreadable"), ("Payload".into(), true, Some(Code::AdapterFailed)));
+    assert_eq!(view(&world.gate, "misshapen"), ("Payload".into(), false, Some(Code::PayloadInvalid)));
+}

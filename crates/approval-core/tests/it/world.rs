@@ -220,7 +220,7 @@ pub fn alice() -> OwnerGesture {
     gesture("human:alice", "cli")
 }
 
-pub fn gesture(human: &str, channel: &'static str) -> OwnerGesture {
+pub fn gesture(human: &str, channel: &str) -> OwnerGesture {
     OwnerGesture::assert_the_owner_is_present(human.parse().unwrap(), channel).unwrap()
 }
 
@@ -243,9 +243,7 @@ pub fn declaration(id: &str, class: &str, cost: &str) -> Declaration {
 }
 
 pub fn proposal(id: &str, class: &str) -> Proposal {
-    let mut proposal = Proposal::new(note(id));
-    (proposal.key, proposal.class) = (Some(key(id)), Some(class.parse().unwrap()));
-    proposal
+    Proposal::new(note(id)).with_key(key(id)).with_class(class.parse().unwrap())
 }
 
 /// A proposal of the class `mail`, whose payload has these members too.

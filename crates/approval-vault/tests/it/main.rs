@@ -1,6 +1,8 @@
 //! The vault through its public API.
 #![cfg(test)]
 
+#[cfg(feature = "credential-source")]
+mod credentials;
 mod format;
 mod writing;
 
