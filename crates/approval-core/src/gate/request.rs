@@ -92,7 +92,7 @@ impl Gate {
                     "task {task} does not declare {key}; use an idempotency_key from its file"
                 );
             };
-            if action.requester == *actor && txn.has_lost_its_key(&action) {
+            if options.self_deliver && action.requester == *actor && txn.has_lost_its_key(&action) {
                 let withdrawn = event::Withdrawn::default()
                     .action_key(key.clone())
                     .reason("superseded".to_owned())

@@ -38,9 +38,11 @@ pub struct Subscription {
     /// The last record that was read.
     read: u64,
     unsent: vec::IntoIter<Update>,
-    reading: Option<Pin<Box<dyn Future<Output = Result<Page, Refusal>> + Send>>>,
+    reading: Option<NextPage>,
     has_failed: bool,
 }
+
+type NextPage = Pin<Box<dyn Future<Output = Result<Page, Refusal>> + Send>>;
 
 struct Page {
     last: u64,

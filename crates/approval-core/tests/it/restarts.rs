@@ -39,8 +39,10 @@ async fn a_request_whose_key_was_lost_can_be_made_again_by_its_requester() {
 
     world.gate = world.stranger();
     refused(world.run("a").await, Code::TokenRequired);
-    let by_another =
-        world.gate.request(&"agent:other".parse().unwrap(), &key("a").into(), &key("a"), &Default::default());
+    refused(world.request("a"), Code::DuplicateRequest);
+    let mut options = RequestOptions::default();
+    options.self_deliver = true;
+    let by_another = world.gate.request(&"agent:other".parse().unwrap(), &key("a").into(), &key("a"), &options);
     refused(by_another, Code::DuplicateRequest);
     assert_eq!(request(&world).unwrap().action.state, State::Requested);
     world.grant("a").unwrap();

@@ -96,3 +96,18 @@ async fn a_long_log_is_told_once_and_a_short_one_is_refused() {
     assert_eq!(told(&heard(&world, 0).await), [("a", Requested, None), ("a", Granted, Some("alice"))]);
     assert_eq!(ahead.recv().await.unwrap().kind, Granted);
 }
+
+#[tokio::test]
+async fn a_standing_approval_asks_nobody_and_stopping_further_tries_is_a_decision() {
+    let (world, human) = (World::new(""), Some("alice"));
+    world.propose("a", "mail").unwrap();
+    let scope = world.gate.scope_like(&key("a"), Terms::new(HOUR, None)).unwrap();
+    let standing = world.gate.allow(&alice(), &scope).unwrap().key;
+    world.grant("a").unwrap();
+    world.gate.start(attempt("a"), &*world.tool).unwrap();
+    world.gate.record_obstacle(&bot(), &key("a"), &Refusal::new(Code::AdapterFailed, "busy")).unwrap();
+    world.gate.revoke(&alice(), &on("a")).unwrap();
+    let expected =
+        [("a", Requested, None), (standing.as_str(), Granted, human), ("a", Granted, human), ("a", Revoked, human)];
+    assert_eq!(told(&heard(&world, 0).await), expected);
+}
