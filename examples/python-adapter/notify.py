@@ -1,5 +1,5 @@
 #!/usr/bin/python3 -I
-"""A plug-in that posts an approved text. Try `approval adapter test notify.py`."""
+"""A plug-in that posts an approved text. Try `approval adapter test --strict notify.py`."""
 
 import json
 import sys

@@ -1,6 +1,6 @@
 use std::{collections::BTreeMap, error::Error, fmt, sync::Arc};
 
-use approval_core::{Adapter, Value};
+use approval_core::{Adapter, Facts, Value};
 
 use crate::FarSide;
 
@@ -16,6 +16,9 @@ pub struct Case {
     pub(crate) far_side: Option<Arc<dyn FarSide>>,
     pub(crate) class: Option<String>,
     pub(crate) content: Option<Vec<String>>,
+    pub(crate) effect: Option<String>,
+    pub(crate) facts: Option<Facts>,
+    pub(crate) fixed: Vec<String>,
     pub(crate) waivers: BTreeMap<String, String>,
 }
 
@@ -33,6 +36,9 @@ impl Case {
             far_side: None,
             class: None,
             content: None,
+            effect: None,
+            facts: None,
+            fixed: Vec::new(),
             waivers: BTreeMap::new(),
         }
     }
@@ -61,6 +67,23 @@ impl Case {
     /// Sets the action's class. The default is the adapter's first, or a made-up one if it lists none.
     pub fn class(self, class: impl Into<String>) -> Self {
         Self { class: Some(class.into()), ..self }
+    }
+
+    /// States the sample's whole effect, as the far side lists it. `{{any}}` stands for a value that differs each
+    /// time. Without it, the check `exact_effect` prints the text to start from.
+    pub fn effect(self, text: impl Into<String>) -> Self {
+        Self { effect: Some(text.into()), ..self }
+    }
+
+    /// States the sample's facts, target and cost.
+    pub fn facts(self, facts: Facts) -> Self {
+        Self { facts: Some(facts), ..self }
+    }
+
+    /// Never acts on another value of the member at this JSON pointer, such as `/sandbox`.
+    pub fn fixed(mut self, pointer: impl Into<String>) -> Self {
+        self.fixed.push(pointer.into());
+        self
     }
 
     /// Accepts that `check` cannot run or warns, and says why. The check is still tried, and a failure still counts.

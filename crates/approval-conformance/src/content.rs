@@ -1,23 +1,65 @@
 //! Finds a payload's values in an effect, however a request spelt them.
 
 use approval_core::Value;
+use base64::{Engine, prelude::BASE64_STANDARD_NO_PAD};
 use percent_encoding::percent_decode_str;
+
+use crate::fields::{leaves, text_of};
+
+/// The powers of ten between the units of one amount: cents, mills, micros and those of common coins.
+const SCALES: [i32; 7] = [0, 2, 3, 6, 8, 9, 18];
 
 /// Every string and number in `payload`.
 pub fn of(payload: &Value) -> Vec<String> {
-    match payload {
-        Value::String(text) if !text.trim().is_empty() => vec![text.clone()],
-        Value::Number(number) => vec![number.to_string()],
-        Value::Array(items) => items.iter().flat_map(of).collect(),
-        Value::Object(members) => members.values().flat_map(of).collect(),
-        _ => Vec::new(),
-    }
+    let texts = leaves(payload).into_iter().filter(|(_, leaf)| !leaf.is_boolean()).map(|(_, leaf)| text_of(leaf));
+    texts.filter(|text| !text.trim().is_empty()).collect()
 }
 
-/// The ways to read `text`: as it is, as a URL, as a form, and as the JSON strings in it.
-pub fn readings(text: &str) -> [String; 4] {
+pub fn holds_exactly(text: &str, value: &Value) -> bool {
+    let wanted = text_of(value);
+    !wanted.trim().is_empty() && carries(&readings(text), &wanted)
+}
+
+/// Also finds a number in another unit, as 1250 is in `$12.50`.
+pub fn holds(text: &str, value: &Value) -> bool {
+    let in_any_unit = |wanted: f64| numbers(text).any(|(_, number, _)| is_scaled(wanted.abs(), number));
+    holds_exactly(text, value) || value.as_f64().is_some_and(in_any_unit)
+}
+
+pub fn reveals(text: &str, secret: &str) -> bool {
+    readings(text).iter().any(|reading| reading.contains(secret))
+}
+
+pub fn is_near(one: f64, other: f64) -> bool {
+    (one - other).abs() <= one.abs() * 1e-9
+}
+
+pub fn is_scaled(one: f64, other: f64) -> bool {
+    SCALES.iter().map(|&power| 10_f64.powi(power)).any(|by| is_near(one, other * by) || is_near(one * by, other))
+}
+
+/// The amounts that `text` gives in dollars.
+pub fn prices(text: &str) -> Vec<f64> {
+    let is_usd = |after: &str| after.trim_start_matches(' ').get(..3).is_some_and(|it| it.eq_ignore_ascii_case("usd"));
+    numbers(text).filter(|(before, _, after)| before.ends_with('$') || is_usd(after)).map(|found| found.1).collect()
+}
+
+/// Each number that stands alone, with the text on either side. A comma groups thousands, or else marks decimals.
+fn numbers(text: &str) -> impl Iterator<Item = (&str, f64, &str)> {
+    let words = text.split(|c: char| !c.is_ascii_alphanumeric() && !".,_".contains(c));
+    words.map(|word| word.trim_matches(['.', ','])).filter_map(move |word| {
+        let is_decimal = word.rsplit_once(',').is_some_and(|(_, end)| end.len() < 3);
+        let plain = if is_decimal { word.replace('.', "").replace(',', ".") } else { word.replace(',', "") };
+        let number = plain.parse().ok().filter(|_| word.bytes().all(|byte| !byte.is_ascii_alphabetic()))?;
+        let at = word.as_ptr().addr() - text.as_ptr().addr();
+        Some((&text[..at], number, &text[at + word.len()..]))
+    })
+}
+
+/// The ways to read `text`: as it is, as a URL, as a form, as the JSON strings in it, and as its base64.
+pub fn readings(text: &str) -> [String; 5] {
     let decoded = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
-    [text.to_owned(), decoded(text), decoded(&text.replace('+', " ")), json_strings(text)]
+    [text.to_owned(), decoded(text), decoded(&text.replace('+', " ")), json_strings(text), base64_runs(&decoded(text))]
         .map(|reading| reading.replace("\r\n", "\n"))
 }
 
@@ -37,6 +79,12 @@ fn runs_on(edge: Option<char>, mut beyond: impl Iterator<Item = char>) -> bool {
     let is_word = |c: Option<char>| c.is_some_and(|c| c.is_ascii_alphanumeric());
     let next = beyond.next();
     is_word(edge) && (is_word(next) || (next == Some('.') && is_word(beyond.next())))
+}
+
+fn base64_runs(text: &str) -> String {
+    let runs = text.split(|c: char| !c.is_ascii_alphanumeric() && !"+/-_".contains(c)).filter(|run| run.len() >= 8);
+    let bytes = runs.filter_map(|run| BASE64_STANDARD_NO_PAD.decode(run.replace('-', "+").replace('_', "/")).ok());
+    bytes.filter_map(|bytes| String::from_utf8(bytes).ok()).collect::<Vec<_>>().join("\0")
 }
 
 fn json_strings(mut text: &str) -> String {

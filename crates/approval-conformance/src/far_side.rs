@@ -1,4 +1,9 @@
-use std::io;
+use std::{io, time::Duration};
+
+/// How long [`Fault::Stall`] lasts, and how long the suite waits for an adapter under a fault.
+pub const STALL: Duration = Duration::from_secs(5);
+/// The path that a staged redirect leads to.
+pub const REDIRECT_TARGET: &str = "/conformance-redirected";
 
 /// A stand-in for whatever the adapter acts on. [`HttpStandIn`](crate::HttpStandIn) is one, and so is a closure that
 /// lists the effects:
@@ -24,6 +29,17 @@ pub trait FarSide: Send + Sync {
         false
     }
 
+    /// Whether [`inject`](Self::inject) knows `fault`. It is asked for every fault but `Refuse`, `Cut` and
+    /// `ServerError`.
+    fn can_stage(&self, _fault: Fault) -> bool {
+        false
+    }
+
+    /// Every request so far, effect or not, as text that holds its credentials. `None` means that it keeps none.
+    fn received(&self) -> Option<Vec<String>> {
+        None
+    }
+
     /// Every answer so far, oldest first, as text that holds any id that it gave. `None` means that it keeps none.
     fn answered(&self) -> Option<Vec<String>> {
         None
@@ -46,4 +62,22 @@ pub enum Fault {
     Cut,
     /// Has the effect, and answers with an error that leaves the outcome open, such as HTTP 500.
     ServerError,
+    /// Asks for a later try, as HTTP 429 does, and has no effect.
+    RateLimit,
+    /// Takes no connection.
+    Unreachable,
+    /// Has the effect, and says nothing for at least five seconds.
+    Stall,
+    /// Has the effect, and answers with a success whose content cannot be read.
+    Garbled,
+    /// Has the effect, and a gateway answers with this HTTP status: 502, 503 or 504.
+    Gateway(u16),
+    /// Has no effect, and answers HTTP 307 with the path `/conformance-redirected` on another server.
+    Redirect,
+    /// Has the effect, and answers HTTP 303 with the same address.
+    SeeOther,
+    /// Has no effect, and gives the provider's own refusal of this index, from 0.
+    StatedRefusal(usize),
+    /// Has the effect, and gives the provider's own answer of this index, from 0, that leaves the outcome open.
+    StatedDoubt(usize),
 }

@@ -14,30 +14,36 @@
 //! use approval_conformance::{Case, HttpStandIn};
 //! use approval_core::json;
 //!
-//! approval_conformance::tests!({
+//! approval_conformance::tests!(strict: {
 //!     let server = HttpStandIn::start()?;
 //!     Case::new(Chat, json!({"text": "We shipped."}))
 //!         .credential("chat.url", server.url())
 //!         .credential("chat.token", "a-made-up-token")
 //!         .far_side(server)
+//!         .waive("probe_is_read_only", "it has no probe")
 //! });
 //! ```
 //!
-//! [`run`] returns the same as a [`Report`], and [`run_program`] tests a plug-in in any language. The adapter really
-//! acts, many times, so give it only made-up credentials. `docs/conformance.md` lists the checks.
+//! The first run says what else the case must state or waive. [`run_strict`] returns the same as a [`Report`], and
+//! [`run_program_strict`] tests a plug-in in any language. The adapter really acts, many times, so give it only
+//! made-up credentials. `docs/conformance.md` lists the checks.
 
 mod case;
 mod checks;
 mod content;
 mod far_side;
+mod fields;
 mod harness;
 mod http;
+mod pattern;
 #[cfg(unix)]
 mod program;
 mod report;
 mod rig;
 mod runner;
+mod schema;
 mod spy;
+mod vary;
 mod watch;
 
 pub use case::{Case, SetupError};
@@ -97,7 +103,10 @@ macro_rules! with_check_names {
             bad_token wrong_bytes wrong_class single_use racing_spends tokenless refused_precheck
             missing_credential declared_credentials credential_scope no_secret_returned
             failure_recorded far_side_refusal cut_connection server_error panic_is_unknown
-            facts
+            facts varied_facts cost
+            schema_fits description unknown_members varied_content added_content exact_effect idempotency_key
+            real_reference credential_sent no_secret_in_url no_secret_printed
+            time_out rate_limit no_connection redirect gateway_error garbled_answer provider_failures
         }
     };
 }

@@ -8,7 +8,7 @@ use std::{
     sync::Arc,
 };
 
-use approval_core::{Adapter, Code, Payload, Refusal, Value, json, plugin::Plugin};
+use approval_core::{Adapter, Code, Facts, Payload, Refusal, Value, json, plugin::Plugin};
 use serde::Deserialize;
 
 use crate::{
@@ -45,7 +45,11 @@ pub fn run_program_strict(program: &Path, case_file: Option<&Path>) -> Result<Re
 }
 
 fn run_as(run: &Run, program: &Path, case_file: Option<&Path>) -> Result<Report, Refusal> {
-    let plugin = Arc::new(Plugin::load_unpinned(program)?);
+    let no_file = |error| Refusal::new(Code::PluginRefused, format!("no file for the plug-in's output: {error}"));
+    let printed = tempfile::Builder::new().append(true).tempfile().map_err(no_file)?;
+    run.printed.get_or_init(|| printed.path().into());
+    let plugin = Plugin::load_unpinned(program)?.printing_to(printed.as_file().try_clone().map_err(no_file)?);
+    let plugin = Arc::new(plugin);
     let beside = program.with_extension("case.json");
     if case_file.is_none() && !beside.exists() {
         return Ok(without_case(&*plugin, &beside));
@@ -91,6 +95,14 @@ struct CaseFile {
     read_only: Vec<String>,
     idempotency_header: Option<String>,
     #[serde(default)]
+    refusals: Vec<Answer>,
+    #[serde(default)]
+    doubts: Vec<Answer>,
+    effect: Option<String>,
+    facts: Option<Facts>,
+    #[serde(default)]
+    fixed: Vec<String>,
+    #[serde(default)]
     waive: BTreeMap<String, String>,
 }
 
@@ -135,7 +147,8 @@ impl CaseFile {
             return Err(format!("effects are seen in one place; use {URL} or {FILE}, not both"));
         }
         let mut routes = self.answers.keys().chain(&self.read_only);
-        if !self.uses(URL) && (routes.clone().next().is_some() || self.idempotency_header.is_some()) {
+        let has_failures = !self.refusals.is_empty() || !self.doubts.is_empty();
+        if !self.uses(URL) && (has_failures || routes.clone().next().is_some() || self.idempotency_header.is_some()) {
             return Err(format!("it sets up the HTTP stand-in, and nothing leads there; put {URL} in a credential"));
         }
         let is_route = |(method, path): (&str, &str)| {
@@ -169,6 +182,8 @@ impl CaseFile {
         for (route, Answer { status, body }) in &self.answers {
             server = server.answer(route, *status, body.clone());
         }
+        server = self.refusals.iter().fold(server, |server, it| server.refusal(it.status, it.body.clone()));
+        server = self.doubts.iter().fold(server, |server, it| server.doubt(it.status, it.body.clone()));
         Ok(self.idempotency_header.iter().fold(server, HttpStandIn::idempotency_header))
     }
 
@@ -180,6 +195,8 @@ impl CaseFile {
             .credentials(credentials)
             .content(self.content.clone().unwrap_or_else(|| carried().collect()));
         let case = self.waive.iter().fold(case, |case, (check, reason)| case.waive(check, reason));
+        let effect = self.effect.as_ref().map(|effect| effect.replace(placeholder, place));
+        let case = Case { effect, facts: self.facts.clone(), fixed: self.fixed.clone(), ..case };
         self.class.iter().fold(case, Case::class)
     }
 }

@@ -1,7 +1,7 @@
 use std::fmt;
 
 use approval_core::visible;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 const NOT_RUN: &str = "the run ended at ";
 pub(crate) const NOT_CHECKED: &str = "not checked: ";
@@ -39,10 +39,13 @@ pub struct Checked {
     /// The case's reason for [waiving](crate::Case::waive) a check, which then counts as skipped.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub waived: Option<String>,
+    /// It could not run, and [`Report::skipped`] leaves it out.
+    #[serde(skip)]
+    pub(crate) unlisted: bool,
 }
 
 /// How a check ended.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "verdict", content = "reason", rename_all = "lowercase")]
 pub enum Verdict {
     /// It ran, and found nothing certainly wrong.
@@ -72,8 +75,15 @@ impl Report {
         self.names(|verdict| matches!(verdict, Verdict::Failed(_)))
     }
 
-    /// The names of the checks that could not run.
+    /// Like [`unchecked`](Self::unchecked), but outside the strict form only among the checks from `manifest` to
+    /// `facts`, so that an assertion on it outlasts new checks.
     pub fn skipped(&self) -> Vec<&'static str> {
+        let is_listed = |check: &&Checked| matches!(check.verdict, Verdict::Skipped(_)) && !check.unlisted;
+        self.checks.iter().filter(is_listed).map(|check| check.name).collect()
+    }
+
+    /// The names of all the checks that could not run, or were waived.
+    pub fn unchecked(&self) -> Vec<&'static str> {
         self.names(|verdict| matches!(verdict, Verdict::Skipped(_)))
     }
 
@@ -89,7 +99,7 @@ impl Report {
 
 impl Checked {
     pub(crate) fn new(name: &'static str, verdict: Verdict) -> Self {
-        Self { name, verdict, warning: None, waived: None }
+        Self { name, verdict, warning: None, waived: None, unlisted: false }
     }
 
     pub(crate) fn not_run(name: &'static str, stopped_by: &str) -> Self {
@@ -116,7 +126,7 @@ impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.caution.iter().try_for_each(|caution| writeln!(f, "{caution}\n"))?;
         self.checks.iter().filter(|check| check.was_run()).try_for_each(|check| writeln!(f, "{check}"))?;
-        let (failed, skipped, warned) = (self.failed().len(), self.skipped().len(), self.warned().len());
+        let (failed, skipped, warned) = (self.failed().len(), self.unchecked().len(), self.warned().len());
         let caution = if self.caution.is_some() { "No effect was checked: " } else { "" };
         write!(f, "\n{caution}{} passed, {failed} failed, {skipped} skipped", self.checks.len() - failed - skipped)?;
         if warned > 0 {

@@ -3,8 +3,8 @@
 use std::{cell::RefCell, collections::BTreeMap, path::PathBuf, sync::Arc, time::Duration};
 
 use approval_core::{
-    ActionKey, Actor, Adapter, Attempt, Class, Code, Decision, Executed, Gate, NotExecuted, OwnerGesture, Payload,
-    Refusal, RequestOptions, Task,
+    ActionKey, Actor, Adapter, Attempt, Class, Code, Decision, Executed, Facts, Gate, NotExecuted, OwnerGesture,
+    Payload, Refusal, RequestOptions, Task, Value,
     log::{Declaration, EventKind, Record, Status, VerifyOptions, verify},
 };
 
@@ -16,6 +16,7 @@ use crate::{
     watch::{CALL_LIMIT, Watcher, hang},
 };
 
+const MANUAL: &str = "{ autonomy: manual }";
 const KEY: &str = "conformance:sample";
 const UNLISTED_CLASS: &str = "conformance.sample";
 /// For an adapter that may be retrying.
@@ -42,13 +43,41 @@ impl Bench {
 
     /// A fresh case whose class needs a human.
     pub async fn rig(&self) -> Finding<Rig> {
-        self.rig_under("{ autonomy: manual }").await
+        self.rig_under(MANUAL).await
     }
 
     pub async fn rig_under(&self, rule: &str) -> Finding<Rig> {
-        let rig = Rig::new(self.case().await?, rule, self.watcher.clone())?;
+        self.rig_for(self.case().await?, rule)
+    }
+
+    fn rig_for(&self, case: Case, rule: &str) -> Finding<Rig> {
+        let key = format!("{KEY}-{}", self.gates.borrow().len() + 1).parse()?;
+        let rig = Rig::new(case, key, rule, self.watcher.clone())?;
         self.gates.borrow_mut().push(rig.gate.clone());
         Ok(rig)
+    }
+
+    /// Carries out the sample of a fresh case. Its far side is gone when this returns, since two may not fit at once.
+    pub async fn sample(&self) -> Finding<Sample> {
+        let case = self.case().await?;
+        let stated_effect = case.effect.clone();
+        let rig = self.rig_for(case, MANUAL)?;
+        rig.effects()?;
+        rig.succeed(&rig.grant()?).await?;
+        let Some(effect) = rig.effects()?.into_iter().next() else { skip!("the sample has no effect to look at") };
+        let (adapter, payload) = (rig.spy.adapter.clone(), rig.payload.value().clone());
+        let credentials = rig.credentials.into_values().collect();
+        Ok(Sample { adapter, payload, effect, stated_effect, credentials, fixed: rig.fixed })
+    }
+
+    /// The effect of a changed payload in a fresh case, if it has one. The adapter may well refuse it.
+    pub async fn effect_of(&self, change: impl Fn(&Value) -> Value) -> Finding<Option<String>> {
+        let mut case = self.case().await?;
+        case.payload = change(&case.payload);
+        let rig = self.rig_for(case, MANUAL)?;
+        rig.effects()?;
+        let _ = rig.execute(&rig.grant()?).await;
+        Ok(rig.effects()?.into_iter().next())
     }
 
     pub fn verify_chains(&self) -> Finding {
@@ -60,7 +89,20 @@ impl Bench {
     }
 }
 
+/// What one run of the sample showed.
+pub struct Sample {
+    pub adapter: Arc<dyn Adapter>,
+    pub payload: Value,
+    pub effect: String,
+    pub stated_effect: Option<String>,
+    pub credentials: Vec<String>,
+    pub fixed: Vec<String>,
+}
+
 pub struct Rig {
+    key: ActionKey,
+    pub stated_facts: Option<Facts>,
+    pub fixed: Vec<String>,
     pub gate: Gate,
     pub spy: Arc<Spy>,
     pub payload: Payload,
@@ -73,9 +115,9 @@ pub struct Rig {
 }
 
 impl Rig {
-    fn new(case: Case, rule: &str, watcher: Watcher) -> Finding<Self> {
+    fn new(case: Case, key: ActionKey, rule: &str, watcher: Watcher) -> Finding<Self> {
         check_credentials_fit(&case).map_err(Stop::Fatal)?;
-        let Case { adapter, payload, credentials, far_side, class, content, .. } = case;
+        let Case { adapter, payload, credentials, far_side, class, content, facts: stated_facts, fixed, .. } = case;
         let earlier_effects = far_side.as_ref().map_or(Ok(Vec::new()), |far_side| far_side.effects())?.len();
         let class: Class = class.as_deref().or(adapter.classes().first().copied()).unwrap_or(UNLISTED_CLASS).parse()?;
         let gate = Gate::in_memory(format!(
@@ -85,12 +127,17 @@ impl Rig {
         let payload = Payload::new(&payload)?;
         let content = content.unwrap_or_else(|| content::of(payload.value()));
         let spy = Arc::new(Spy::new(adapter, far_side, gate.clone()));
-        Ok(Self { gate, spy, payload, class, credentials, content, earlier_effects, watcher })
+        Ok(Self { key, stated_facts, fixed, gate, spy, payload, class, credentials, content, earlier_effects, watcher })
+    }
+
+    /// The same gate and far side, for a further action with the same payload.
+    pub fn next_action(self) -> Finding<Self> {
+        Ok(Self { key: format!("{}-again", self.key).parse()?, ..self })
     }
 
     /// Declares the sample, and returns an attempt at it that has no token.
     pub fn declare(&self, class: &Class) -> Finding<Attempt> {
-        let (agent, key): (Actor, ActionKey) = ("agent:conformance".parse()?, KEY.parse()?);
+        let (agent, key): (Actor, ActionKey) = ("agent:conformance".parse()?, self.key.clone());
         let mut declared = Declaration::new(class.clone(), key.clone());
         (declared.payload_hash, declared.reversible) = (Some(self.payload.hash()), self.spy.reversible());
         self.gate.register(&agent, &Task::new(key.clone().into(), vec![declared]))?;
@@ -115,6 +162,22 @@ impl Rig {
         self.spy.seen().staged = staged;
     }
 
+    pub fn allow_a_call(&self) {
+        self.watcher.allow(CALL_LIMIT, hang(CALL_LIMIT));
+    }
+
+    pub fn can_stage(&self, fault: Fault) -> bool {
+        self.spy.far_side.as_ref().is_some_and(|far_side| far_side.can_stage(fault))
+    }
+
+    pub fn received(&self) -> Option<Vec<String>> {
+        self.spy.far_side.as_ref()?.received()
+    }
+
+    pub fn answered(&self) -> Option<Vec<String>> {
+        self.spy.far_side.as_ref()?.answered()
+    }
+
     pub fn inject(&self, fault: Fault) -> Finding {
         self.effects()?;
         if !self.spy.far_side.as_ref().is_some_and(|far_side| far_side.inject(fault)) {
@@ -129,12 +192,12 @@ impl Rig {
     }
 
     pub async fn succeed(&self, attempt: &Attempt) -> Finding<Executed> {
-        self.watcher.allow(CALL_LIMIT, hang(CALL_LIMIT));
+        self.allow_a_call();
         self.execute(attempt).await.map_err(|not| self.sample_failed(&not))
     }
 
     pub fn sample_failed(&self, not: &NotExecuted) -> Stop {
-        let answers = self.spy.far_side.as_ref().and_then(|far_side| far_side.answered());
+        let answers = self.answered();
         let advice = match answers.as_deref() {
             None => "Fix the adapter, or the case's payload, credentials or far side".into(),
             Some([]) => "The stand-in got no request: fix the adapter, or the case's payload or credentials".into(),

@@ -18,6 +18,8 @@ use crate::{
 
 /// The checks that run alone even when others run at once, so that a sample that fails is tried once.
 const LEADING_CHECKS: usize = 2;
+/// See [`Report::skipped`].
+const LAST_LISTED: &str = "facts";
 
 /// Runs every check, each on a fresh [`Case`] from `setup`. It blocks, and needs no runtime of the caller's.
 ///
@@ -79,6 +81,14 @@ impl Run {
         Report::new(results.into_iter().filter_map(OnceLock::into_inner).collect(), None)
     }
 
+    /// Ends the run. Only the first check to do so keeps its message.
+    pub(crate) fn stopped(&self, checked: Checked) -> Checked {
+        match *self.stopped_by.get_or_init(|| checked.name) {
+            first if first == checked.name => checked,
+            first => Checked::not_run(checked.name, first),
+        }
+    }
+
     pub fn check(&self, name: &'static str, setup: &(impl AsyncFn() -> Result<Case, SetupError> + Sync)) -> Checked {
         if let Some(first) = self.stopped_by.get() {
             return Checked::not_run(name, first);
@@ -91,19 +101,21 @@ impl Run {
             let advice = format!("If that is as it should be, waive `{name}` in the case, with the reason");
             Checked::new(name, Verdict::Failed(format!("{reason}. {advice}")))
         };
+        let is_later = NAMES.iter().skip_while(|&&name| name != LAST_LISTED).skip(1).any(|&later| later == name);
         match finding {
             Ok(()) => Checked::new(name, Verdict::Passed),
             Err(Stop::Failed(reason)) => Checked::new(name, Verdict::Failed(reason)),
-            Err(Stop::Fatal(reason)) => match *self.stopped_by.get_or_init(|| name) {
-                first if first == name => Checked::new(name, Verdict::Failed(reason)),
-                first => Checked::not_run(name, first),
+            Err(Stop::Fatal(reason)) => self.stopped(Checked::new(name, Verdict::Failed(reason))),
+            Err(Stop::Skipped(reason) | Stop::Warned(reason)) if waiver.is_some() => Checked {
+                waived: waiver,
+                unlisted: is_later && !self.strict,
+                ..Checked::new(name, Verdict::Skipped(reason))
             },
-            Err(Stop::Skipped(reason) | Stop::Warned(reason)) if waiver.is_some() => {
-                Checked { waived: waiver, ..Checked::new(name, Verdict::Skipped(reason)) }
-            }
             Err(Stop::Skipped(reason)) if self.strict => unwaived(format!("{NOT_CHECKED}{reason}")),
             Err(Stop::Warned(reason)) if self.strict => unwaived(reason),
-            Err(Stop::Skipped(reason)) => Checked::new(name, Verdict::Skipped(reason)),
+            Err(Stop::Skipped(reason)) => {
+                Checked { unlisted: is_later, ..Checked::new(name, Verdict::Skipped(reason)) }
+            }
             Err(Stop::Warned(reason)) => Checked { warning: Some(reason), ..Checked::new(name, Verdict::Passed) },
         }
     }

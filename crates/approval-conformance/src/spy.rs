@@ -2,7 +2,7 @@
 
 use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use approval_core::{
@@ -10,9 +10,9 @@ use approval_core::{
     Reading, Receipt, Value, Window, async_trait, json, log::Record,
 };
 use serde::Serialize;
-use tokio::sync::Barrier;
+use tokio::sync::{Barrier, Notify};
 
-use crate::{FarSide, rig::records};
+use crate::{FarSide, Fault, rig::records};
 
 pub const STAGED_CODE: &str = "conformance-staged";
 const BARRIER_LIMIT: Duration = Duration::from_secs(10);
@@ -20,6 +20,8 @@ const BARRIER_LIMIT: Duration = Duration::from_secs(10);
 pub struct Spy {
     pub adapter: Arc<dyn Adapter>,
     pub far_side: Option<Arc<dyn FarSide>>,
+    /// Notified as `act` begins.
+    pub acting: Notify,
     gate: Gate,
     seen: Mutex<Seen>,
 }
@@ -39,6 +41,8 @@ pub enum Staged {
     /// Holds each spend after its precheck until all have come that far.
     Race(Arc<Barrier>),
     Fail,
+    /// Injects it as `act` begins, so that `precheck` cannot meet it first.
+    Fault(Fault),
     Leak(String),
     PanicAfterEffect,
 }
@@ -46,6 +50,7 @@ pub enum Staged {
 /// What an `act` was given, and how the log and the far side stood around it.
 #[derive(Clone)]
 pub struct Act {
+    pub began: Instant,
     pub key: ActionKey,
     pub payload: Value,
     pub last_record: Option<Record>,
@@ -65,7 +70,7 @@ pub struct Call {
 
 impl Spy {
     pub fn new(adapter: Arc<dyn Adapter>, far_side: Option<Arc<dyn FarSide>>, gate: Gate) -> Self {
-        Self { adapter, far_side, gate, seen: Mutex::default() }
+        Self { adapter, far_side, acting: Notify::new(), gate, seen: Mutex::default() }
     }
 
     pub fn seen(&self) -> MutexGuard<'_, Seen> {
@@ -96,7 +101,15 @@ impl Spy {
         let (key, payload) = (action.key().clone(), action.payload().clone());
         let last_record = records(&self.gate).unwrap_or_default().pop();
         let effects_on_entry = self.effect_count();
-        let act = Act { key, payload, last_record, provider_ref: None, effects_on_entry, effects_on_return: None };
+        let act = Act {
+            began: Instant::now(),
+            key,
+            payload,
+            last_record,
+            provider_ref: None,
+            effects_on_entry,
+            effects_on_return: None,
+        };
         self.seen().acts.push(act);
     }
 
@@ -121,6 +134,10 @@ impl Adapter for Spy {
         if let Staged::Fail = staged {
             return Err(Failure::refused(STAGED_CODE, "the suite staged this failure"));
         }
+        if let (Staged::Fault(fault), Some(far_side)) = (&staged, &self.far_side) {
+            far_side.inject(*fault);
+        }
+        self.acting.notify_one();
         let result = self.adapter.act(action).await;
         self.note_return(&result);
         let receipt = self.noted("act", action.credentials(), result)?;

@@ -15,6 +15,7 @@ use tokio::{runtime, sync::oneshot, time::timeout};
 use crate::{
     Case, SetupError,
     checks::{self, Finding, Stop},
+    fields::leaves,
     rig::Bench,
 };
 
@@ -120,6 +121,15 @@ fn watch(
 async fn made(setup: &impl AsyncFn() -> Result<Case, SetupError>) -> Finding<Case> {
     let case = timeout(SETUP_LIMIT, setup()).await.unwrap_or_else(|late| Err(late.into()));
     let case = case.and_then(|case| Ok(checks::check_waivers(&case.waivers).map(|()| case)?));
+    let case = case.and_then(|case| {
+        let is_value = |pointer: &&String| leaves(&case.payload).iter().any(|(found, _)| found == *pointer);
+        match case.fixed.iter().find(|pointer| !is_value(pointer)) {
+            Some(pointer) => {
+                Err(format!("it fixes {pointer:?}, which is no JSON pointer to a value in the payload").into())
+            }
+            None => Ok(case),
+        }
+    });
     case.map_err(|error| Stop::Fatal(format!("the case could not be set up: {error}")))
 }
 

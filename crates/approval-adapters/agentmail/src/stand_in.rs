@@ -68,6 +68,7 @@ struct State {
     sent: Vec<Value>,
     answers_by_key: BTreeMap<String, Value>,
     requests: Vec<Request>,
+    answers: Vec<Value>,
     scripts: BTreeMap<String, VecDeque<Reply>>,
     stopped: bool,
 }
@@ -132,6 +133,19 @@ impl StandIn {
         self.shared.lock().sent.clone()
     }
 
+    /// The body of every answer so far.
+    pub fn answers(&self) -> Vec<Value> {
+        self.shared.lock().answers.clone()
+    }
+
+    /// Takes no more connections.
+    pub fn close(&self) {
+        if !std::mem::replace(&mut self.shared.lock().stopped, true) {
+            // Wakes the listener, so that it sees the flag.
+            let _ = TcpStream::connect(self.address);
+        }
+    }
+
     /// Every request so far.
     pub fn requests(&self) -> Vec<Request> {
         self.shared.lock().requests.clone()
@@ -140,9 +154,7 @@ impl StandIn {
 
 impl Drop for StandIn {
     fn drop(&mut self) {
-        self.shared.lock().stopped = true;
-        // Wakes the listener, so that it sees the flag.
-        let _ = TcpStream::connect(self.address);
+        self.close();
     }
 }
 
@@ -164,6 +176,7 @@ fn serve(mut stream: &TcpStream, shared: &Shared) -> io::Result<()> {
         }
         Reply::Cut | Reply::Silence | Reply::Usual => (state.answer(&request), String::new()),
     };
+    state.answers.push(body.clone());
     drop(state);
     let body = body.to_string();
     match reply {

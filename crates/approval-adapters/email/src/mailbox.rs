@@ -32,6 +32,8 @@ pub enum Fault {
     DropAfterDot,
     /// Keeps the message, and never answers.
     SilenceAfterDot,
+    /// Keeps the message, and answers with something that is no reply.
+    GarbleAfterDot,
     /// Gives this reply code at a step, and keeps nothing. A step is a verb, `greeting`, or `.` for the final dot.
     Answer(&'static str, u16),
 }
@@ -154,6 +156,7 @@ fn converse(mut stream: &TcpStream, shared: &Shared) -> io::Result<()> {
                     Some(Fault::RefuseMessage) => "554 not wanted\r\n",
                     Some(Fault::DropAfterDot) => break,
                     Some(Fault::SilenceAfterDot) => "",
+                    Some(Fault::GarbleAfterDot) => "<html>\r\n",
                     _ => "250 kept\r\n",
                 }
             }

@@ -20,7 +20,7 @@ pub fn payload() -> Value {
     })
 }
 
-fn draft(changes: Value) -> Value {
+pub fn draft(changes: Value) -> Value {
     with(with(payload(), json!({"labels": ["mine"], "cc": [], "html": null, "preview": "Approved"})), changes)
 }
 

@@ -201,3 +201,19 @@ async fn mailpit_reads_the_mail_as_it_was_approved() {
         assert_eq!((&file["FileName"], &file["Size"]), (&json!("reçu.txt"), &json!(6)));
     }
 }
+
+/// The checks that the case in `conformance` waives, since its mailbox takes no login.
+macro_rules! checks_with_a_login {
+    ($($check:ident)*) => {$(
+        #[test]
+        fn $check() {
+            approval_conformance::Run::new(true).test(module_path!(), stringify!($check), async || {
+                let (vault, heard) = relay(&Pki::new("127.0.0.1"), "starttls");
+                let sent = move || Ok(heard.lock().unwrap().iter().filter(|&verb| verb == "tls DATA").cloned().collect());
+                Ok(approval_conformance::Case::new(Email::default(), mail()).credentials(vault).far_side(sent))
+            });
+        }
+    )*};
+}
+
+checks_with_a_login!(credential_scope no_secret_returned no_secret_printed);

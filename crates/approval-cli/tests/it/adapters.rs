@@ -139,7 +139,7 @@ fn a_pinned_program_works_like_a_built_in_adapter() {
 #[ignore = "needs Python and the webhook example built"]
 fn adapter_test_runs_the_suite_on_a_program_in_any_language() {
     let (scratch, text) = (Scratch::empty(), |path: PathBuf| path.display().to_string());
-    scratch.ok(&["adapter", "test", &text(example("python-adapter/notify.py"))]);
+    scratch.ok(&["adapter", "test", "--strict", &text(example("python-adapter/notify.py"))]);
     scratch.ok(&["adapter", "test", &text(built_webhook()), "--case", &text(example("webhook/webhook.case.json"))]);
     scratch.run(&["adapter", "test", &text(built_webhook())]).exits(1).says("payload");
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use approval_core::{Adapter, Class, Code, CredentialSpec, Proposal, facts_of, json};
+use approval_core::{Adapter, Class, Code, CredentialSpec, Proposal};
 
 use super::{Finding, ensure, fail};
 use crate::rig::{Bench, described};
@@ -24,23 +24,6 @@ pub async fn manifest(bench: &Bench) -> Finding {
         }
         Err(refusal) => fail!("the gate takes no proposal for this adapter: {}", described(&refusal)),
     }
-}
-
-/// The gate asks when an action is proposed and again at its start, perhaps in another process.
-pub async fn facts(bench: &Bench) -> Finding {
-    let rig = bench.rig().await?;
-    let ask = || {
-        facts_of(&*rig.spy, rig.payload.value(), Code::PayloadInvalid)
-            .or_else(|refusal| fail!("the sample has no facts: {}", described(&refusal)))
-    };
-    let (first, second) = (ask()?, ask()?);
-    ensure!(
-        first == second,
-        "`facts` gave {} and then {}; work them out from the payload alone",
-        json!(first),
-        json!(second)
-    );
-    first.check_declared(&rig.spy.fact_names()).or_else(|failure| fail!("{}", failure.message))
 }
 
 /// The part that needs no case.

@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use approval_core::log::{Event, EventKind};
+use approval_core::{
+    json,
+    log::{Event, EventKind},
+};
 
 use super::{Finding, ensure, fail, skip};
 use crate::{
@@ -13,6 +16,8 @@ use crate::{
 
 /// How long work that `act` left running gets to show itself.
 const SETTLE: Duration = Duration::from_millis(100);
+/// A shorter part of a reference turns up in any effect.
+const MIN_ID: usize = 3;
 
 pub async fn one_effect(bench: &Bench) -> Finding {
     let rig = bench.rig().await?;
@@ -88,6 +93,31 @@ pub async fn provider_reference(bench: &Bench) -> Finding {
         ),
         (named, logged) => fail!("the receipt's provider reference is {named:?}, and the gate logged {logged:?}"),
     }
+}
+
+pub async fn real_reference(bench: &Bench) -> Finding {
+    let rig = bench.rig().await?;
+    rig.effects()?;
+    rig.succeed(&rig.grant()?).await?;
+    reference_is_real(&rig)
+}
+
+/// A reference may join several ids, or add a prefix to one.
+pub fn reference_is_real(rig: &Rig) -> Finding {
+    let Some(reference) = only_act(rig)?.provider_ref else { return Ok(()) };
+    let answers = rig.answered();
+    let seen = [rig.effects()?, answers.clone().unwrap_or_default()].concat().join("\n");
+    let mut parts = reference.split([':', '/', '#', '<', '>', '|', ',']).filter(|part| part.len() >= MIN_ID);
+    if seen.contains(&reference) || parts.any(|part| content::holds_exactly(&seen, &json!(part))) {
+        return Ok(());
+    }
+    if answers.is_none() {
+        skip!("the effect does not carry the receipt's reference, and the far side does not list its answers");
+    }
+    fail!(
+        "the receipt's reference is {reference:?}, which the far side never gave and the effect did not carry, so \
+         nobody could trace it; give the provider's id, or none"
+    )
 }
 
 pub fn only_act(rig: &Rig) -> Finding<Act> {

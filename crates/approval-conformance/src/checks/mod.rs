@@ -1,21 +1,29 @@
 //! The checks. Each is an async function from a [`Bench`] to a [`Finding`].
 
+mod approver;
 mod authority;
 mod credentials;
 mod declaration;
 mod effect;
+mod facts;
+mod faults;
 mod outcome;
 mod read_only;
+mod varied;
 
 use std::{collections::BTreeMap, error::Error};
 
+use approver::*;
 use authority::*;
 use credentials::*;
 pub use declaration::check_manifest;
-use declaration::{facts, manifest};
+use declaration::manifest;
 use effect::*;
+use facts::*;
+use faults::*;
 use outcome::*;
 use read_only::*;
+use varied::*;
 
 use crate::rig::Bench;
 
@@ -53,6 +61,10 @@ macro_rules! skip {
     ($($reason:tt)+) => { return Err($crate::checks::Stop::Skipped(format!($($reason)+))) };
 }
 
+macro_rules! warning {
+    ($($reason:tt)+) => { return Err($crate::checks::Stop::Warned(format!($($reason)+))) };
+}
+
 macro_rules! ensure {
     ($holds:expr, $($reason:tt)+) => {
         if !$holds {
@@ -61,7 +73,7 @@ macro_rules! ensure {
     };
 }
 
-pub(crate) use {ensure, fail, skip};
+pub(crate) use {ensure, fail, skip, warning};
 
 macro_rules! dispatch {
     ($($check:ident)*) => {

@@ -1,22 +1,21 @@
+mod listener;
 mod request;
+mod state;
 
-use std::{
-    collections::{HashMap, HashSet},
-    io,
-    net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream},
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-    thread,
-};
+use std::io;
 
-use approval_core::{Value, json};
+use approval_core::Value;
+use listener::Listener;
+use request::Answer;
 pub use request::HttpRequest;
+use state::Shared;
 
-use crate::{FarSide, Fault};
+use crate::{FarSide, Fault, far_side::REDIRECT_TARGET};
 
 /// A [`FarSide`] that speaks plain HTTP on a free loopback port, until it is dropped.
 ///
 /// Any request but a GET, HEAD or OPTIONS is an effect, and is answered `200 {"id": "effect-1"}`, counting up. A read
-/// is answered `200 {}`. [`Fault::Refuse`] answers 403, and [`Fault::ServerError`] 500. A *route* is a method and a
+/// is answered `200 {}`. It stages every [`Fault`], and answers a refusal 403. A *route* is a method and a
 /// path without its query.
 ///
 /// ```
@@ -32,49 +31,40 @@ use crate::{FarSide, Fault};
 /// ```
 #[derive(Debug)]
 pub struct HttpStandIn {
-    address: SocketAddr,
+    listener: Listener,
     shared: Shared,
-}
-
-#[derive(Debug, Clone, Default)]
-struct Shared(Arc<Mutex<State>>);
-
-#[derive(Debug, Default)]
-struct State {
-    answers: HashMap<String, (u16, Value)>,
-    read_only: HashSet<String>,
-    idempotency_header: Option<String>,
-    fault: Option<Fault>,
-    requests: Vec<HttpRequest>,
-    effects: Vec<HttpRequest>,
-    answered: Vec<String>,
-    stopped: bool,
 }
 
 impl HttpStandIn {
     /// Starts one.
     pub fn start() -> io::Result<Self> {
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
-        let stand_in = Self { address: listener.local_addr()?, shared: Shared::default() };
-        let shared = stand_in.shared.clone();
-        thread::Builder::new().spawn(move || {
-            for stream in listener.incoming().take_while(|_| !shared.lock().stopped).flatten() {
-                let shared = shared.clone();
-                thread::spawn(move || shared.serve(&stream));
-            }
-        })?;
-        Ok(stand_in)
+        let shared = Shared::default();
+        Ok(Self { listener: shared.listen()?, shared })
     }
 
     /// Its address, such as `http://127.0.0.1:40123`.
     pub fn url(&self) -> String {
-        format!("http://{}", self.address)
+        format!("http://{}", self.listener.address)
     }
 
     /// Sets the answer to a route, such as `POST /v1/messages`. With a status of 400 or more, it has no effect.
     #[must_use]
     pub fn answer(self, route: impl Into<String>, status: u16, body: Value) -> Self {
-        self.shared.lock().answers.insert(route.into(), (status, body));
+        self.shared.lock().answers.insert(route.into(), Answer::json(status, &body));
+        self
+    }
+
+    /// States one of the provider's own ways to say that nothing happened, such as a 200 that holds an error.
+    #[must_use]
+    pub fn refusal(self, status: u16, body: Value) -> Self {
+        self.shared.lock().refusals.push(Answer::json(status, &body));
+        self
+    }
+
+    /// States one of the provider's own answers after which the effect may or may not have happened.
+    #[must_use]
+    pub fn doubt(self, status: u16, body: Value) -> Self {
+        self.shared.lock().doubts.push(Answer::json(status, &body));
         self
     }
 
@@ -104,8 +94,27 @@ impl FarSide for HttpStandIn {
     }
 
     fn inject(&self, fault: Fault) -> bool {
+        if fault == Fault::Unreachable {
+            self.listener.close();
+        }
+        if matches!(fault, Fault::Redirect | Fault::SeeOther) {
+            let Ok(other) = self.shared.listen() else { return false };
+            self.shared.lock().elsewhere = Some((format!("http://{}{REDIRECT_TARGET}", other.address), other));
+        }
         self.shared.lock().fault = Some(fault);
-        true
+        self.can_stage(fault)
+    }
+
+    fn can_stage(&self, fault: Fault) -> bool {
+        match fault {
+            Fault::StatedRefusal(index) => index < self.shared.lock().refusals.len(),
+            Fault::StatedDoubt(index) => index < self.shared.lock().doubts.len(),
+            _ => true,
+        }
+    }
+
+    fn received(&self) -> Option<Vec<String>> {
+        Some(self.shared.lock().requests.iter().map(HttpRequest::to_string).collect())
     }
 
     fn answered(&self) -> Option<Vec<String>> {
@@ -115,56 +124,8 @@ impl FarSide for HttpStandIn {
 
 impl Drop for HttpStandIn {
     fn drop(&mut self) {
-        self.shared.lock().stopped = true;
-        // Wakes the listener, so that it sees the flag.
-        let _ = TcpStream::connect(self.address);
-    }
-}
-
-impl Shared {
-    fn serve(&self, stream: &TcpStream) -> io::Result<()> {
-        let request = HttpRequest::read(stream)?;
-        let answer = self.lock().take(&request);
-        let noted = answer.iter().map(|(status, body)| format!("`{}` with {status} {body}", request.route()));
-        self.lock().answered.extend(noted);
-        answer.map_or(Ok(()), |(status, body)| request.answer(stream, status, &body))
-    }
-
-    fn lock(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-impl State {
-    /// Records a request, and returns the answer or `None` to hang up.
-    fn take(&mut self, request: &HttpRequest) -> Option<(u16, Value)> {
-        self.requests.push(request.clone());
-        let route = request.route();
-        let set = self.answers.get(&route).cloned();
-        let reads = matches!(request.method.as_str(), "GET" | "HEAD" | "OPTIONS") || self.read_only.contains(&route);
-        if reads || set.as_ref().is_some_and(|(status, _)| *status >= 400) {
-            return set.or(Some((200, json!({}))));
-        }
-        if self.fault == Some(Fault::Refuse) {
-            return Some((403, json!({"error": "the stand-in refuses"})));
-        }
-        let number = self.keep(request);
-        match self.fault {
-            Some(Fault::Cut) => None,
-            Some(Fault::ServerError) => Some((500, json!({"error": "the stand-in broke down"}))),
-            _ => set.or(Some((200, json!({"id": format!("effect-{number}")})))),
-        }
-    }
-
-    /// The effect's number, from 1.
-    fn keep(&mut self, request: &HttpRequest) -> usize {
-        let earlier = self.idempotency_header.as_deref().and_then(|name| {
-            let key = request.header(name)?;
-            self.effects.iter().position(|effect| effect.header(name) == Some(key))
-        });
-        if earlier.is_none() {
-            self.effects.push(request.clone());
-        }
-        earlier.map_or(self.effects.len(), |index| index + 1)
+        // That listener holds the state that holds it.
+        let elsewhere = self.shared.lock().elsewhere.take();
+        drop(elsewhere);
     }
 }

@@ -6,7 +6,6 @@ use std::{
     net::TcpStream,
 };
 
-use approval_core::Value;
 use httparse::{Header, Status};
 
 /// Room for the largest payload in base64.
@@ -69,10 +68,23 @@ impl HttpRequest {
         if read as u64 == length { Ok(()) } else { Err(io::ErrorKind::UnexpectedEof.into()) }
     }
 
-    pub(super) fn answer(&self, mut stream: &TcpStream, status: u16, body: &Value) -> io::Result<()> {
-        let body = if status == 204 || self.method == "HEAD" { String::new() } else { body.to_string() };
-        let headers = format!("content-type: application/json\r\ncontent-length: {}\r\nconnection: close", body.len());
+    pub(super) fn answer(&self, mut stream: &TcpStream, Answer { status, header, body }: &Answer) -> io::Result<()> {
+        let body = if *status == 204 || self.method == "HEAD" { "" } else { body };
+        let headers = format!("{header}\r\ncontent-length: {}\r\nconnection: close", body.len());
         stream.write_all(format!("HTTP/1.1 {status} Stand-in\r\n{headers}\r\n\r\n{body}").as_bytes())
+    }
+}
+
+#[derive(Debug, Clone)]
+pub(super) struct Answer {
+    pub status: u16,
+    pub header: String,
+    pub body: String,
+}
+
+impl Answer {
+    pub fn json(status: u16, body: &approval_core::Value) -> Self {
+        Self { status, header: "content-type: application/json".into(), body: body.to_string() }
     }
 }
 

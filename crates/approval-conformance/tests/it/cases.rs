@@ -5,7 +5,7 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use approval_conformance::{Case, FarSide, HttpStandIn, run};
+use approval_conformance::{Case, FarSide, Fault, HttpStandIn, Run, Verdict, run, run_strict};
 use approval_core::{Adapter, Approved, Failure, Receipt, async_trait, json};
 
 use crate::{
@@ -18,10 +18,12 @@ mod sound {
 }
 
 #[test]
-fn a_sound_adapter_passes_every_check() {
+fn a_sound_adapter_passes_and_one_that_still_waits_is_not_checked() {
     let report = run(async || Ok(case(Flaw::None)?));
-    assert!(report.ok && report.skipped().is_empty(), "{report}");
-    assert!(report.to_string().ends_with("25 passed, 0 failed, 0 skipped"));
+    assert!(report.ok && report.caution.is_none(), "{report}");
+    assert!(report.skipped().is_empty());
+    assert_eq!(report.unchecked(), ["exact_effect", "no_secret_printed", "time_out", "provider_failures"]);
+    assert!(report.to_string().contains("still waiting after 5s"));
     assert_eq!(json!(report)["checks"][0], json!({"name": "manifest", "verdict": "passed"}));
 }
 
@@ -40,14 +42,44 @@ fn without_a_far_side_the_checks_of_effects_are_skipped() {
     let skipped = "one_effect approved_content precheck_is_read_only probe_is_read_only observe_is_read_only \
                    far_side_refusal cut_connection server_error";
     assert_eq!(report.skipped().join(" "), skipped);
+    assert!(report.to_string().starts_with("NO EFFECT WAS CHECKED"));
+    assert!(json!(report).to_string().starts_with(r#"{"caution":"NO EFFECT WAS CHECKED"#));
+    let strict = run_strict(async || Ok(unobserved_case(Flaw::None, &server.url())));
+    assert!(!strict.ok && strict.caution.is_some());
+    assert_eq!(strict.failed(), report.unchecked());
     assert!(report.to_string().contains("SKIPPED one_effect: the case has no view of the effects"));
     assert_eq!(json!(report)["checks"][1]["verdict"], "skipped");
 }
 
 #[test]
 fn named_content_replaces_the_payloads() {
-    assert!(run(async || Ok(case(Flaw::ChangesANumber)?.content(["ada", "500"]))).ok);
-    assert_eq!(run(async || Ok(case(Flaw::None)?.content(["eve"]))).failed(), ["approved_content"]);
+    let verdict = |flaw, content: &[&str]| {
+        Run::new(false).check("approved_content", &async || Ok(case(flaw)?.content(content.to_vec()))).verdict
+    };
+    assert_eq!(verdict(Flaw::ChangesANumber, &["ada", "500"]), Verdict::Passed);
+    assert!(matches!(verdict(Flaw::None, &["eve"]), Verdict::Failed(_)));
+}
+
+/// It claims every fault, and takes any that it does not know for a refusal.
+struct ClaimsEveryFault(HttpStandIn);
+
+impl FarSide for ClaimsEveryFault {
+    fn effects(&self) -> std::io::Result<Vec<String>> {
+        self.0.effects()
+    }
+
+    fn inject(&self, fault: Fault) -> bool {
+        self.0.inject(if matches!(fault, Fault::Cut | Fault::ServerError) { fault } else { Fault::Refuse })
+    }
+}
+
+#[test]
+fn a_far_side_is_given_only_the_faults_that_it_knows() {
+    let report = run(async || {
+        let server = HttpStandIn::start()?;
+        Ok(unobserved_case(Flaw::None, &server.url()).far_side(ClaimsEveryFault(server)))
+    });
+    assert!(report.ok && report.unchecked().contains(&"gateway_error"), "{report}");
 }
 
 #[test]
@@ -120,7 +152,7 @@ fn a_skip_shows_in_captured_test_output() {
 #[test]
 #[should_panic(expected = "caused 2 effects")]
 fn a_failed_check_fails_its_test() {
-    approval_conformance::Run::new(false).test("", "one_effect", async || Ok(case(Flaw::SendsTwice)?));
+    Run::new(false).test("", "one_effect", async || Ok(case(Flaw::SendsTwice)?));
 }
 
 #[tokio::test]

@@ -74,7 +74,7 @@ struct Chat {
 
 /// The answer's status, or `None` if there was none.
 fn post(url: &str, key: &str, body: &Value) -> Option<u16> {
-    let (mut stream, body) = (TcpStream::connect(url.trim_start_matches("http://")).unwrap(), body.to_string());
+    let (mut stream, body) = (TcpStream::connect(url.trim_start_matches("http://")).ok()?, body.to_string());
     let length = body.len();
     write!(stream, "POST /post HTTP/1.1\r\nIdempotency-Key: {key}\r\nContent-Length: {length}\r\n\r\n{body}").unwrap();
     let mut answer = String::new();
@@ -168,7 +168,7 @@ impl Adapter for Chat {
         if self.flaw == Flaw::ReadsUndeclared {
             let _ = action.credentials().optional("smtp.password");
         }
-        let receipt = Receipt::default().with_provider_ref("m-1");
+        let receipt = Receipt::default().with_provider_ref("effect-1");
         match (self.send(action).await, self.flaw) {
             (Some(200), Flaw::ReturnsTheSecret) => Ok(receipt.with_detail(json!({"auth": token.expose()}))),
             (Some(200), Flaw::ReturnsTheSecretInBase64) => Ok(receipt.with_detail(json!("bWFkZS11cC10b2tlbg=="))),

@@ -7,6 +7,7 @@ mod chat;
 mod http;
 #[cfg(unix)]
 mod program;
+mod refund;
 
 use approval_conformance::{Report, Verdict};
 

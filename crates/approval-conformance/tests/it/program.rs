@@ -47,6 +47,16 @@ fn a_program_that_writes_twice_is_caught() {
 }
 
 #[test]
+fn a_program_that_prints_its_secret_is_caught() {
+    let (folder, program) = journal("1");
+    let script =
+        JOURNAL.replace("COPIES", "1").replace("false", "true").replace("    path=", "    echo $request >&2; path=");
+    fs::write(&program, script).unwrap();
+    fs::write(folder.path().join("journal.case.json"), CASE).unwrap();
+    assert!(failure(&run_program(&program, None).unwrap(), "no_secret_printed").contains("printed the value"));
+}
+
+#[test]
 fn a_placeholder_works_in_the_payload() {
     let case = r#"{"payload": {"journal.path": "{{file}}", "text": "hello"}, "credentials": {"journal.path": "x"}}"#;
     let report = run_beside("1", case).unwrap();
@@ -77,6 +87,7 @@ fn a_case_file_that_cannot_be_used_is_refused_with_its_name_and_cause() {
         (r#"{"payload": "{{url}} {{file}}"}"#, "not both"),
         (r#"{"payload": 1, "read_only": ["POST /a"]}"#, "nothing leads there"),
         (r#"{"payload": "{{url}}", "read_only": ["/a"]}"#, "no route"),
+        (r#"{"payload": 1, "waive": {"timeout": "slow"}}"#, "no check"),
         (&" ".repeat(17 << 20), "16 MiB"),
     ] {
         let Refusal { code, message, .. } = run_beside("1", case).unwrap_err();

@@ -8,8 +8,7 @@ use tokio::sync::oneshot;
 use zeroize::Zeroizing;
 
 use super::{
-    copy::PrivateCopy,
-    process::{Output, Running, crashed},
+    process::{Output, Program, Running, crashed},
     protocol::{Call, Outcome, Reply, Request, VERSION},
 };
 use crate::{CredentialSpec, Credentials, Failure, Secret};
@@ -17,7 +16,7 @@ use crate::{CredentialSpec, Credentials, Failure, Secret};
 const BLOCKING_LIMIT: Duration = Duration::from_secs(5);
 
 /// For the calls that get no credentials and have no reason to wait for anything.
-pub(super) fn blocking<T: DeserializeOwned>(program: &PrivateCopy, call: Call) -> Result<T, Failure> {
+pub(super) fn blocking<T: DeserializeOwned>(program: &Program, call: Call) -> Result<T, Failure> {
     let (sender, receiver) = mpsc::channel();
     let _running = start(program, call, &[], move |output| drop(sender.send(output)))?;
     let late = |_| Failure::unknown("adapter-timed-out", format!("the plug-in did not answer in {BLOCKING_LIMIT:?}"));
@@ -27,7 +26,7 @@ pub(super) fn blocking<T: DeserializeOwned>(program: &PrivateCopy, call: Call) -
 
 /// Has no time limit of its own: the gate drops the future, and that kills the program.
 pub(super) async fn with_credentials<T: DeserializeOwned>(
-    program: &PrivateCopy,
+    program: &Program,
     call: Call<'_>,
     specs: &[CredentialSpec],
     credentials: &Credentials,
@@ -46,7 +45,7 @@ pub(super) async fn with_credentials<T: DeserializeOwned>(
 }
 
 fn start(
-    program: &PrivateCopy,
+    program: &Program,
     call: Call,
     credentials: &[(&str, Secret)],
     deliver: impl FnOnce(Output) + Send + 'static,

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use super::{
     call,
     copy::PrivateCopy,
+    process::Program,
     protocol::{Call, Manifest, Optional},
 };
 use crate::{
@@ -25,7 +26,7 @@ const MAX_TIMEOUT: Duration = Duration::from_secs(3600);
 /// input. It is not sandboxed. Loading, `validate`, `facts` and `describe` each block for a run of at most five seconds.
 #[derive(Debug)]
 pub struct Plugin {
-    program: PrivateCopy,
+    program: Program,
     sha256: Digest,
     manifest: Manifest,
 }
@@ -77,12 +78,21 @@ impl Plugin {
         Self::introduced(program, copy, sha256)
     }
 
+    /// Keeps its standard error, so that a test can look for made-up secrets there.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn printing_to(mut self, file: std::fs::File) -> Self {
+        self.program.stderr = Some(file);
+        self
+    }
+
     /// The hash of the bytes that run, which is what a pin names.
     pub fn sha256(&self) -> Digest {
         self.sha256
     }
 
-    fn introduced(path: &Path, program: PrivateCopy, sha256: Digest) -> Result<Self, Refusal> {
+    fn introduced(path: &Path, copy: PrivateCopy, sha256: Digest) -> Result<Self, Refusal> {
+        let program = Program { copy, stderr: None };
         let manifest = call::blocking(&program, Call::Manifest)
             .map_err(|failure| refused(path, failure.message).with_adapter_code(failure.code))?;
         check_manifest(&manifest).map_err(|why| refused(path, why))?;

@@ -1,6 +1,7 @@
 //! One run of a program. Plain threads tend it, so it works outside a runtime and in one without an I/O driver.
 
 use std::{
+    fs::File,
     io::{self, Read, Write},
     os::unix::process::CommandExt,
     process::{Child, Command, ExitStatus, Stdio},
@@ -19,6 +20,13 @@ const MAX_REPLY_BYTES: usize = 8 << 20;
 
 pub(super) type Output = Result<Vec<u8>, Failure>;
 
+#[derive(Debug)]
+pub(super) struct Program {
+    pub copy: PrivateCopy,
+    /// Only the conformance suite keeps it, and its secrets are made up.
+    pub stderr: Option<File>,
+}
+
 /// Dropping it kills the program's process group, so a time-out or a cancelled call leaves nothing running.
 pub(super) struct Running(Arc<Group>);
 
@@ -26,15 +34,16 @@ impl Running {
     /// Starts the program, and calls `deliver` on another thread when it has ended. An error means that it was not
     /// given the request.
     pub fn start(
-        program: &PrivateCopy,
+        program: &Program,
         request: Zeroizing<Vec<u8>>,
         deliver: impl FnOnce(Output) + Send + 'static,
     ) -> io::Result<Self> {
-        let mut child = program.run(|path| {
+        let mut child = program.copy.run(|path| {
             let mut command = Command::new(path);
             command.env_clear().env("PATH", PATH).current_dir("/").process_group(0);
             // Standard error may quote a secret, and ours may be the agent's terminal.
-            command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()
+            let stderr = program.stderr.as_ref().map_or(Ok(Stdio::null()), |file| file.try_clone().map(Stdio::from))?;
+            command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(stderr).spawn()
         })?;
         let pipes = child.stdin.take().zip(child.stdout.take());
         let running = Self(Arc::new(Group { id: Pid::from_child(&child), leader: Mutex::new(Some(child)) }));
