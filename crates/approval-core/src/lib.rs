@@ -45,7 +45,7 @@
 //!
 //! | To | Start at |
 //! |---|---|
-//! | Write an adapter | [`Adapter`] |
+//! | Write an adapter | [`typed`], or [`Adapter`] itself |
 //! | Gate a closure, with no adapter | [`Gate::propose_and_run`] |
 //! | Hear of requests and decisions | [`Gate::subscribe`] |
 //! | Keep the log in files | [`Gate::new`], [`log::FileStore`] |
@@ -73,6 +73,7 @@ mod report;
 mod task;
 mod text;
 mod trace;
+pub mod typed;
 
 pub use adapter::{
     Adapter, Approved, Body, BodyFormat, CredentialError, CredentialSource, CredentialSpec, Credentials, Effect, Facts,
@@ -105,5 +106,5 @@ pub use report::{Executed, NotExecuted};
 pub use serde_json::{Value, json};
 pub use task::{Task, TaskError};
 #[doc(hidden)]
-pub use text::is_hidden;
+pub use text::{is_hidden, is_loopback};
 pub use text::{shell_word, visible, visible_lines};

@@ -50,6 +50,12 @@ pub fn shell_word(word: &str) -> Cow<'_, str> {
     }
 }
 
+/// Whether `host` is this machine, the only place that anything is sent without TLS.
+pub fn is_loopback(host: &str) -> bool {
+    host.eq_ignore_ascii_case("localhost")
+        || host.trim_matches(['[', ']']).parse::<std::net::IpAddr>().is_ok_and(|address| address.is_loopback())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

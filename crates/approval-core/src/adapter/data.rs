@@ -142,7 +142,7 @@ fn is_set_apart(text: &str, name: &str) -> bool {
     text.contains('\n') || (format_of(name) == BodyFormat::Text && !text.is_ascii())
 }
 
-fn format_of(name: &str) -> BodyFormat {
+pub(crate) fn format_of(name: &str) -> BodyFormat {
     match name {
         _ if PROSE_MEMBERS.contains(&name) => BodyFormat::Text,
         _ if PATCH_MEMBERS.contains(&name) => BodyFormat::Diff,

@@ -3,6 +3,8 @@ use serde_json::{Map, Value};
 
 use crate::{Failure, Money};
 
+pub(crate) const RESERVED_FACTS: [&str; 2] = ["cost", "payload"];
+
 /// What a payload means, in its adapter's words. The policy's rules, its budgets and standing approvals read this.
 ///
 /// A fact is a text, a number, a boolean or a list of those. Leave out what a payload does not have.
@@ -75,6 +77,12 @@ impl Facts {
         self.cost_usd.filter(|&cost| cost >= Money::ZERO)
     }
 
+    /// Marks `names` as the target. That one of them is absent is then part of the target too.
+    pub(crate) fn marking(mut self, names: &[&str]) -> Self {
+        self.target.extend(names.iter().map(|&name| name.to_owned()));
+        self
+    }
+
     pub(crate) fn states_cost(&self) -> bool {
         self.cost_usd.is_some()
     }
@@ -103,13 +111,14 @@ impl Facts {
 
     /// What is wrong with them, if anything.
     pub(crate) fn flaw(&self) -> Option<String> {
-        let is_plain = |value: &Value| value.is_string() || value.is_number() || value.is_boolean();
-        let is_fact =
-            |value: &Value| value.as_array().map_or_else(|| is_plain(value), |list| list.iter().all(is_plain));
-        if let Some((name, _)) = self.iter().find(|(name, value)| ["cost", "payload"].contains(name) || !is_fact(value))
-        {
+        if let Some((name, _)) = self.iter().find(|(name, value)| RESERVED_FACTS.contains(name) || !is_fact(value)) {
             return Some(format!("{name:?} is a reserved name, or not a text, a number, a boolean or a list of those"));
         }
         self.cost()?.to_string().parse::<Money>().err().map(|error| format!("the cost is out of range: {error}"))
     }
+}
+
+pub(crate) fn is_fact(value: &Value) -> bool {
+    let is_plain = |value: &Value| value.is_string() || value.is_number() || value.is_boolean();
+    value.as_array().map_or_else(|| is_plain(value), |list| list.iter().all(is_plain))
 }

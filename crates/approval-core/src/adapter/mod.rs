@@ -15,8 +15,10 @@ use approval_log::{ActionKey, Class, Digest};
 use async_trait::async_trait;
 pub use credentials::{CredentialError, CredentialSource, CredentialSpec, Credentials, Secret};
 pub use data::Differ;
+pub(crate) use data::format_of;
 pub use enclosure::{Enclosure, Unavailable};
 pub use facts::Facts;
+pub(crate) use facts::{RESERVED_FACTS, is_fact};
 pub(crate) use guarded::{Held, caught};
 pub use guarded::{facts_of, observe, probe};
 pub use observation::{Effect, Observation, Window};
@@ -28,11 +30,14 @@ pub(crate) use {credentials::OpenWindow, guarded::panicked};
 
 use crate::{Code, Payload, Refusal};
 
+pub(crate) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
+
 /// Performs one kind of effect, with credentials that the agent never sees.
 ///
 /// Write [`name`](Self::name), [`classes`](Self::classes) and [`act`](Self::act). The gate checks the grant, records
 /// the start, calls `act`, redacts what it returns and records the outcome. `act` is called once for a key, unless it
-/// reports a [temporary](Failure::temporary) failure.
+/// reports a [temporary](Failure::temporary) failure. The [`typed`](crate::typed) module derives most of the other
+/// methods from a struct.
 ///
 /// ```
 /// use approval_core::{Adapter, Approved, Failure, Receipt, async_trait};
@@ -78,7 +83,7 @@ pub trait Adapter: Send + Sync {
     }
 
     /// Whether its effects can be undone, or `None` if it cannot say. `Some(false)` overrules the agent's claim, and
-    /// sends the action to a human unless the policy sets `allow_irreversible`.
+    /// sends the action to a human unless the policy sets `allow_irreversible`. That is the default.
     fn reversible(&self) -> Option<bool> {
         Some(false)
     }
@@ -132,9 +137,10 @@ pub trait Adapter: Send + Sync {
         Ok(None)
     }
 
-    /// How long any one call may take. An `act` that takes longer has an unknown outcome.
+    /// How long any one call may take. An `act` that takes longer has an unknown outcome. The default is five
+    /// minutes, and `None` sets no limit.
     fn timeout(&self) -> Option<Duration> {
-        Some(Duration::from_secs(300))
+        Some(DEFAULT_TIMEOUT)
     }
 
     #[doc(hidden)]

@@ -99,7 +99,7 @@ impl Reading {
         self
     }
 
-    pub(super) fn push_labelled(&mut self, label: String, format: BodyFormat, text: String) {
+    pub(crate) fn push_labelled(&mut self, label: String, format: BodyFormat, text: String) {
         self.bodies.push(Body { format, text, label: Some(label) });
     }
 

@@ -15,7 +15,11 @@ use zeroize::Zeroizing;
 use super::copy::PrivateCopy;
 use crate::Failure;
 
-const PATH: &str = "/usr/local/bin:/usr/bin:/bin";
+/// Homebrew is in `/opt/homebrew` on Apple silicon, and in `/usr/local` on Intel.
+const PATH: &str = match cfg!(target_os = "macos") {
+    true => "/opt/homebrew/bin:/opt/homebrew/sbin:/usr/local/bin:/usr/local/sbin:/usr/bin:/bin",
+    false => "/usr/local/bin:/usr/bin:/bin",
+};
 const MAX_REPLY_BYTES: usize = 8 << 20;
 
 pub(super) type Output = Result<Vec<u8>, Failure>;

@@ -149,7 +149,11 @@ async fn it_gets_allowed_credentials_and_nothing_of_our_surroundings() {
     let variables = fixture.read("env");
     let is_the_shells = |line: &&str| ["PWD=", "SHLVL=", "_="].iter().any(|name| line.starts_with(name));
     let given: Vec<_> = variables.lines().filter(|line| !is_the_shells(line)).collect();
-    assert!(given == ["PATH=/usr/local/bin:/usr/bin:/bin"], "{} variables", given.len());
+    let path = match std::env::consts::OS {
+        "macos" => "PATH=/opt/homebrew/bin:/opt/homebrew/sbin:/usr/local/bin:/usr/local/sbin:/usr/bin:/bin",
+        _ => "PATH=/usr/local/bin:/usr/bin:/bin",
+    };
+    assert!(given == [path], "{} variables", given.len());
     assert_eq!(fixture.read("pwd"), "/\n");
 }
 
