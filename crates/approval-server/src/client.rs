@@ -1,7 +1,7 @@
 //! The gateway to a server, for an agent that has only an address and a key.
 
 use std::{
-    error::Error,
+    fmt::Display,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
@@ -13,12 +13,8 @@ use approval_core::{
     ActionKey, Code, Outcome, Payload, Proposal, Refusal, Secret, WithdrawReason, async_trait, exposure::Origin, json,
     policy::Policy,
 };
+use approval_http::Base;
 use approval_workspace::{Gateway, Offer, Progress};
-use http_body_util::{BodyExt, Limited};
-use reqwest::{
-    Url,
-    header::{AUTHORIZATION, CONTENT_TYPE, HeaderValue},
-};
 
 use crate::wire::*;
 
@@ -36,10 +32,10 @@ const FINISH_PATIENCE: Duration = Duration::from_secs(30);
 const MAX_ANSWER_BYTES: usize = 2 * Payload::MAX_BYTES;
 
 pub struct Client {
-    http: reqwest::Client,
+    http: approval_http::Client,
     /// Without a final slash.
     base: String,
-    authorization: HeaderValue,
+    key: Secret,
     /// Only a server that has answered once is waited for, so that a wrong address fails at once.
     has_answered: AtomicBool,
 }
@@ -48,55 +44,45 @@ impl Client {
     /// Sends nothing yet. No message quotes `url` before it is known to hold no secret.
     pub fn new(url: &str, key: &Secret, allow_http: bool) -> Result<Self, Refusal> {
         let usage = |message: &str| Refusal::new(Code::Usage, message);
-        let url = Url::parse(url).ok().filter(is_plain).ok_or_else(|| {
+        let address = Base::parse_allowing_http(url).ok_or_else(|| {
             usage("APPROVAL_URL must be like https://gate.example.org or http://127.0.0.1:4681, with no user or query")
         })?;
-        let is_encrypted = url.scheme() == "https";
-        if !is_encrypted && !url.host_str().is_some_and(approval_mail::is_loopback) && !allow_http {
+        if Base::parse(url).is_none() && !allow_http {
             return Err(usage(
                 "APPROVAL_URL would send the key unencrypted to another machine; use https, or on a network that you trust set APPROVAL_ALLOW_HTTP=1",
             ));
         }
-        let mut authorization = HeaderValue::try_from(format!("Bearer {}", key.expose().trim())).map_err(|_| {
-            usage("APPROVAL_AGENT_KEY is not a key; use the line that `approval agent add NAME` printed")
-        })?;
-        authorization.set_sensitive(true);
-        let http = reqwest::Client::builder()
-            .no_proxy()
-            .redirect(reqwest::redirect::Policy::none())
-            .retry(reqwest::retry::never())
+        let key = Secret::new(key.expose().trim());
+        if key.expose().contains(char::is_control) {
+            return Err(usage("APPROVAL_AGENT_KEY is not a key; use the line that `approval agent add NAME` printed"));
+        }
+        let base = address.as_str().trim_end_matches('/').to_owned();
+        let http = approval_http::Client::builder("server", address)
+            .timeout(ANSWER_TIME)
             .connect_timeout(CONNECT_TIME)
-            .pool_idle_timeout(IDLE_TIME);
-        // Reading the system's certificates takes longer than a whole call on loopback.
-        let http = if is_encrypted { http } else { http.tls_certs_only([]) };
-        let base = url.as_str().trim_end_matches('/').to_owned();
-        let http = http.build().map_err(|error| unreachable(&base, &error))?;
-        Ok(Self { http, base, authorization, has_answered: AtomicBool::new(false) })
+            .keep_connections(IDLE_TIME)
+            .max_answer_bytes(MAX_ANSWER_BYTES)
+            .system_roots()
+            .build()
+            .map_err(|failure| unreachable(&base, failure.message))?;
+        Ok(Self { http, base, key, has_answered: AtomicBool::new(false) })
     }
 
     /// `hold` is how long the server may keep the call open on purpose.
     async fn call<C: Call>(&self, call: &C, hold: Duration) -> Result<C::Answer, Refusal> {
-        let url = format!("{}{}", self.base, C::PATH);
         let request = match C::BODY {
             Some(_) => {
                 let body = json!(call).to_string();
                 let sending = Duration::from_secs((body.len() / BYTES_A_SECOND) as u64);
-                self.http
-                    .post(url)
-                    .header(CONTENT_TYPE, "application/json")
-                    .timeout(sending + hold + ANSWER_TIME)
-                    .body(body)
+                self.http.post(C::PATH).timeout(sending + hold + ANSWER_TIME).body("application/json", body)
             }
-            None => self.http.get(url).timeout(ANSWER_TIME),
+            None => self.http.get(C::PATH),
         };
-        let response = request.header(AUTHORIZATION, self.authorization.clone()).send().await;
-        let response = response.map_err(|error| unreachable(&self.base, &error))?;
-        let status = response.status();
-        let body = Limited::new(reqwest::Body::from(response), MAX_ANSWER_BYTES).collect().await;
-        let body = body.map_err(|error| unreachable(&self.base, &*error))?.to_bytes();
-        let answer = match status.is_success() {
-            true => serde_json::from_slice(&body).map(Ok),
-            false => serde_json::from_slice(&body).map(|refused: Refused| Err(refused.error)),
+        let reply = request.bearer(&self.key).exchange().await.map_err(|cause| unreachable(&self.base, cause))?;
+        let status = reply.status();
+        let answer = match reply.is_success() {
+            true => serde_json::from_slice(reply.bytes()).map(Ok),
+            false => serde_json::from_slice(reply.bytes()).map(|refused: Refused| Err(refused.error)),
         };
         // Such as a proxy's error page. It is not quoted, since it may echo the request's headers.
         let foreign = || {
@@ -195,13 +181,7 @@ impl Gateway for Client {
     }
 }
 
-fn is_plain(url: &Url) -> bool {
-    let has_user = !url.username().is_empty() || url.password().is_some();
-    matches!(url.scheme(), "http" | "https") && !has_user && url.query().is_none() && url.fragment().is_none()
-}
-
-fn unreachable(base: &str, error: &(dyn Error + 'static)) -> Refusal {
-    let cause = std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error);
+fn unreachable(base: &str, cause: impl Display) -> Refusal {
     let message =
         format!("no answer from {base}: {cause}; check that `approval serve` runs there, and repeat the same call");
     Refusal::new(Code::ServerUnreachable, message)

@@ -1,19 +1,12 @@
 //! HTTP, and what an answer or its absence means.
 
-use std::{error::Error, time::Duration};
+use std::time::Duration;
 
 use approval_core::{Digest, Failure, Value};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use reqwest::{
-    Client, Method, RequestBuilder, Response,
-    header::{ACCEPT, CONTENT_TYPE, RETRY_AFTER},
-};
+use approval_http::{Client, NoAnswer, Request};
 use serde_json::Map;
 
 use crate::config::Account;
-
-const MAX_RESPONSE_BYTES: usize = 8 << 20;
-const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 pub const UNREACHABLE: &str = "agentmail-unreachable";
 pub const NOT_FOUND: &str = "agentmail-not-found";
@@ -34,11 +27,7 @@ pub struct Api {
 
 impl Api {
     pub fn new(account: Account, timeout: Duration) -> Result<Self, Failure> {
-        let client = approval_mail::http::client(|client| {
-            // A failure to connect proves that nothing left. A kept connection that has gone stale proves nothing.
-            client.pool_max_idle_per_host(0).connect_timeout(timeout / 2).timeout(timeout)
-        });
-        Ok(Self { client: client.map_err(|why| Failure::refused(UNREACHABLE, why))?, account })
+        Ok(Self { client: Client::builder("agentmail", account.base.clone()).timeout(timeout).build()?, account })
     }
 
     pub fn inbox_id(&self) -> &str {
@@ -60,58 +49,31 @@ impl Api {
 
     /// Reads whatever is there, which is `null` if it is not JSON.
     pub async fn get_any(&self, what: &str, path: &[&str], query: &[(&str, &str)]) -> Result<Value, Failure> {
-        let answer = exchange(self.request(Method::GET, path, query)).await;
-        answer.map_err(|no_answer| no_answer.failure(what))?.into_body(what)
+        let answer = exchange(self.request("GET", path, query)).await;
+        answer.map_err(|no_answer| unanswered(&no_answer, what))?.into_body(what)
     }
 
     pub async fn delete(&self, what: &str, path: &[&str]) -> Result<(), Failure> {
-        let answer = exchange(self.request(Method::DELETE, path, &[])).await;
-        answer.map_err(|no_answer| no_answer.failure(what))?.into_body(what).map(drop)
+        let answer = exchange(self.request("DELETE", path, &[])).await;
+        answer.map_err(|no_answer| unanswered(&no_answer, what))?.into_body(what).map(drop)
     }
 
     pub async fn post(&self, path: &[&str], body: &str, idempotency_key: &str) -> Result<Answer, NoAnswer> {
-        let request = self.request(Method::POST, path, &[]).header(CONTENT_TYPE, "application/json");
-        exchange(request.header("idempotency-key", idempotency_key).body(body.to_owned())).await
+        let request = self.request("POST", path, &[]).header("idempotency-key", idempotency_key);
+        exchange(request.body("application/json", body)).await
     }
 
-    fn request(&self, method: Method, path: &[&str], query: &[(&str, &str)]) -> RequestBuilder {
-        let escaped = |text| utf8_percent_encode(text, ESCAPED);
-        let base = self.account.base.as_str().trim_end_matches('/');
-        let mut url = format!("{base}/v0/inboxes/{}", escaped(self.inbox_id()));
-        for segment in path {
-            url += &format!("/{}", escaped(segment));
-        }
-        for (index, (name, value)) in query.iter().enumerate() {
-            url += &format!("{}{name}={}", if index == 0 { '?' } else { '&' }, escaped(value));
-        }
-        self.client.request(method, url).bearer_auth(self.account.api_key.expose()).header(ACCEPT, "application/json")
+    fn request(&self, method: &str, path: &[&str], query: &[(&str, &str)]) -> Request {
+        let inbox = self.client.request(method, "v0/inboxes").segment(self.inbox_id());
+        let request = path.iter().fold(inbox, |request, segment| request.segment(segment));
+        let request = query.iter().fold(request, |request, (name, value)| request.query(name, value));
+        request.bearer(&self.account.api_key).header("accept", "application/json")
     }
 }
 
-async fn exchange(request: RequestBuilder) -> Result<Answer, NoAnswer> {
-    let mut response = request.send().await?;
-    let retry_after = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
-    let body = match read_body(&mut response).await {
-        Err(no_answer) if response.status().is_success() => return Err(no_answer),
-        // A refusal's status is the answer, whatever became of its body.
-        body => body.unwrap_or_default(),
-    };
-    Ok(Answer { status: response.status().as_u16(), retry_after: retry_after.map(Duration::from_secs), body })
-}
-
-async fn read_body(response: &mut Response) -> Result<Value, NoAnswer> {
-    let mut bytes = Vec::new();
-    while let Some(chunk) = response.chunk().await? {
-        if bytes.len() + chunk.len() > MAX_RESPONSE_BYTES {
-            return Err(NoAnswer {
-                may_have_arrived: true,
-                may_pass: false,
-                cause: "the answer is over the limit of 8 MiB".into(),
-            });
-        }
-        bytes.extend_from_slice(&chunk);
-    }
-    Ok(serde_json::from_slice(&bytes).unwrap_or_default())
+async fn exchange(request: Request) -> Result<Answer, NoAnswer> {
+    let answer = request.exchange().await?;
+    Ok(Answer { status: answer.status(), retry_after: answer.retry_after(), body: answer.json().unwrap_or_default() })
 }
 
 pub struct Answer {
@@ -150,29 +112,8 @@ impl Answer {
     }
 }
 
-/// No usable answer came.
-pub struct NoAnswer {
-    pub may_have_arrived: bool,
-    may_pass: bool,
-    cause: String,
-}
-
-impl NoAnswer {
-    pub fn failure(&self, what: &str) -> Failure {
-        let failure = if self.may_pass { Failure::temporary } else { Failure::refused };
-        failure(UNREACHABLE, format!("{what}: no usable answer from AgentMail ({})", self.cause))
-    }
-}
-
-impl From<reqwest::Error> for NoAnswer {
-    fn from(error: reqwest::Error) -> Self {
-        let may_have_arrived = !error.is_connect() && !error.is_builder();
-        let error = error.without_url();
-        let root = std::iter::successors(Some(&error as &dyn Error), |&error| error.source()).last();
-        Self {
-            may_have_arrived,
-            may_pass: !error.is_builder(),
-            cause: root.map(ToString::to_string).unwrap_or_default(),
-        }
-    }
+/// Like [`Answer::failure`], it takes the request to have had no effect.
+pub fn unanswered(no_answer: &NoAnswer, what: &str) -> Failure {
+    let failure = if no_answer.may_pass() { Failure::temporary } else { Failure::refused };
+    failure(UNREACHABLE, format!("{what}: no usable answer from AgentMail ({no_answer})"))
 }

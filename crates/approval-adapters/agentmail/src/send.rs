@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use approval_core::{Approved, Failure, Receipt, json};
+use approval_http::NoAnswer;
 
 use crate::{
-    api::{Answer, Api, NoAnswer, SERVER_ERROR},
+    api::{Answer, Api, SERVER_ERROR, unanswered},
     config::DraftSend,
     draft::{self, Draft},
     payload::Outgoing,
@@ -95,10 +96,10 @@ impl Attempt {
     fn of(result: Result<Answer, NoAnswer>) -> Self {
         let answer = match result {
             Ok(answer) => answer,
-            Err(no_answer) if no_answer.may_have_arrived => {
-                return Self::InDoubt(no_answer.failure(WHAT), Duration::ZERO);
+            Err(no_answer) if no_answer.may_have_arrived() => {
+                return Self::InDoubt(unanswered(&no_answer, WHAT), Duration::ZERO);
             }
-            Err(no_answer) => return Self::Deferred(no_answer.failure(WHAT), Duration::ZERO),
+            Err(no_answer) => return Self::Deferred(unanswered(&no_answer, WHAT), Duration::ZERO),
         };
         let pause = answer.retry_after.unwrap_or_default();
         match (answer.status, answer.body["message_id"].as_str().filter(|id| !id.is_empty())) {

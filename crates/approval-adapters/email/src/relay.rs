@@ -57,7 +57,7 @@ impl Relay {
         let security = match credentials.get(SECURITY)?.expose().trim() {
             "implicit" => Security::Implicit(tls(&host, ca)?),
             "starttls" => Security::StartTls(tls(&host, ca)?),
-            "none" if !approval_mail::is_loopback(&host) => {
+            "none" if !approval_core::is_loopback(&host) => {
                 return Err(invalid(format!("{SECURITY} none is only for this machine; use starttls or implicit")));
             }
             "none" if login.is_some() || ca.is_some() => {

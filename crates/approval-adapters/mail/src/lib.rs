@@ -1,4 +1,4 @@
-//! The mail payload that the email and AgentMail adapters share, and the rules for sending a secret over a network.
+//! The mail payload that the email and AgentMail adapters share.
 //!
 //! This crate exists only for those adapters and the `approval` command, and any release may change it.
 #![doc(hidden)]
@@ -6,11 +6,7 @@
 mod address;
 mod attachment;
 mod fields;
-#[cfg(feature = "http")]
-pub mod http;
 mod mail;
-
-use std::net::IpAddr;
 
 pub use address::Address;
 pub use attachment::Attachment;
@@ -19,12 +15,6 @@ pub use mail::{Heading, Mail};
 
 /// The class of a mail that leaves.
 pub const CLASS: &str = "communicate.email.external";
-
-/// Whether `host` is this machine, the only place that anything is sent without TLS.
-pub fn is_loopback(host: &str) -> bool {
-    host.eq_ignore_ascii_case("localhost")
-        || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
-}
 
 /// Whether a mail reader might decode part of `text` (RFC 2047), and show other words than the approver saw.
 pub fn has_encoded_word(text: &str) -> bool {

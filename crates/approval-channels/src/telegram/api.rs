@@ -1,34 +1,29 @@
 //! The Bot API. The token is in every URL, so no error leaves here as it came.
 
-use std::{error::Error, fmt, time::Duration};
+use std::{fmt, time::Duration};
 
 use approval_core::{Code, Refusal, Secret, Value, json};
-use reqwest::{
-    Client, RequestBuilder, Url,
-    header::CONTENT_TYPE,
-    multipart::{Form, Part},
-};
+use approval_http::{Base, Client, Request};
 
 use super::API_BASE;
 use crate::words::clipped;
 
-const MAX_RESPONSE_BYTES: usize = 8 << 20;
 /// Above the longest poll.
 const TIMEOUT: Duration = Duration::from_secs(40);
 const UPLOAD_TIMEOUT: Duration = Duration::from_secs(300);
+const IDLE_TIME: Duration = Duration::from_secs(90);
 pub const LONGEST_POLL: u32 = 25;
 
 pub struct Api {
     client: Client,
-    base: Url,
     token: Secret,
 }
 
 impl Api {
     pub fn new(base: Option<&str>, token: Secret) -> Result<Self, Refusal> {
         let base = checked_base(base.unwrap_or("https://api.telegram.org"))?;
-        let client = approval_mail::http::client(|client| client.timeout(TIMEOUT));
-        Ok(Self { client: client.map_err(|why| Refusal::new(Code::Internal, why))?, base, token })
+        let client = Client::builder("telegram", base).timeout(TIMEOUT).keep_connections(IDLE_TIME).build();
+        Ok(Self { client: client.map_err(|failure| Refusal::new(Code::Internal, failure.message))?, token })
     }
 
     /// Waits up to `seconds` for updates of one kind. `offset` confirms the last batch, and moves past this one.
@@ -44,33 +39,27 @@ impl Api {
     }
 
     pub async fn send_document(&self, chat: i64, name: String, text: String) -> Result<Value, ApiError> {
-        let file = Part::text(text).file_name(name).mime_str("text/plain; charset=utf-8");
-        let form = Form::new().text("chat_id", chat.to_string()).text("disable_notification", "true");
-        let form = form.part("document", file.map_err(|error| self.no_answer(error))?);
-        self.exchange(self.post("sendDocument").multipart(form).timeout(UPLOAD_TIMEOUT)).await
+        let chat = chat.to_string();
+        let fields = [("chat_id", &*chat), ("disable_notification", "true")];
+        let request = self.post("sendDocument").text_file(&fields, "document", name, text);
+        self.exchange(request.timeout(UPLOAD_TIMEOUT)).await
     }
 
     pub async fn call(&self, method: &str, arguments: Value) -> Result<Value, ApiError> {
-        self.exchange(self.post(method).header(CONTENT_TYPE, "application/json").body(arguments.to_string())).await
+        self.exchange(self.post(method).json(&arguments)).await
     }
 
-    fn post(&self, method: &str) -> RequestBuilder {
-        self.client.post(format!("{}/bot{}/{method}", self.base.as_str().trim_end_matches('/'), self.token.expose()))
+    fn post(&self, method: &str) -> Request {
+        self.client.post(&format!("bot{}/{method}", self.token.expose()))
     }
 
-    async fn exchange(&self, request: RequestBuilder) -> Result<Value, ApiError> {
-        let (mut response, mut bytes) = (request.send().await.map_err(|error| self.no_answer(error))?, Vec::new());
-        while let Some(chunk) = response.chunk().await.map_err(|error| self.no_answer(error))? {
-            if bytes.len() + chunk.len() > MAX_RESPONSE_BYTES {
-                return Err(self.redacted(None, "the answer is over the limit of 8 MiB"));
-            }
-            bytes.extend_from_slice(&chunk);
-        }
-        let (status, mut body) = (response.status(), serde_json::from_slice::<Value>(&bytes).unwrap_or_default());
-        if status.is_success() && body["ok"] == true {
+    async fn exchange(&self, request: Request) -> Result<Value, ApiError> {
+        let answer = request.exchange().await.map_err(|cause| self.redacted(None, &format!("no answer ({cause})")))?;
+        let (status, mut body) = (answer.status(), answer.json().unwrap_or_default());
+        if answer.is_success() && body["ok"] == true {
             return Ok(body["result"].take());
         }
-        let advice = match (status.as_u16(), body["parameters"]["migrate_to_chat_id"].as_i64()) {
+        let advice = match (status, body["parameters"]["migrate_to_chat_id"].as_i64()) {
             (_, Some(moved)) => format!("; store {moved} with `approval vault set {}` and restart", super::CHAT_ID),
             (401 | 404, _) => "; the token is wrong or revoked, so get one from @BotFather".into(),
             (403, _) => "; unblock the bot, or add it to the group again".into(),
@@ -78,15 +67,9 @@ impl Api {
         };
         let said = body["description"].as_str().unwrap_or("not an answer of the Bot API");
         let ApiError { status, text, .. } =
-            self.redacted(Some(status.as_u16()), &format!("{} {said}", status.as_u16()));
+            self.redacted(Some(status), &format!("{status} {said}"));
         let retry_after = body["parameters"]["retry_after"].as_u64().map(|seconds| seconds.min(86_400) as u32);
         Err(ApiError { status, retry_after, text: text + &advice })
-    }
-
-    fn no_answer(&self, error: reqwest::Error) -> ApiError {
-        let error = error.without_url();
-        let root = std::iter::successors(Some(&error as &dyn Error), |&error| error.source()).last();
-        self.redacted(None, &format!("no answer ({})", root.unwrap_or(&error)))
     }
 
     /// A proxy's error can quote the path. Only the part after the colon is secret, however the colon was spelt.
@@ -96,11 +79,11 @@ impl Api {
     }
 }
 
-fn checked_base(base: &str) -> Result<Url, Refusal> {
+fn checked_base(base: &str) -> Result<Base, Refusal> {
     let rule = "must be an https:// address with no login or query, or http:// on this machine";
     let unsafe_base =
         || Refusal::new(Code::Usage, format!("{API_BASE} {rule}; correct it with `approval vault set {API_BASE}`"));
-    approval_mail::http::safe_base(base).ok_or_else(unsafe_base)
+    Base::parse(base).ok_or_else(unsafe_base)
 }
 
 /// Why something did not get done, in words that are safe to log.
