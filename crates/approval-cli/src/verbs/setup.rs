@@ -1,9 +1,12 @@
 //! `approval setup adapter`: ask, probe without an effect, store.
 
-use std::collections::BTreeMap;
+use std::{
+    collections::BTreeMap,
+    io::{IsTerminal, stdin},
+};
 
 use approval_core::{
-    Adapter, Code, CredentialError, CredentialSource, CredentialSpec, Refusal, Secret, probe, visible,
+    Adapter, Code, CredentialError, CredentialSource, CredentialSpec, Payload, Refusal, Secret, Value, json, probe, visible,
 };
 use clap::Subcommand;
 
@@ -24,6 +27,7 @@ const CLEAR: &str = "-";
 #[derive(Subcommand)]
 pub enum Setup {
     /// Ask for an adapter's credentials, try them without sending anything, and store them
+    #[command(after_help = "Without a terminal, it reads a JSON object of names and values from stdin.")]
     Adapter {
         /// Such as email, agentmail, or a program that the policy pins
         name: String,
@@ -59,11 +63,11 @@ fn adapter(context: &Context, name: &str) -> Answer {
     let workspace = context.workspace()?;
     let names: Vec<_> =
         workspace.adapters.held(&workspace.gate, name)?.credentials().into_iter().map(|spec| spec.name).collect();
-    let scripted = format!(
-        "a script stores {} with `approval vault set NAME`, then runs `approval doctor --probe`",
-        names.join(", ")
-    );
-    prompt::require_terminal(context.global.json, &scripted)?;
+    let scripted = format!("a script gives a JSON object on stdin, whose names are among {}", names.join(", "));
+    let piped = match stdin().is_terminal() {
+        true => prompt::require_terminal(context.global.json, &scripted).map(|()| None)?,
+        false => Some(read_piped(&names, &scripted)?),
+    };
     let unlocked = unlock_or_create(&workspace)?;
     // Asked for again, because only the vault's own key decides which program gets credentials.
     let adapter = workspace.adapters.held(&unlocked.gate, name)?;
@@ -72,17 +76,71 @@ fn adapter(context: &Context, name: &str) -> Answer {
         let stored = unlocked.vault.read(|entries| entries.get(&spec.name).map(Secret::new))?;
         answers.0.insert(spec.name, stored);
     }
-    ask_until_it_works(&*adapter, &mut answers)?;
+    let found = match piped {
+        Some(piped) => take_if_it_works(&*adapter, piped, &mut answers)?,
+        None => ask_until_it_works(&*adapter, &mut answers)?,
+    };
     unlocked.vault.update(|entries| {
         answers.0.iter().try_for_each(|(name, value)| match value {
             Some(value) => entries.set(name, value.expose()),
             None => Ok(_ = entries.remove(name)),
         })
     })?;
-    Ok(Reply::new(format!("Stored. An agent can now run `approval do {name} --payload FILE`."), ().into()))
+    let stored: Vec<_> = answers.0.iter().filter(|(_, value)| value.is_some()).map(|(name, _)| name).collect();
+    let tried = found.as_ref().map_or("They were not tried.".into(), |found| visible(found));
+    let text = format!("{tried}\nStored. An agent can now run `approval do {name} --payload FILE`.");
+    Ok(Reply::new(text, json!({"adapter": name, "names": stored, "probe": found})))
 }
 
-fn ask_until_it_works(adapter: &dyn Adapter, answers: &mut Answers) -> Result<(), Refusal> {
+/// No message quotes the input, any part of which may be a secret in the wrong place.
+fn read_piped(names: &[String], scripted: &str) -> Result<Answers, Refusal> {
+    let usage = |problem: &str| Refusal::new(Code::Usage, format!("{problem}; {scripted}"));
+    let text = Secret::new(input::text("-".as_ref(), MAX_VALUE_BYTES)?);
+    let parsed = Payload::parse(text.expose().as_bytes()).ok();
+    let members = parsed.as_ref().and_then(|parsed| parsed.value().as_object());
+    let members = members.ok_or_else(|| usage("there is no terminal, and stdin is not one JSON object"))?;
+    let answer = |(name, value): (&String, &Value)| match value {
+        _ if !names.contains(name) => Err(usage("stdin has a name that this adapter does not read")),
+        Value::Null => Ok((name.clone(), None)),
+        Value::String(text) if !text.is_empty() => Ok((name.clone(), Some(Secret::new(text)))),
+        _ => Err(usage(&format!("{name} must be a string that is not empty, or null to clear it"))),
+    };
+    members.iter().map(answer).collect::<Result<_, _>>().map(Answers)
+}
+
+/// A name that is left out counts as Enter does on a terminal.
+fn take_if_it_works(adapter: &dyn Adapter, mut piped: Answers, answers: &mut Answers) -> Result<Option<String>, Refusal> {
+    for spec in adapter.credentials() {
+        let known = answers.0.entry(spec.name.clone()).or_default();
+        let given = piped.0.remove(&spec.name);
+        let problem = match &given {
+            Some(Some(answer)) if !is_choice(&spec, answer.expose()) => format!("one of {}", spec.choices.join(", ")),
+            _ => {
+                *known = given.unwrap_or_else(|| default(&spec, known.as_ref()));
+                if known.is_some() || spec.optional {
+                    continue;
+                }
+                "given".into()
+            }
+        };
+        return Err(Refusal::new(Code::Usage, format!("{} must be {problem}; nothing was stored", spec.name)));
+    }
+    block_on(probe(adapter, &*answers)).map_err(|mut refusal| {
+        refusal.message += "; nothing was stored, and `approval vault set NAME` stores a value untried";
+        refusal
+    })
+}
+
+fn default(spec: &CredentialSpec, known: Option<&Secret>) -> Option<Secret> {
+    known.cloned().or(spec.suggestion.as_ref().map(Secret::new))
+}
+
+fn is_choice(spec: &CredentialSpec, answer: &str) -> bool {
+    spec.choices.is_empty() || spec.choices.iter().any(|choice| choice == answer)
+}
+
+/// Returns what the probe found, if the answers passed one.
+fn ask_until_it_works(adapter: &dyn Adapter, answers: &mut Answers) -> Result<Option<String>, Refusal> {
     say(&format!("Enter keeps what is in brackets, and {CLEAR} clears an optional value."));
     loop {
         for spec in adapter.credentials() {
@@ -90,14 +148,11 @@ fn ask_until_it_works(adapter: &dyn Adapter, answers: &mut Answers) -> Result<()
             *known = ask(&spec, known.as_ref())?;
         }
         match block_on(probe(adapter, &*answers)) {
-            Ok(found) => {
-                say(&visible(&found.unwrap_or("This adapter has no way to try them.".into())));
-                return Ok(());
-            }
+            Ok(found) => return Ok(found),
             Err(refusal) => say(&format!("That did not work: {}", visible(&refusal.message))),
         }
         match prompt::line("[c]orrect the answers, [s]tore them anyway, [q]uit?")?.to_lowercase().as_str() {
-            "s" | "store" => return Ok(()),
+            "s" | "store" => return Ok(None),
             "q" | "quit" => return Err(Refusal::new(Code::Declined, "nothing was stored")),
             _ => {}
         }
@@ -112,7 +167,7 @@ fn ask(spec: &CredentialSpec, known: Option<&Secret>) -> Result<Option<Secret>, 
     } else if !spec.choices.is_empty() {
         question += &format!(" ({})", visible(&spec.choices.join(", ")));
     }
-    let default = known.cloned().or(spec.suggestion.as_ref().map(Secret::new));
+    let default = default(spec, known);
     let offer = match &default {
         Some(_) if spec.secret || is_file => " [as before]".into(),
         Some(value) => format!(" [{}]", visible(value.expose())),
@@ -130,9 +185,7 @@ fn ask(spec: &CredentialSpec, known: Option<&Secret>) -> Result<Option<Secret>, 
                 Ok(text) => return Ok(Some(Secret::new(text))),
                 Err(refusal) => refusal.message,
             },
-            answer if spec.choices.is_empty() || spec.choices.iter().any(|choice| choice == answer) => {
-                return Ok(Some(typed));
-            }
+            answer if is_choice(spec, answer) => return Ok(Some(typed)),
             _ => "Type one of the choices.".into(),
         };
         say(&format!("  {}", visible(&problem)));

@@ -74,6 +74,35 @@ fn the_guided_set_up_probes_and_chooses_snapshots() {
 }
 
 #[test]
+fn a_script_sets_up_an_adapter_through_stdin() {
+    let (scratch, api) = (Scratch::protected(POLICY), StandIn::start().unwrap());
+    let set_up = |input: &str| finish(scratch.command(&["setup", "adapter", "agentmail", "--json"]), input);
+    let with = |name: &str, value: Value| {
+        let mut answers: Value = api.credentials().into_iter().collect();
+        answers[name] = value;
+        answers.to_string()
+    };
+    let before = scratch.ok(&["vault", "list"]).stdout;
+    for (input, words) in [
+        (StandIn::KEY.into(), "not one JSON object"),
+        (with(StandIn::KEY, json!("x")), "does not read"),
+        (with("agentmail.inbox_id", json!(7)), "must be a string"),
+        (with("agentmail.inbox_id", Value::Null), "agentmail.inbox_id must be given"),
+        (with("agentmail.draft_send", json!(StandIn::KEY)), "one of snapshot, by-id"),
+        (with("agentmail.api_key", json!("a-wrong-key")), "AgentMail answered 40"),
+    ] {
+        let refused = set_up(&input).says(words);
+        assert!(refused.status != 0 && !refused.text().contains(StandIn::KEY), "{refused:?}");
+    }
+    assert_eq!(scratch.ok(&["vault", "list"]).stdout, before);
+
+    set_up(&with("agentmail.api_base", api.base().into())).ok().says("the key opens the inbox").says("draft_send");
+    let cleared = set_up(r#"{"agentmail.draft_send": null}"#).ok().json();
+    assert_eq!(cleared["names"], json!(["agentmail.api_base", "agentmail.api_key", "agentmail.inbox_id"]));
+    assert!(!scratch.ok(&["vault", "list"]).stdout.contains("draft_send") && api.sent().is_empty());
+}
+
+#[test]
 fn coverage_shows_mail_that_went_round_the_gate() {
     let (scratch, api) = with_agentmail();
     approved(
