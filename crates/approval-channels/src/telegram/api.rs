@@ -66,8 +66,7 @@ impl Api {
             _ => String::new(),
         };
         let said = body["description"].as_str().unwrap_or("not an answer of the Bot API");
-        let ApiError { status, text, .. } =
-            self.redacted(Some(status), &format!("{status} {said}"));
+        let ApiError { status, text, .. } = self.redacted(Some(status), &format!("{status} {said}"));
         let retry_after = body["parameters"]["retry_after"].as_u64().map(|seconds| seconds.min(86_400) as u32);
         Err(ApiError { status, retry_after, text: text + &advice })
     }

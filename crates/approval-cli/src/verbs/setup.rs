@@ -6,7 +6,8 @@ use std::{
 };
 
 use approval_core::{
-    Adapter, Code, CredentialError, CredentialSource, CredentialSpec, Payload, Refusal, Secret, Value, json, probe, visible,
+    Adapter, Code, CredentialError, CredentialSource, CredentialSpec, Payload, Refusal, Secret, Value, json, probe,
+    visible,
 };
 use clap::Subcommand;
 
@@ -109,7 +110,11 @@ fn read_piped(names: &[String], scripted: &str) -> Result<Answers, Refusal> {
 }
 
 /// A name that is left out counts as Enter does on a terminal.
-fn take_if_it_works(adapter: &dyn Adapter, mut piped: Answers, answers: &mut Answers) -> Result<Option<String>, Refusal> {
+fn take_if_it_works(
+    adapter: &dyn Adapter,
+    mut piped: Answers,
+    answers: &mut Answers,
+) -> Result<Option<String>, Refusal> {
     for spec in adapter.credentials() {
         let known = answers.0.entry(spec.name.clone()).or_default();
         let given = piped.0.remove(&spec.name);

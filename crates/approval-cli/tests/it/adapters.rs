@@ -13,7 +13,7 @@ use approval_core::{
 };
 
 use crate::{
-    support::{Output, POLICY, Scratch, finish},
+    support::{Output, PASSPHRASE, PASSPHRASE_VARIABLE, POLICY, Scratch, finish},
     terminal::Terminal,
 };
 
@@ -133,28 +133,37 @@ fn example(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../../examples").join(path)
 }
 
-fn built_webhook() -> PathBuf {
-    Path::new(env!("CARGO_BIN_EXE_approval")).with_file_name("webhook")
+fn built_refund() -> PathBuf {
+    Path::new(env!("CARGO_BIN_EXE_approval")).with_file_name("refund")
 }
 
 #[test]
-#[ignore = "needs the webhook example built"]
-fn a_pinned_program_works_like_a_built_in_adapter() {
-    let (scratch, site) = (Scratch::protected(POLICY), HttpStandIn::start().unwrap());
-    let (program, bytes) = (scratch.home.path().join("webhook"), fs::read(built_webhook()).unwrap());
-    fs::copy(built_webhook(), &program).unwrap();
-    let pin = json!({"adapters": {"webhook": {"program": program, "sha256": Digest::of(&bytes), "credentials": ["webhook.url"]}}});
-    scratch.write_policy(POLICY, &pin.to_string());
-    finish(scratch.command(&["do", "webhook", "--payload", "-"]), "{}").refused("adapter-unknown");
-    scratch.ok(&["policy", "attest"]);
-    Terminal::open(scratch.command(&["setup", "adapter", "webhook"]))
-        .sees("clears an optional value.\n")
-        .sees(": ")
-        .types(&site.url())
-        .sees("Stored.")
-        .exits(0);
+#[ignore = "needs the refund example built"]
+fn the_tutorials_pin_works_in_the_policy_that_init_writes() {
+    let (mut scratch, site) = (Scratch::empty(), HttpStandIn::start().unwrap());
+    scratch.env.insert(PASSPHRASE_VARIABLE.into(), PASSPHRASE.into());
+    scratch.ok(&["init"]);
+    scratch.ok(&["protect"]);
+    let (program, bytes) = (scratch.home.path().join("refund"), fs::read(built_refund()).unwrap());
+    fs::copy(built_refund(), &program).unwrap();
 
-    let send = approved(&scratch, "webhook", json!({"text": "We shipped."}));
+    let tutorial = fs::read_to_string(example("../docs/adapters.md")).unwrap();
+    let block = |start: &str| tutorial.split("```").find(|block| block.starts_with(start)).unwrap();
+    let pin = block("yaml\nadapters:")["yaml".len()..]
+        .replace("/usr/local/lib/approval/refund", program.to_str().unwrap())
+        .replace("THE_HASH", &Digest::of(&bytes).to_string());
+    let policy = fs::read_to_string(scratch.dir.join("APPROVAL.md")).unwrap();
+    let opening = "```yaml approval-extensions";
+    scratch.write("APPROVAL.md", policy.replace(opening, &format!("{opening}{pin}")));
+    let propose = |payload: Value| finish(scratch.command(&["do", "refund", "--payload", "-"]), &payload.to_string());
+    propose(json!({})).refused("adapter-unknown");
+    scratch.ok(&["policy", "attest"]);
+    let credentials = json!({"refund.url": site.url(), "refund.key": "a-made-up-key"});
+    finish(scratch.command(&["setup", "adapter", "refund"]), &credentials.to_string()).ok();
+
+    propose(json!({"charge": "ch_1", "amount": 1, "to": "me"})).refused("payload-invalid").says("`to` is unknown");
+    propose(json!({"charge": "ch_1", "amount": 10_001})).refused("budget-exceeded");
+    let send = approved(&scratch, "refund", json!({"charge": "ch_1", "amount": 1250}));
     fs::write(&program, [&bytes[..], b"\n"].concat()).unwrap();
     send().refused("plugin-refused");
     assert!(scratch.events("execution.started").is_empty());
@@ -165,10 +174,10 @@ fn a_pinned_program_works_like_a_built_in_adapter() {
 }
 
 #[test]
-#[ignore = "needs Python and the webhook example built"]
+#[ignore = "needs Python and the refund example built"]
 fn adapter_test_runs_the_suite_on_a_program_in_any_language() {
     let (scratch, text) = (Scratch::empty(), |path: PathBuf| path.display().to_string());
     scratch.ok(&["adapter", "test", "--strict", &text(example("python-adapter/notify.py"))]);
-    scratch.ok(&["adapter", "test", &text(built_webhook()), "--case", &text(example("webhook/webhook.case.json"))]);
-    scratch.run(&["adapter", "test", &text(built_webhook())]).exits(1).says("payload");
+    scratch.ok(&["adapter", "test", &text(built_refund()), "--case", &text(example("refund/refund.case.json"))]);
+    scratch.run(&["adapter", "test", &text(built_refund())]).exits(1).says("payload");
 }

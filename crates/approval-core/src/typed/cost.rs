@@ -39,7 +39,9 @@ impl Cost {
                 (cents.as_u64().map(|cents| format!("{}.{:02}", cents / 100, cents % 100)), "a whole number of cents")
             }
             (Unit::Dollars, Value::String(dollars)) => (Some(dollars.clone()), "dollars to six decimals"),
-            (Unit::Dollars, dollars) => (dollars.as_f64().map(|dollars| dollars.to_string()), "dollars to six decimals"),
+            (Unit::Dollars, dollars) => {
+                (dollars.as_f64().map(|dollars| dollars.to_string()), "dollars to six decimals")
+            }
         };
         let cost = dollars.and_then(|dollars| dollars.parse().ok());
         cost.map(Some).ok_or_else(|| format!("`{member}` must be {expected}, from 0 to 10^12 dollars"))

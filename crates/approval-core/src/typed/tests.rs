@@ -196,7 +196,8 @@ fn plain_members_are_facts_with_a_target_and_a_cost() {
     assert_eq!(refunds.fact_names(), names);
     let facts = refunds.facts(&refund(json!({"lines": [{"sku": "a"}]}))).unwrap();
     let stated = json!({"cents": 1250, "customer": "cus_1", "line_count": 1, "notify": false});
-    let expected = json!({"facts": stated, "target": ["customer", "reason"], "cost_usd": "12.5", "cost_member": "cents"});
+    let expected =
+        json!({"facts": stated, "target": ["customer", "reason"], "cost_usd": "12.5", "cost_member": "cents"});
     assert_eq!(json!(facts), expected);
     assert_eq!(facts.marked_target(), Some(json!({"customer": "cus_1", "reason": null})));
 }

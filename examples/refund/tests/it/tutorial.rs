@@ -9,6 +9,6 @@ fn blocks(language: &str) -> Vec<&'static str> {
 #[test]
 fn its_code_is_these_files() {
     let files =
-        [include_str!("../../src/lib.rs"), include_str!("conformance.rs"), include_str!("../../src/bin/webhook.rs")];
+        [include_str!("../../src/lib.rs"), include_str!("conformance.rs"), include_str!("../../src/bin/refund.rs")];
     assert_eq!(blocks("rust"), files);
 }

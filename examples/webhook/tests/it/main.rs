@@ -1,6 +1,0 @@
-//! The webhook's conformance tests, and tests that keep the other examples and the tutorial true.
-#![cfg(test)]
-
-mod conformance;
-mod programs;
-mod tutorial;
