@@ -9,8 +9,8 @@ approval_conformance::tests!(strict: {
         .credential("refund.key", "a-made-up-key")
         .far_side(server)
         .effect(
-            "POST /v1/refunds\nauthorization: Bearer a-made-up-key\n\
-             content-type: application/x-www-form-urlencoded\nidempotency-key: {{any}}\n\namount=1250&charge=ch_1",
+            "POST /v1/refunds\nauthorization: Bearer a-made-up-key\nidempotency-key: {{any}}\n\
+             content-type: application/x-www-form-urlencoded\naccept: */*\n\namount=1250&charge=ch_1",
         )
         .waive("time_out", "it waits for 30 seconds")
         .waive("probe_is_read_only", "it has no probe")
