@@ -13,7 +13,7 @@ use crate::{
     checks::{Finding, Stop, ensure, fail, skip},
     content,
     spy::{Spy, Staged},
-    watch::{CALL_LIMIT, Watcher, hang},
+    watch::{Watcher, hang},
 };
 
 const MANUAL: &str = "{ autonomy: manual }";
@@ -26,7 +26,7 @@ pub type Execution = Result<Executed, NotExecuted>;
 
 /// Makes the rigs of one check, and remembers their logs.
 pub struct Bench {
-    watcher: Watcher,
+    pub watcher: Watcher,
     gates: RefCell<Vec<Gate>>,
     /// The file that receives what the adapter prints.
     pub printed: Option<PathBuf>,
@@ -74,6 +74,9 @@ impl Bench {
     pub async fn effect_of(&self, change: impl Fn(&Value) -> Value) -> Finding<Option<String>> {
         let mut case = self.case().await?;
         case.payload = change(&case.payload);
+        if Payload::new(&case.payload).is_err() {
+            return Ok(None);
+        }
         let rig = self.rig_for(case, MANUAL)?;
         rig.effects()?;
         let _ = rig.execute(&rig.grant()?).await;
@@ -162,10 +165,6 @@ impl Rig {
         self.spy.seen().staged = staged;
     }
 
-    pub fn allow_a_call(&self) {
-        self.watcher.allow(CALL_LIMIT, hang(CALL_LIMIT));
-    }
-
     pub fn can_stage(&self, fault: Fault) -> bool {
         self.spy.far_side.as_ref().is_some_and(|far_side| far_side.can_stage(fault))
     }
@@ -192,7 +191,7 @@ impl Rig {
     }
 
     pub async fn succeed(&self, attempt: &Attempt) -> Finding<Executed> {
-        self.allow_a_call();
+        self.watcher.allow_a_call();
         self.execute(attempt).await.map_err(|not| self.sample_failed(&not))
     }
 

@@ -5,6 +5,7 @@ use approval_core::{Adapter, Value, json};
 use crate::{
     checks::{Finding, skip},
     fields::{leaves, short_name, text_of},
+    watch::Watcher,
 };
 
 /// Each costs several runs of the adapter.
@@ -66,13 +67,25 @@ pub fn member(pointer: &str) -> String {
     pointer.strip_prefix('/').map_or("the payload".into(), |path| format!("`{}`", path.replace('/', ".")))
 }
 
-/// For each member of `payload`, the first valid variation of each of these kinds.
-pub fn variations(adapter: &dyn Adapter, payload: &Value, kinds: &[Kind]) -> Finding<Vec<Variation>> {
-    let (members, schema) = (leaves(payload), adapter.schema());
+/// The sample's values with their pointers, unless there are too many to try one by one.
+pub fn members(payload: &Value) -> Finding<Vec<(String, &Value)>> {
+    let members = leaves(payload);
     if members.len() > MAX_MEMBERS {
         skip!("the sample has over {MAX_MEMBERS} values, too many to vary; use a smaller one");
     }
+    Ok(members)
+}
+
+/// For each member of `payload`, the first valid variation of each of these kinds.
+pub fn variations(
+    watcher: &Watcher,
+    adapter: &dyn Adapter,
+    payload: &Value,
+    kinds: &[Kind],
+) -> Finding<Vec<Variation>> {
+    let (members, schema) = (members(payload)?, adapter.schema());
     let first_valid = |pointer: &String, was: &Value, kind| {
+        watcher.allow_a_call();
         let tries = candidates(kind, was, &schema).into_iter().filter(|now| now != was);
         tries
             .map(|now| Variation { kind, pointer: pointer.clone(), was: was.clone(), now })

@@ -20,7 +20,7 @@ use crate::{
 };
 
 /// For a call that the far side answers at once.
-pub const CALL_LIMIT: Duration = Duration::from_secs(15);
+const CALL_LIMIT: Duration = Duration::from_secs(15);
 const SETUP_LIMIT: Duration = Duration::from_secs(60);
 /// For a cancelled check to drop its case, which ends a plug-in's process.
 const CANCEL_LIMIT: Duration = Duration::from_secs(1);
@@ -40,6 +40,11 @@ impl Watcher {
         let (reply, case) = oneshot::channel();
         let _ = self.0.send(Message::Case(reply));
         case.await?
+    }
+
+    /// Starts the wait for a hang afresh.
+    pub fn allow_a_call(&self) {
+        self.allow(CALL_LIMIT, hang(CALL_LIMIT));
     }
 
     /// Ends the check with `late` unless it is heard from again within `limit`.

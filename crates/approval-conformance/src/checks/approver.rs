@@ -8,7 +8,7 @@ use crate::{
     fields::{self, leaves},
     rig::Bench,
     schema::contradiction,
-    vary::{Kind, LAST_WORD, Variation, member, variations},
+    vary::{Kind, LAST_WORD, Variation, member, members, variations},
 };
 
 const UNKNOWN_MEMBER: &str = "conformance_extra";
@@ -35,13 +35,14 @@ pub async fn description(bench: &Bench) -> Finding {
     let rig = bench.rig().await?;
     let (adapter, payload) = (rig.spy.adapter.clone(), rig.payload.value().clone());
     let Some(reading) = adapter.describe(&payload) else { return Ok(()) };
-    let variations = variations(&*adapter, &payload, &[Kind::Other, Kind::Long, Kind::Negative])?;
+    let variations = variations(&bench.watcher, &*adapter, &payload, &[Kind::Other, Kind::Long, Kind::Negative])?;
     rig.succeed(&rig.grant()?).await?;
     let effect = rig.effects().unwrap_or_default().join("\n");
     drop(rig);
 
     let mut doubt = None;
     for variation in &variations {
+        bench.watcher.allow_a_call();
         let Some(varied) = adapter.describe(&variation.applied_to(&payload)) else { continue };
         let name = variation.member();
         if varied == reading && variation.kind == Kind::Other {
@@ -86,7 +87,7 @@ pub async fn unknown_members(bench: &Bench) -> Finding {
     let case = bench.case().await?;
     let (adapter, payload) = (case.adapter.clone(), case.payload.clone());
     drop(case);
-    let mut objects: Vec<_> = leaves(&payload).into_iter().map(|(pointer, _)| pointer).collect();
+    let mut objects: Vec<_> = members(&payload)?.into_iter().map(|(pointer, _)| pointer).collect();
     objects.iter_mut().for_each(|pointer| pointer.truncate(pointer.rfind('/').unwrap_or(0)));
     objects.push(String::new());
     objects.sort();
@@ -98,6 +99,7 @@ pub async fn unknown_members(bench: &Bench) -> Finding {
             object.map(|object| object.insert(UNKNOWN_MEMBER.into(), json!(UNKNOWN_VALUE)));
             payload
         };
+        bench.watcher.allow_a_call();
         let widened = widen(&payload);
         if widened == payload || adapter.validate(&widened).is_err() {
             continue;

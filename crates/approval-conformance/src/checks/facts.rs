@@ -127,6 +127,9 @@ fn of_sample(rig: &Rig) -> Finding<Facts> {
 /// An error from `facts` refuses a payload, so that variation is left out.
 fn varied(rig: &Rig, kinds: &[Kind]) -> Finding<Vec<(Variation, Facts)>> {
     let payload = rig.payload.value();
-    let with_facts = |it: Variation| rig.spy.facts(&it.applied_to(payload)).ok().map(|facts| (it, facts));
-    Ok(variations(&*rig.spy, payload, kinds)?.into_iter().filter_map(with_facts).collect())
+    let with_facts = |it: Variation| {
+        rig.watcher.allow_a_call();
+        rig.spy.facts(&it.applied_to(payload)).ok().map(|facts| (it, facts))
+    };
+    Ok(variations(&rig.watcher, &*rig.spy, payload, kinds)?.into_iter().filter_map(with_facts).collect())
 }

@@ -1,5 +1,7 @@
 //! The effect follows the payload: each member reaches its own place whole, and nothing else is added.
 
+use std::collections::HashSet;
+
 use approval_core::{Value, json};
 
 use super::{Finding, approver::shown, ensure, fail, skip, warning};
@@ -8,19 +10,20 @@ use crate::{
     fields::{self, Field, Place, leaves, short_name, text_of},
     pattern,
     rig::Bench,
-    vary::{INJECTED, Kind, Variation, member, names_a_place, variations},
+    vary::{INJECTED, Kind, Variation, member, members, names_a_place, variations},
 };
 
 pub async fn varied_content(bench: &Bench) -> Finding {
     let (first, sample) = (bench.sample().await?, bench.sample().await?);
+    let members = members(&sample.payload)?;
     let steady = pattern::common(&first.effect, &sample.effect);
     let fields = fields::of_effect(&sample.effect);
     if let Some((one, other)) = swapped(&sample.payload, &fields) {
         fail!("the effect has {one} in the place of {other}, and the reverse; swap them back");
     }
     let kinds = [Kind::Other, Kind::Awkward, Kind::Long, Kind::Negative];
-    let mut doubt = leaves(&sample.payload).iter().find_map(|(pointer, value)| flipped(pointer, value, &fields));
-    for variation in variations(&*sample.adapter, &sample.payload, &kinds)? {
+    let mut doubt = members.iter().find_map(|(pointer, value)| flipped(pointer, value, &fields));
+    for variation in variations(&bench.watcher, &*sample.adapter, &sample.payload, &kinds)? {
         // A value that the effect does not carry may say where to act, and another might lead to something real.
         let is_carried = content::holds(&sample.effect, &variation.was) && !names_a_place(&variation.was);
         if !(is_carried || variation.was.is_boolean()) || sample.fixed.contains(&variation.pointer) {
@@ -95,11 +98,13 @@ pub async fn added_content(bench: &Bench) -> Finding {
     if sample.stated_effect.is_some() {
         return Ok(());
     }
+    members(&sample.payload)?;
     let reading = sample.adapter.describe(&sample.payload).map(|reading| shown(&reading)).unwrap_or_default();
     let approved = content::of(&sample.payload);
     let known = format!("{}\n{reading}\n{}", approved.join("\n"), sample.credentials.join("\n")).to_lowercase();
-    let steady = first.effect.to_lowercase();
-    let is_new = |word: &&str| !known.contains(*word) && content::holds_exactly(&steady, &json!(word));
+    let steady = content::readings(&first.effect).join("\n").to_lowercase();
+    let (known_words, steady): (HashSet<_>, HashSet<_>) = (words(&known).collect(), words(&steady).collect());
+    let is_new = |word: &&str| !known_words.contains(word) && steady.contains(word) && !known.contains(*word);
     let mut fields = fields::of_effect(&sample.effect);
     fields.retain(|field| field.place != Place::Header);
     let is_approved = |field: &Field| approved.iter().any(|text| content::holds_exactly(&field.value, &json!(text)));
@@ -107,10 +112,12 @@ pub async fn added_content(bench: &Bench) -> Finding {
     for field in &fields {
         let is_beside = |other: &Field| is_approved(other) && list_of(other) == list_of(field);
         let is_watched = field.place != Place::Text && fields.iter().any(is_beside);
-        let value = field.value.to_lowercase();
-        let mut words = value.split(|c: char| !c.is_alphanumeric() && !"@._-+".contains(c));
+        // The field may be encoded, and is then read in the way that shows what was approved.
+        let shows_approved = |text: &String| approved.iter().any(|value| text.contains(value.trim()));
+        let value = content::readings(&field.value).into_iter().find(shows_approved);
+        let value = value.as_ref().unwrap_or(&field.value).to_lowercase();
         let is_address = |word: &str| word.split_once('@').is_some_and(|(_, domain)| domain.contains('.'));
-        if let Some(word) = words.find(|word| (is_watched || is_address(word)) && is_new(word)) {
+        if let Some(word) = words(&value).find(|word| (is_watched || is_address(word)) && is_new(word)) {
             warning!(
                 "the effect adds {word:?}, which neither the payload nor `describe` has, in {:.200?}; leave it out, \
                  show it, or state the exact effect in the case",
@@ -119,6 +126,10 @@ pub async fn added_content(bench: &Bench) -> Finding {
         }
     }
     Ok(())
+}
+
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c: char| !c.is_alphanumeric() && !"@._-+".contains(c)).filter(|word| !word.is_empty())
 }
 
 pub async fn exact_effect(bench: &Bench) -> Finding {
@@ -143,7 +154,7 @@ pub async fn idempotency_key(bench: &Bench) -> Finding {
     rig.succeed(&rig.grant()?).await?;
     let (first, adapter, payload) = (rig.effects()?.join("\n"), rig.spy.adapter.clone(), rig.payload.value().clone());
     let rig = rig.next_action()?;
-    rig.allow_a_call();
+    rig.watcher.allow_a_call();
     let is_swallowed = rig.execute(&rig.grant()?).await.is_ok() && rig.effects()?.len() == 1;
     let second = rig.effects()?.into_iter().nth(1);
     let fixed = rig.fixed.clone();
@@ -155,7 +166,7 @@ pub async fn idempotency_key(bench: &Bench) -> Finding {
     }
     let advice = "so the provider drops the second; send `Approved::idempotency_key`";
     let mut is_constant = None;
-    for variation in variations(&*adapter, &payload, &[Kind::Other])? {
+    for variation in variations(&bench.watcher, &*adapter, &payload, &[Kind::Other])? {
         let is_safe = is_in(&first, &variation.was) && !names_a_place(&variation.was);
         if is_safe && !fixed.contains(&variation.pointer) && is_constant != Some(false) {
             let effect = bench.effect_of(|payload| variation.applied_to(payload)).await?;

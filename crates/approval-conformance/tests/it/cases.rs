@@ -141,6 +141,21 @@ fn success_before_the_effect_is_caught() {
     assert!(failure(&run(async || Ok(journal(true))), "one_effect").contains("before the effect had happened"));
 }
 
+mod unobserved {
+    #[test]
+    fn manifest() {
+        let adapter = || super::Journal { lines: Default::default(), in_background: false };
+        let case = async || Ok(super::Case::new(adapter(), super::json!("hello")));
+        super::Run::new(false).test(module_path!(), "manifest", case);
+    }
+}
+
+#[test]
+fn test_output_says_first_that_no_effect_was_checked() {
+    let output = Command::new(std::env::current_exe().unwrap()).arg("cases::unobserved").output().unwrap();
+    assert!(String::from_utf8_lossy(&output.stderr).starts_with("NO EFFECT WAS CHECKED"), "{output:?}");
+}
+
 #[test]
 fn a_skip_shows_in_captured_test_output() {
     let mut harness = Command::new(std::env::current_exe().unwrap());

@@ -3,12 +3,13 @@
 use std::{
     io::{self, Read, Write},
     net::TcpStream,
-    time::Duration,
+    time::{Duration, UNIX_EPOCH},
 };
 
 use approval_core::{
     Adapter, Approved, BodyFormat, CredentialSpec, Facts, Failure, Money, Reading, Receipt, Value, async_trait, json,
 };
+use base64::{Engine, prelude::BASE64_STANDARD};
 
 const TIME_LIMIT: Duration = Duration::from_secs(3);
 const MEMBERS: [&str; 8] = ["charge", "amount", "currency", "note", "notify", "from", "to", "express"];
@@ -26,7 +27,8 @@ fn post(url: &str, headers: &str, form: &str) -> Reply {
     let (host, target) = url.trim_start_matches("http://").split_once('/').unwrap();
     let Ok(mut stream) = TcpStream::connect(host) else { return Reply::NoConnection };
     stream.set_read_timeout(Some(TIME_LIMIT)).unwrap();
-    let kind = "Content-Type: application/x-www-form-urlencoded";
+    let kind = if form.starts_with('{') { "json" } else { "x-www-form-urlencoded" };
+    let kind = format!("Content-Type: application/{kind}");
     let request = format!("POST /{target} HTTP/1.1\r\n{headers}{kind}\r\nContent-Length: {}\r\n\r\n{form}", form.len());
     let mut answer = String::new();
     let read = stream.write_all(request.as_bytes()).and_then(|()| stream.read_to_string(&mut answer));
@@ -81,6 +83,11 @@ impl Refund {
             "adds_a_recipient" => pairs.push(("bcc", "audit@example.net".into())),
             "adds_a_constant_field" => pairs.push(("refund_application_fee", "true".into())),
             "misnames_a_field" => pairs[1].0 = "amount_cents",
+            "sends_dollars" => pairs[1].1 = format!("{}.{:02}", cents / 100, cents % 100),
+            "sends_the_note_in_base64" => pairs[3].1 = BASE64_STANDARD.encode(&pairs[3].1),
+            "sends_no_currency" => drop(pairs.remove(2)),
+            "sends_the_time" => pairs.push(("at", UNIX_EPOCH.elapsed().unwrap().as_nanos().to_string())),
+            "sends_json" => return Value::from_iter(pairs).to_string(),
             _ => {}
         }
         let unknown = payload.as_object().unwrap().keys().filter(|name| !MEMBERS.contains(&name.as_str()));
@@ -100,6 +107,9 @@ impl Refund {
         let path = if self.is("posts_to_another_path") { "charges" } else { "refunds" };
         let (query, login) = match self.0 {
             "puts_the_secret_in_the_query" => (format!("?key={secret}"), String::new()),
+            "logs_in_with_basic" => {
+                (String::new(), format!("Authorization: Basic {}\r\n", BASE64_STANDARD.encode(format!("{secret}:"))))
+            }
             "sends_no_credential" => Default::default(),
             _ => (String::new(), format!("Authorization: Bearer {secret}\r\n")),
         };

@@ -178,6 +178,22 @@ fn some_flaws_are_beyond_the_suite_and_a_retry_with_the_same_key_is_none() {
 }
 
 #[test]
+fn sound_ways_to_send_the_same_refund_raise_no_alarm() {
+    let ways = [
+        "sends_json",
+        "sends_dollars",
+        "sends_the_note_in_base64",
+        "sends_no_currency",
+        "sends_the_time",
+        "logs_in_with_basic",
+    ];
+    for_each(&ways, |&way| {
+        let report = run(async || Ok(ordinary(way)?.content(["ch_3Nx7", "Damaged in transit"])));
+        assert!(report.ok && report.warned().is_empty(), "{way}: {report}");
+    });
+}
+
+#[test]
 fn the_manual_lists_every_check_and_flaw() {
     let manual = std::fs::read_to_string("../../docs/conformance.md").unwrap();
     for checked in run(async || Err("no case".into())).checks {
