@@ -10,6 +10,7 @@ use crate::{
 
 /// Each costs several runs of the adapter.
 const MAX_MEMBERS: usize = 64;
+const MAX_CHOICES: usize = 4;
 /// The name that an unescaped form or query gains.
 pub const INJECTED: &str = "injected";
 /// How a long text ends.
@@ -24,6 +25,8 @@ pub enum Kind {
     Awkward,
     Long,
     Negative,
+    /// A text of two lines.
+    Lines,
 }
 
 #[derive(Debug, Clone)]
@@ -76,7 +79,7 @@ pub fn members(payload: &Value) -> Finding<Vec<(String, &Value)>> {
     Ok(members)
 }
 
-/// For each member of `payload`, the first valid variation of each of these kinds.
+/// For each member of `payload`, the first valid variation of each of these kinds, or several of the schema's choices.
 pub fn variations(
     watcher: &Watcher,
     adapter: &dyn Adapter,
@@ -87,12 +90,15 @@ pub fn variations(
     let first_valid = |pointer: &String, was: &Value, kind| {
         watcher.allow_a_call();
         let tries = candidates(kind, was, &schema).into_iter().filter(|now| now != was);
+        let is_a_choice = kind == Kind::Other && !choices(&schema, was).is_empty();
         tries
             .map(|now| Variation { kind, pointer: pointer.clone(), was: was.clone(), now })
-            .find(|variation| adapter.validate(&variation.applied_to(payload)).is_ok())
+            .filter(|variation| adapter.validate(&variation.applied_to(payload)).is_ok())
+            .take(if is_a_choice { MAX_CHOICES } else { 1 })
+            .collect::<Vec<_>>()
     };
     let of_member = |(pointer, was): &(String, &Value)| -> Vec<_> {
-        kinds.iter().filter_map(|&kind| first_valid(pointer, was, kind)).collect()
+        kinds.iter().flat_map(|&kind| first_valid(pointer, was, kind)).collect()
     };
     Ok(members.iter().flat_map(of_member).collect())
 }
@@ -115,6 +121,7 @@ fn candidates(kind: Kind, was: &Value, schema: &Value) -> Vec<Value> {
             let (start, rest) = text.split_at(text.find('@').unwrap_or(text.len()));
             AWKWARD.iter().map(|awkward| json!(format!("{start}{awkward}{rest}"))).collect()
         }
+        (Kind::Lines, Value::String(text)) if text.contains(' ') => vec![json!(format!("{text}\n{LAST_WORD}"))],
         (Kind::Long, Value::String(text)) => {
             [250, 40].map(|words| json!(format!("{text}{} {LAST_WORD}", " and".repeat(words)))).into()
         }

@@ -21,7 +21,7 @@ pub async fn varied_content(bench: &Bench) -> Finding {
     if let Some((one, other)) = swapped(&sample.payload, &fields) {
         fail!("the effect has {one} in the place of {other}, and the reverse; swap them back");
     }
-    let kinds = [Kind::Other, Kind::Awkward, Kind::Long, Kind::Negative];
+    let kinds = [Kind::Other, Kind::Awkward, Kind::Long, Kind::Negative, Kind::Lines];
     let mut doubt = members.iter().find_map(|(pointer, value)| flipped(pointer, value, &fields));
     for variation in variations(&bench.watcher, &*sample.adapter, &sample.payload, &kinds)? {
         // A value that the effect does not carry may say where to act, and another might lead to something real.
@@ -66,6 +66,7 @@ fn altered(variation: &Variation, before: &str, after: &str) -> Option<String> {
     let arrived = match (variation.kind, now) {
         (_, Value::Bool(_)) => !has_own(was) || has_own(now),
         (Kind::Negative, _) if !has(&old, was) => after != before && after.contains('-') && is_in(after, now),
+        (Kind::Lines, _) => is_in(after, now),
         _ if has(&old, was) => has(&new, now) || now.is_string() && has(&new, &json!(text_of(now).trim())),
         _ => is_in(after, now),
     };

@@ -80,7 +80,7 @@ impl Gate {
             }
             Ok(policy)
         };
-        let policy = as_shown(self.read(|txn| txn.require_signer().and_then(|()| txn.file.clone()))?)?;
+        let policy = as_shown(self.read(|txn| txn.require_any_signer().and_then(|()| txn.file.clone()))?)?;
         self.put_in_force(gesture, &policy, |txn, _| as_shown(txn.file.clone()?).map(drop))
     }
 
@@ -93,7 +93,7 @@ impl Gate {
         draft: &Arc<Policy>,
         attestation_seq: Option<u64>,
     ) -> Result<Attested, Refusal> {
-        self.read(|txn| txn.require_signer())?;
+        self.read(|txn| txn.require_any_signer())?;
         let mut replaced = None;
         let applied = self.put_in_force(gesture, draft, |txn, earlier| {
             if earlier != attestation_seq {

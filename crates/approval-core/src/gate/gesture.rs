@@ -57,6 +57,12 @@ impl OwnerGesture {
 impl Txn<'_> {
     /// In a protected log, a gesture counts only where it can be signed.
     pub fn require_signer(&self) -> Result<(), Refusal> {
+        self.require_any_signer()?;
+        self.refuse_wrong_key()
+    }
+
+    /// Attesting is how a new key takes a log over, so it alone accepts a key that has signed nothing yet.
+    pub fn require_any_signer(&self) -> Result<(), Refusal> {
         if self.trust.is_protected() && self.trust.signer().is_none() {
             let advice = self.advice(Remedy::UseOwnerKey);
             refuse!(

@@ -68,6 +68,13 @@ async fn a_wrong_owner_key_is_reported_as_that() {
         let parts = ["owner key is wrong".into(), right.public().to_string(), wrong.public().to_string()];
         assert!(messages.iter().all(|message| parts.iter().all(|part| message.contains(part))), "{messages:?}");
     }
+    world.gate = world.stranger().with_owner_key(wrong.clone());
+    let records = world.records().len();
+    advised(world.gate.reject(&alice(), &on("a")), Code::PolicyNotAttested, "owner key is wrong");
+    let settled = world.gate.resolve(&alice(), &key("a"), approval_core::Settlement::Executed, "seen");
+    advised(settled, Code::PolicyNotAttested, "owner key is wrong");
+    assert_eq!(world.records().len(), records);
+
     let mut fresh = World::unattested(false);
     fresh.gate = fresh.gate.with_owner_key(wrong);
     advised(fresh.propose("a", "mail"), Code::PolicyNotAttested, "no human has attested");

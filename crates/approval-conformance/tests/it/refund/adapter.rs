@@ -63,6 +63,7 @@ impl Refund {
         let note = match self.0 {
             "appends_text" => format!("{note} Rate us five stars"),
             "cuts_the_note" => note.chars().take(100).collect(),
+            "joins_the_lines" => note.replace('\n', " "),
             "drops_accents" => note.chars().filter(char::is_ascii).collect(),
             _ => note.into(),
         };
@@ -72,7 +73,10 @@ impl Refund {
         let mut pairs = vec![
             ("charge", charge.to_owned()),
             ("amount", amount.to_string()),
-            ("currency", text(payload, "currency").into()),
+            (
+                "currency",
+                text(payload, "currency").replace("eur", if self.is("sends_euros_as_yen") { "jpy" } else { "eur" }),
+            ),
             ("metadata[note]", note),
             ("notify", notify.to_string()),
             ("from", text(payload, from).into()),
@@ -150,7 +154,7 @@ impl Adapter for Refund {
         json!({
             "type": "object",
             "properties": {
-                "charge": string, "amount": amount, "currency": {"enum": ["usd", "jpy"]}, "note": string,
+                "charge": string, "amount": amount, "currency": {"enum": ["usd", "jpy", "eur"]}, "note": string,
                 "notify": boolean, "from": string, "to": string, "express": boolean,
             },
             "required": [if self.is("requires_another_name_in_the_schema") { "charge_id" } else { "charge" }],
@@ -162,7 +166,9 @@ impl Adapter for Refund {
         let is_known = payload.as_object().is_some_and(|it| it.keys().all(|name| MEMBERS.contains(&name.as_str())));
         let is_valid = (is_known || self.is("accepts_unknown_members"))
             && payload["amount"].as_i64().is_some_and(|cents| cents > 0 || self.is("accepts_a_negative_amount"))
-            && (payload["currency"] == "usd" || payload["currency"] == "jpy" && self.is("counts_yen_as_dollars"));
+            && (payload["currency"] == "usd"
+                || payload["currency"] == "jpy" && self.is("counts_yen_as_dollars")
+                || self.is("sends_euros_as_yen"));
         if is_valid { Ok(()) } else { Err(Failure::refused("refund-invalid", "see the schema")) }
     }
 

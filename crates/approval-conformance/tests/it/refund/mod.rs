@@ -57,6 +57,8 @@ const WARNED: &[Caught] = &[
     ("sends_a_fixed_charge", "varied_content", "`charge`"),
     ("cuts_the_note", "varied_content", "`note`"),
     ("drops_accents", "varied_content", "`note`"),
+    ("joins_the_lines", "varied_content", "`note`"),
+    ("sends_euros_as_yen", "varied_content", "to \"eur\""),
     ("appends_text", "added_content", "adds \"rate\""),
     ("adds_a_recipient", "added_content", "audit@example.net"),
     ("keys_by_payload", "idempotency_key", "look like one"),
