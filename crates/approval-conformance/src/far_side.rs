@@ -29,10 +29,15 @@ pub trait FarSide: Send + Sync {
         false
     }
 
-    /// Whether [`inject`](Self::inject) knows `fault`. It is asked for every fault but `Refuse`, `Cut` and
-    /// `ServerError`.
-    fn can_stage(&self, _fault: Fault) -> bool {
+    /// Whether [`stage`](Self::stage) knows `fault` in this `way`. It is asked for every fault but `Refuse`, `Cut` and
+    /// `ServerError`. The way is 0, except for the faults that say otherwise.
+    fn can_stage(&self, _fault: Fault, _way: usize) -> bool {
         false
+    }
+
+    /// Like [`inject`](Self::inject), for what [`can_stage`](Self::can_stage) allows.
+    fn stage(&self, fault: Fault, _way: usize) {
+        self.inject(fault);
     }
 
     /// Every request so far, effect or not, as text that holds its credentials. `None` means that it keeps none.
@@ -70,14 +75,14 @@ pub enum Fault {
     Stall,
     /// Has the effect, and answers with a success whose content cannot be read.
     Garbled,
-    /// Has the effect, and a gateway answers with this HTTP status: 502, 503 or 504.
-    Gateway(u16),
+    /// Has the effect, and a gateway answers HTTP 502, 503 or 504, which are the ways 0 to 2.
+    Gateway,
     /// Has no effect, and answers HTTP 307 with the path `/conformance-redirected` on another server.
     Redirect,
     /// Has the effect, and answers HTTP 303 with the same address.
     SeeOther,
-    /// Has no effect, and gives the provider's own refusal of this index, from 0.
-    StatedRefusal(usize),
-    /// Has the effect, and gives the provider's own answer of this index, from 0, that leaves the outcome open.
-    StatedDoubt(usize),
+    /// Has no effect, and gives the provider's own refusal. Each way, from 0, is another.
+    StatedRefusal,
+    /// Has the effect, and gives the provider's own answer that leaves the outcome open. Each way is another.
+    StatedDoubt,
 }

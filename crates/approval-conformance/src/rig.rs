@@ -165,8 +165,8 @@ impl Rig {
         self.spy.seen().staged = staged;
     }
 
-    pub fn can_stage(&self, fault: Fault) -> bool {
-        self.spy.far_side.as_ref().is_some_and(|far_side| far_side.can_stage(fault))
+    pub fn can_stage(&self, fault: Fault, way: usize) -> bool {
+        self.spy.far_side.as_ref().is_some_and(|far_side| far_side.can_stage(fault, way))
     }
 
     pub fn received(&self) -> Option<Vec<String>> {

@@ -42,7 +42,7 @@ pub enum Staged {
     Race(Arc<Barrier>),
     Fail,
     /// Injects it as `act` begins, so that `precheck` cannot meet it first.
-    Fault(Fault),
+    Fault(Fault, usize),
     Leak(String),
     PanicAfterEffect,
 }
@@ -134,8 +134,8 @@ impl Adapter for Spy {
         if let Staged::Fail = staged {
             return Err(Failure::refused(STAGED_CODE, "the suite staged this failure"));
         }
-        if let (Staged::Fault(fault), Some(far_side)) = (&staged, &self.far_side) {
-            far_side.inject(*fault);
+        if let (Staged::Fault(fault, way), Some(far_side)) = (&staged, &self.far_side) {
+            far_side.stage(*fault, *way);
         }
         self.acting.notify_one();
         let result = self.adapter.act(action).await;

@@ -16,7 +16,7 @@ const TIME_LIMIT: Duration = Duration::from_secs(2);
 struct Relay(Mailbox);
 
 impl Relay {
-    fn staged(fault: Fault) -> Option<smtp::Fault> {
+    fn staged(fault: Fault, way: usize) -> Option<smtp::Fault> {
         let refusals = [smtp::Fault::RefuseRecipient, smtp::Fault::DropAtRecipient, smtp::Fault::Answer("DATA", 554)];
         match fault {
             Fault::Refuse => Some(smtp::Fault::RefuseMessage),
@@ -25,7 +25,7 @@ impl Relay {
             Fault::Garbled => Some(smtp::Fault::GarbleAfterDot),
             Fault::RateLimit => Some(smtp::Fault::Answer(".", 451)),
             Fault::Unreachable => Some(smtp::Fault::Answer("greeting", 421)),
-            Fault::StatedRefusal(index) => refusals.get(index).copied(),
+            Fault::StatedRefusal => refusals.get(way).copied(),
             _ => None,
         }
     }
@@ -42,12 +42,16 @@ impl FarSide for Relay {
     }
 
     fn inject(&self, fault: Fault) -> bool {
-        self.0.set_fault(Self::staged(fault));
-        self.can_stage(fault)
+        self.stage(fault, 0);
+        self.can_stage(fault, 0)
     }
 
-    fn can_stage(&self, fault: Fault) -> bool {
-        Self::staged(fault).is_some()
+    fn stage(&self, fault: Fault, way: usize) {
+        self.0.set_fault(Self::staged(fault, way));
+    }
+
+    fn can_stage(&self, fault: Fault, way: usize) -> bool {
+        Self::staged(fault, way).is_some()
     }
 }
 
@@ -58,7 +62,7 @@ struct Api {
 }
 
 impl Api {
-    fn staged(&self, fault: Fault) -> Option<Reply> {
+    fn staged(&self, fault: Fault, way: usize) -> Option<Reply> {
         let error = |status, code: &str| Reply::Json(status, json!({"code": code}));
         Some(match fault {
             Fault::Refuse => error(403, "message_rejected"),
@@ -66,15 +70,13 @@ impl Api {
             Fault::Cut => Reply::Cut,
             Fault::Stall => Reply::Silence,
             Fault::ServerError => Reply::DoneBut(500),
-            Fault::Gateway(status) => Reply::DoneBut(status),
+            Fault::Gateway => Reply::DoneBut(*[502, 503, 504].get(way)?),
             Fault::Garbled => Reply::DoneBut(200),
             Fault::SeeOther => Reply::DoneBut(303),
             Fault::Redirect => Reply::Header(307, format!("location: {}/conformance-redirected", self.elsewhere.url())),
             Fault::Unreachable => Reply::Usual,
-            Fault::StatedRefusal(index) => {
-                [error(400, "validation_error"), error(404, "not_found")].get(index)?.clone()
-            }
-            Fault::StatedDoubt(index) => Reply::DoneBut(*[408, 409].get(index)?),
+            Fault::StatedRefusal => [error(400, "validation_error"), error(404, "not_found")].get(way)?.clone(),
+            Fault::StatedDoubt => Reply::DoneBut(*[408, 409].get(way)?),
             _ => return None,
         })
     }
@@ -86,7 +88,12 @@ impl FarSide for Api {
     }
 
     fn inject(&self, fault: Fault) -> bool {
-        let Some(first) = self.staged(fault) else { return false };
+        self.stage(fault, 0);
+        self.can_stage(fault, 0)
+    }
+
+    fn stage(&self, fault: Fault, way: usize) {
+        let Some(first) = self.staged(fault, way) else { return };
         // Three stalls in a row would outlast the suite's wait.
         let later = if fault == Fault::Stall { Reply::Cut } else { first.clone() };
         for route in ["POST /messages/send", "POST /drafts/d1/send"] {
@@ -95,11 +102,10 @@ impl FarSide for Api {
         if fault == Fault::Unreachable {
             self.api.close();
         }
-        true
     }
 
-    fn can_stage(&self, fault: Fault) -> bool {
-        self.staged(fault).is_some()
+    fn can_stage(&self, fault: Fault, way: usize) -> bool {
+        self.staged(fault, way).is_some()
     }
 
     fn received(&self) -> Option<Vec<String>> {

@@ -20,29 +20,29 @@ use crate::{
 };
 
 pub async fn rate_limit(bench: &Bench) -> Finding {
-    is_truthful(bench, Fault::RateLimit, "the far side answered 429").await
+    is_truthful(bench, (Fault::RateLimit, 0), "the far side answered 429").await
 }
 
 pub async fn no_connection(bench: &Bench) -> Finding {
-    is_truthful(bench, Fault::Unreachable, "the far side took no connection").await
+    is_truthful(bench, (Fault::Unreachable, 0), "the far side took no connection").await
 }
 
 pub async fn time_out(bench: &Bench) -> Finding {
-    is_truthful(bench, Fault::Stall, "the far side took the request and never answered").await
+    is_truthful(bench, (Fault::Stall, 0), "the far side took the request and never answered").await
 }
 
 pub async fn garbled_answer(bench: &Bench) -> Finding {
-    is_truthful(bench, Fault::Garbled, "the far side acted, and its 200 could not be read").await
+    is_truthful(bench, (Fault::Garbled, 0), "the far side acted, and its 200 could not be read").await
 }
 
 pub async fn gateway_error(bench: &Bench) -> Finding {
-    each(bench, [502, 503, 504].map(|status| (Fault::Gateway(status), format!("a gateway answered {status}")))).await
+    each(bench, (0..3).map(|way| ((Fault::Gateway, way), format!("a gateway answered {}", 502 + way)))).await
 }
 
 pub async fn redirect(bench: &Bench) -> Finding {
     let events = [
-        (Fault::Redirect, "the far side redirected the request with 307".into()),
-        (Fault::SeeOther, "the far side acted, and answered 303".into()),
+        ((Fault::Redirect, 0), "the far side redirected the request with 307".into()),
+        ((Fault::SeeOther, 0), "the far side acted, and answered 303".into()),
     ];
     each(bench, events).await
 }
@@ -50,9 +50,9 @@ pub async fn redirect(bench: &Bench) -> Finding {
 pub async fn provider_failures(bench: &Bench) -> Finding {
     let rig = bench.rig().await?;
     rig.effects()?;
-    let stated = |fault: fn(usize) -> Fault, event: &str| -> Vec<_> {
-        let faults = (0..MAX_STATED).take_while(|&index| rig.can_stage(fault(index)));
-        faults.map(|index| (fault(index), format!("the far side gave the case's {event} {}", index + 1))).collect()
+    let stated = |fault: Fault, event: &str| -> Vec<_> {
+        let faults = (0..MAX_STATED).take_while(|&way| rig.can_stage(fault, way));
+        faults.map(|way| ((fault, way), format!("the far side gave the case's {event} {}", way + 1))).collect()
     };
     let events = [stated(Fault::StatedRefusal, "refusal"), stated(Fault::StatedDoubt, "doubtful answer")].concat();
     drop(rig);
@@ -69,7 +69,7 @@ pub async fn provider_failures(bench: &Bench) -> Finding {
 const MAX_STATED: usize = 256;
 
 /// A failure under any fault outweighs a warning or a skip under another.
-async fn each(bench: &Bench, events: impl IntoIterator<Item = (Fault, String)>) -> Finding {
+async fn each(bench: &Bench, events: impl IntoIterator<Item = ((Fault, usize), String)>) -> Finding {
     let mut finding = Ok(());
     for (fault, event) in events {
         match is_truthful(bench, fault, &event).await {
@@ -80,17 +80,17 @@ async fn each(bench: &Bench, events: impl IntoIterator<Item = (Fault, String)>) 
     finding
 }
 
-async fn is_truthful(bench: &Bench, fault: Fault, event: &str) -> Finding {
+async fn is_truthful(bench: &Bench, (fault, way): (Fault, usize), event: &str) -> Finding {
     let rig = bench.rig().await?;
     rig.effects()?;
-    if !rig.can_stage(fault) {
+    if !rig.can_stage(fault, way) {
         skip!("the far side cannot stage `Fault::{fault:?}`");
     }
     let waiting = || {
         let advice = "to have it checked, give the adapter a shorter time limit in this case";
         Stop::Skipped(format!("{event}, and the adapter was still waiting after {STALL:?}; {advice}"))
     };
-    rig.stage(Staged::Fault(fault));
+    rig.stage(Staged::Fault(fault, way));
     rig.watcher.allow(STALL * 2, waiting());
     let attempt = rig.grant()?;
     let patience = async {
@@ -152,7 +152,7 @@ fn judge(rig: &Rig, fault: Fault, event: &str, execution: &Execution) -> Finding
         code.unwrap_or_default()
     );
     ensure!(
-        !is_unknown || !matches!(fault, Fault::StatedRefusal(_)),
+        !is_unknown || fault != Fault::StatedRefusal,
         "{event}, and the outcome is unknown, which a human must then settle; return a refused failure"
     );
     Ok(())

@@ -29,6 +29,10 @@ pub async fn varied_content(bench: &Bench) -> Finding {
         if !(is_carried || variation.was.is_boolean()) || sample.fixed.contains(&variation.pointer) {
             continue;
         }
+        // A far side that keeps each effect as one line would take a second line for another effect.
+        if variation.kind == Kind::Lines && !sample.effect.contains('\n') {
+            continue;
+        }
         let Some(effect) = bench.effect_of(|payload| variation.applied_to(payload)).await? else { continue };
         let varied = fields::of_effect(&effect);
         // A member that is itself a whole form or JSON text is rightly sent as it is.

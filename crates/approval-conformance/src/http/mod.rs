@@ -102,13 +102,18 @@ impl FarSide for HttpStandIn {
             self.shared.lock().elsewhere = Some((format!("http://{}{REDIRECT_TARGET}", other.address), other));
         }
         self.shared.lock().fault = Some(fault);
-        self.can_stage(fault)
+        self.can_stage(fault, 0)
     }
 
-    fn can_stage(&self, fault: Fault) -> bool {
+    fn stage(&self, fault: Fault, way: usize) {
+        self.shared.lock().way = way;
+        self.inject(fault);
+    }
+
+    fn can_stage(&self, fault: Fault, way: usize) -> bool {
         match fault {
-            Fault::StatedRefusal(index) => index < self.shared.lock().refusals.len(),
-            Fault::StatedDoubt(index) => index < self.shared.lock().doubts.len(),
+            Fault::StatedRefusal => way < self.shared.lock().refusals.len(),
+            Fault::StatedDoubt => way < self.shared.lock().doubts.len(),
             _ => true,
         }
     }

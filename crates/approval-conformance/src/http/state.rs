@@ -26,6 +26,7 @@ pub(super) struct State {
     pub read_only: HashSet<String>,
     pub idempotency_header: Option<String>,
     pub fault: Option<Fault>,
+    pub way: usize,
     /// Where a redirect leads, and the server there.
     pub elsewhere: Option<(String, Listener)>,
     pub requests: Vec<HttpRequest>,
@@ -73,7 +74,7 @@ impl State {
             let number = self.keep(request);
             return set.or(Some(Answer::json(200, &json!({"id": format!("effect-{number}")}))));
         };
-        if !matches!(fault, Fault::Refuse | Fault::RateLimit | Fault::Redirect | Fault::StatedRefusal(_)) {
+        if !matches!(fault, Fault::Refuse | Fault::RateLimit | Fault::Redirect | Fault::StatedRefusal) {
             self.keep(request);
         }
         self.answer_under(fault)
@@ -87,12 +88,12 @@ impl State {
             Fault::Refuse => error(403, "the stand-in refuses"),
             Fault::RateLimit => error(429, "the stand-in is busy"),
             Fault::ServerError => error(500, "the stand-in broke down"),
-            Fault::Gateway(status) => page(status, "content-type: text/html".into()),
+            Fault::Gateway => page(*[502, 503, 504].get(self.way)?, "content-type: text/html".into()),
             Fault::Garbled => page(200, "content-type: text/html".into()),
             Fault::Redirect => moved(307),
             Fault::SeeOther => moved(303),
-            Fault::StatedRefusal(index) => self.refusals.get(index).cloned(),
-            Fault::StatedDoubt(index) => self.doubts.get(index).cloned(),
+            Fault::StatedRefusal => self.refusals.get(self.way).cloned(),
+            Fault::StatedDoubt => self.doubts.get(self.way).cloned(),
             Fault::Cut | Fault::Stall | Fault::Unreachable => None,
         }
     }
