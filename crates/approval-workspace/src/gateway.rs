@@ -50,6 +50,18 @@ pub struct Offer {
     pub schema: Value,
     /// Whether its credentials are stored, if the gateway can tell.
     pub configured: Option<bool>,
+    /// Present for an MCP server. Its payload is `{"tool": NAME, "arguments": {...}}`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tools: Option<Vec<OfferedTool>>,
+}
+
+/// A tool of an MCP server that the policy names.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct OfferedTool {
+    #[schemars(with = "String")]
+    pub class: Class,
+    /// The tool as its server lists it: `name`, `description`, `inputSchema` and so on.
+    pub definition: Value,
 }
 
 impl Offer {
@@ -61,7 +73,13 @@ impl Offer {
                 .all(|spec| spec.optional || matches!(source.credential(&spec.name), Ok(Some(_))))
         };
         let classes = adapter.classes().into_iter().map(str::to_owned).collect();
-        Self { name: adapter.name().into(), classes, schema: adapter.schema(), configured: credentials.map(has_all) }
+        Self {
+            name: adapter.name().into(),
+            classes,
+            schema: adapter.schema(),
+            configured: credentials.map(has_all),
+            tools: None,
+        }
     }
 }
 

@@ -27,7 +27,7 @@ pub use advice::{advice, store_refusal};
 pub use database::STORE_VARIABLE;
 pub use executor::{EXECUTOR_NAME, Executor, Job, Stage};
 pub use flow::{Ran, carry_out, run_here};
-pub use gateway::{Edit, Gateway, Offer, Progress, RefusalShape};
+pub use gateway::{Edit, Gateway, Offer, OfferedTool, Progress, RefusalShape};
 pub use health::{Health, Need};
 pub use local::LocalGateway;
 pub use paths::{Overrides, Paths, io_refusal, replace_file};

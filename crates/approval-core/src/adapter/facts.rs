@@ -1,7 +1,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::{Failure, Money};
+use crate::{Class, Failure, Money, policy::Concern};
 
 pub(crate) const RESERVED_FACTS: [&str; 2] = ["cost", "payload"];
 
@@ -28,6 +28,22 @@ pub struct Facts {
     cost_usd: Option<Money>,
     #[serde(skip_serializing_if = "Option::is_none")]
     cost_member: Option<String>,
+    #[serde(skip)]
+    handling: Handling,
+}
+
+/// How the gate treats a payload of an adapter that the policy declares. No plug-in can say this.
+#[doc(hidden)]
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Handling {
+    /// The only class that it may have.
+    pub class: Option<Class>,
+    /// Why a human is asked, whatever the policy's level.
+    pub concern: Option<Concern>,
+    /// Without a key, the same call is a new action once its agent has had the answer.
+    pub repeats: bool,
+    /// Where the answer comes from, if a stranger may have written it.
+    pub untrusted: Option<String>,
 }
 
 impl Facts {
@@ -60,6 +76,17 @@ impl Facts {
     #[must_use]
     pub fn with_cost_member(self, member: impl Into<String>) -> Self {
         Self { cost_member: Some(member.into()), ..self }
+    }
+
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_handling(self, handling: Handling) -> Self {
+        Self { handling, ..self }
+    }
+
+    #[doc(hidden)]
+    pub fn handling(&self) -> &Handling {
+        &self.handling
     }
 
     /// The fact of that name.

@@ -17,7 +17,7 @@ pub use credentials::{CredentialError, CredentialSource, CredentialSpec, Credent
 pub use data::Differ;
 pub(crate) use data::format_of;
 pub use enclosure::{Enclosure, Unavailable};
-pub use facts::Facts;
+pub use facts::{Facts, Handling};
 pub(crate) use facts::{RESERVED_FACTS, is_fact};
 pub(crate) use guarded::{Held, caught};
 pub use guarded::{facts_of, observe, probe};

@@ -114,7 +114,8 @@ mod tests {
     #[test]
     fn a_plug_in_shadows_no_tool_and_its_references_still_resolve() {
         let schema = json!({"properties": {"to": {"$ref": "#/$defs/phone"}}, "$defs": {"phone": {"type": "string"}}});
-        let offer = Offer { name: "wait".into(), classes: vec!["sms.send".into()], schema, configured: None };
+        let offer =
+            Offer { name: "wait".into(), classes: vec!["sms.send".into()], schema, configured: None, tools: None };
         let tools = tools(&[offer], Duration::ZERO);
         assert_eq!(tools.iter().map(|tool| &*tool.name).collect::<Vec<_>>(), ["Do_wait", STATUS, WAIT, WITHDRAW]);
         let input = tools[0].schema_as_json_value();

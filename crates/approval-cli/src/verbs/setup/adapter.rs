@@ -5,49 +5,20 @@ use std::{
     io::{IsTerminal, stdin},
 };
 
-use approval_core::{
-    Adapter, Code, CredentialError, CredentialSource, CredentialSpec, Payload, Refusal, Secret, Value, json, probe,
-    visible,
-};
-use clap::Subcommand;
-
-use super::{
-    channel::{self, Channel},
-    vault::MAX_VALUE_BYTES,
-};
 use crate::{
     context::{Context, unlock_or_create},
     input,
     process::block_on,
     prompt,
     reply::{Answer, Reply, say},
+    verbs::vault::MAX_VALUE_BYTES,
+};
+use approval_core::{
+    Adapter, Code, CredentialError, CredentialSource, CredentialSpec, Payload, Refusal, Secret, Value, json, probe,
+    visible,
 };
 
 const CLEAR: &str = "-";
-
-#[derive(Subcommand)]
-pub enum Setup {
-    /// Ask for an adapter's credentials, try them without sending anything, and store them
-    #[command(after_help = "Without a terminal, it reads a JSON object of names and values from stdin.")]
-    Adapter {
-        /// Such as email, agentmail, or a program that the policy pins
-        name: String,
-    },
-    /// Pair a chat with this gate, and store what it needs
-    Channel {
-        /// The web inbox needs no set-up
-        name: Channel,
-    },
-}
-
-impl Setup {
-    pub fn run(self, context: &Context) -> Answer {
-        match self {
-            Self::Adapter { name } => adapter(context, &name),
-            Self::Channel { name: Channel::Telegram } => channel::telegram(context),
-        }
-    }
-}
 
 /// `None` clears a name.
 #[derive(Default)]
@@ -59,7 +30,7 @@ impl CredentialSource for Answers {
     }
 }
 
-fn adapter(context: &Context, name: &str) -> Answer {
+pub fn run(context: &Context, name: &str) -> Answer {
     context.refuse_agents()?;
     let workspace = context.workspace()?;
     let names: Vec<_> =

@@ -1,0 +1,32 @@
+//! `approval setup`.
+
+mod adapter;
+
+use clap::Subcommand;
+
+use super::channel::{self, Channel};
+use crate::{context::Context, reply::Answer};
+
+#[derive(Subcommand)]
+pub enum Setup {
+    /// Ask for an adapter's credentials, try them without sending anything, and store them
+    #[command(after_help = "Without a terminal, it reads a JSON object of names and values from stdin.")]
+    Adapter {
+        /// Such as email, agentmail, or a program that the policy pins
+        name: String,
+    },
+    /// Pair a chat with this gate, and store what it needs
+    Channel {
+        /// The web inbox needs no set-up
+        name: Channel,
+    },
+}
+
+impl Setup {
+    pub fn run(self, context: &Context) -> Answer {
+        match self {
+            Self::Adapter { name } => adapter::run(context, &name),
+            Self::Channel { name: Channel::Telegram } => channel::telegram(context),
+        }
+    }
+}
