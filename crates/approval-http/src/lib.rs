@@ -33,7 +33,12 @@ mod answer;
 mod client;
 mod form;
 mod request;
+#[cfg(feature = "declared")]
+mod schema;
 
 pub use answer::{Answer, NoAnswer};
 pub use client::{Base, Client, ClientBuilder};
 pub use request::Request;
+#[cfg(feature = "declared")]
+#[doc(hidden)]
+pub use schema::Schema;
