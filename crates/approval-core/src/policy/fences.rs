@@ -40,6 +40,13 @@ pub(super) fn find(markdown: &str) -> Result<Blocks> {
     })
 }
 
+/// The lines between the fences of the extension block, counted from 0.
+pub(super) fn extension_lines(markdown: &str) -> Option<Range<usize>> {
+    let fences = visible_fences(markdown);
+    let (first, body) = only_block(markdown, &fences, EXTENSIONS).ok()??;
+    Some(first..first + body.lines().count())
+}
+
 fn visible_fences(markdown: &str) -> Vec<Fence<'_>> {
     let (mut fences, mut depth, mut in_comment) = (Vec::new(), 0_usize, false);
     let mut events = Parser::new(markdown).into_offset_iter();

@@ -137,6 +137,12 @@ impl Policy {
         load::load(self.text.as_bytes(), true).err()
     }
 
+    /// The lines of its text that the extension block holds, counted from 0.
+    #[doc(hidden)]
+    pub fn extension_lines(&self) -> Option<std::ops::Range<usize>> {
+        fences::extension_lines(&document::normalize(&self.text))
+    }
+
     pub(crate) fn examples(&self) -> &[examples::Expectation] {
         &self.extensions.examples
     }

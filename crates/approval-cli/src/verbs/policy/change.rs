@@ -74,7 +74,7 @@ fn edit_until_sound(workspace: &Workspace, owner: &Owner, file: &Path) -> Answer
 }
 
 /// Where nobody `is_asked`, the owner's command is their yes to the draft and to its programs, as with `attest`.
-fn put_in_force(paths: &Paths, owner: &Owner, policy: &Arc<Policy>, is_asked: bool) -> Answer {
+pub fn put_in_force(paths: &Paths, owner: &Owner, policy: &Arc<Policy>, is_asked: bool) -> Answer {
     let (standing, draft) = (owner.gate.standing()?, owner.gate.draft(policy)?);
     let draft = if is_asked { attest::require_programs(draft)? } else { draft.confirm_programs() };
     let warnings = draft.vet()?;

@@ -1,7 +1,7 @@
 //! `approval policy`.
 
 pub mod attest;
-mod change;
+pub mod change;
 mod replay;
 mod test;
 

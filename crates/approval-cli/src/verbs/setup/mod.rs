@@ -1,6 +1,8 @@
 //! `approval setup`.
 
 mod adapter;
+#[allow(dead_code)]
+mod entry;
 
 use clap::Subcommand;
 
