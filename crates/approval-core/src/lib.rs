@@ -80,7 +80,7 @@ pub use adapter::{
     Failure, Field, Observation, Reading, Receipt, Secret, Window, observe, probe,
 };
 #[doc(hidden)]
-pub use adapter::{AgentSide, Differ, Enclosure, Handling, Unavailable, facts_of};
+pub use adapter::{AgentSide, CredentialStore, Differ, Enclosure, Handling, Renewal, Unavailable, facts_of};
 /// Records, verification and stores.
 pub use approval_log as log;
 pub use approval_log::{ActionKey, Actor, ActorKind, Class, Digest, Money, TaskId, Timestamp};

@@ -30,15 +30,22 @@
 //! by a status, or puts errors in a 200, use [`Request::exchange`] and read the [`Answer`] yourself.
 
 mod answer;
+mod authorizer;
 mod client;
 mod form;
 mod request;
 #[cfg(feature = "declared")]
 mod schema;
+mod token_endpoint;
+mod token_source;
 
 pub use answer::{Answer, NoAnswer};
+#[doc(hidden)]
+pub use authorizer::Authorizer;
 pub use client::{Base, Client, ClientBuilder};
 pub use request::Request;
 #[cfg(feature = "declared")]
 #[doc(hidden)]
 pub use schema::Schema;
+#[doc(hidden)]
+pub use token_source::TokenSource;

@@ -96,8 +96,7 @@ impl Request {
         if user.contains(':') {
             return self.flawed("the user's name has a colon");
         }
-        let login = Secret::new(format!("{user}:{}", password.expose()));
-        self.secret_header("authorization", &Secret::new(format!("Basic {}", STANDARD.encode(login.expose()))))
+        self.secret_header("authorization", &Secret::new(format!("Basic {}", basic_login(user, password).expose())))
     }
 
     fn with_header(mut self, name: &str, value: &str, is_secret: bool) -> Self {
@@ -190,6 +189,11 @@ impl Request {
             Body::Parts(form) => request.multipart(form),
         })
     }
+}
+
+pub(crate) fn basic_login(user: &str, password: &Secret) -> Secret {
+    let login = Secret::new(format!("{user}:{}", password.expose()));
+    Secret::new(STANDARD.encode(login.expose()))
 }
 
 /// The path, the query and the body may hold a secret.

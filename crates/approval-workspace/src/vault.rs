@@ -1,13 +1,15 @@
 //! The open vault, and the rule that binds it to its workspace: whoever opens it trusts only the key inside it.
 
 use std::{
-    fs::File,
+    fs::{File, TryLockError},
     io::Read,
     path::PathBuf,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
-use approval_core::{Code, CredentialError, CredentialSource, Gate, OwnerKey, PublicKey, Refusal, Secret};
+use approval_core::{
+    Code, CredentialError, CredentialSource, CredentialStore, Digest, Gate, OwnerKey, PublicKey, Refusal, Secret,
+};
 use approval_vault::{Entries, Vault};
 
 use crate::{
@@ -122,7 +124,7 @@ impl Workspace {
 
     fn pinned(&self, vault: Vault, expected: Option<Pin>) -> PinnedVault {
         let (pin, path) = (self.pin.clone(), self.paths.vault.clone());
-        PinnedVault { state: Mutex::new((vault, expected)), pin, path, decrypted: Mutex::default() }
+        PinnedVault { state: Arc::new(Mutex::new((vault, expected))), pin, path, decrypted: Arc::default() }
     }
 
     fn unlocked(&self, pinned_vault: PinnedVault, owner_key: Option<OwnerKey>) -> Result<Unlocked, Refusal> {
@@ -135,13 +137,14 @@ impl Workspace {
 }
 
 /// The open vault. Every use reads the file again, so a change takes effect in a running server.
+#[derive(Clone)]
 pub struct PinnedVault {
     /// The vault, and the least that it must be.
-    state: Mutex<(Vault, Option<Pin>)>,
+    state: Arc<Mutex<(Vault, Option<Pin>)>>,
     pin: PinFile,
     path: PathBuf,
     /// The file as it was when it last passed. A server uses the vault several times for each call.
-    decrypted: Mutex<Option<Vec<u8>>>,
+    decrypted: Arc<Mutex<Option<Vec<u8>>>>,
 }
 
 impl PinnedVault {
@@ -234,6 +237,30 @@ impl CredentialSource for PinnedVault {
     fn credential(&self, name: &str) -> Result<Option<Secret>, CredentialError> {
         self.read(|entries| entries.get(name).map(Secret::new))
             .map_err(|refusal| CredentialError::Refused(refusal.message))
+    }
+
+    fn store(&self) -> Option<Arc<dyn CredentialStore>> {
+        Some(Arc::new(self.clone()))
+    }
+}
+
+impl CredentialStore for PinnedVault {
+    fn try_lock(&self, name: &str) -> Option<Box<dyn Send>> {
+        let path = self.path.with_added_extension(format!("{:.8}.lock", Digest::of(name)));
+        // A vault in a read-only folder still serves a provider that never replaces anything.
+        let Ok(file) = File::options().append(true).create(true).open(path) else { return Some(Box::new(())) };
+        match file.try_lock() {
+            Err(TryLockError::WouldBlock) => None,
+            _ => Some(Box::new(file)),
+        }
+    }
+
+    fn replace(&self, name: &str, old: &Secret, new: &Secret) -> Result<(), CredentialError> {
+        let replaced = self.update(|entries| match entries.get(name) == Some(old.expose()) {
+            true => entries.set(name, new.expose()),
+            false => Ok(()),
+        });
+        replaced.map_err(|refusal| CredentialError::Refused(refusal.message))
     }
 }
 

@@ -7,6 +7,8 @@ use std::{
 use serde::{Deserialize, Serialize};
 use zeroize::Zeroizing;
 
+use super::{CredentialStore, Renewal};
+
 /// One line of an adapter's credential manifest. `approval setup adapter` asks for them in order.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -92,6 +94,12 @@ pub trait CredentialSource: Send + Sync {
     fn adviser(&self) -> crate::Adviser {
         crate::remedy::for_embedders
     }
+
+    /// Where a credential that its provider replaces is stored. With `None`, it lasts only as long as the process.
+    #[doc(hidden)]
+    fn store(&self) -> Option<Arc<dyn CredentialStore>> {
+        None
+    }
 }
 
 /// No credentials at all.
@@ -152,10 +160,17 @@ pub(crate) type Declared = HashMap<String, Option<Secret>>;
 #[derive(Debug, Clone)]
 pub struct Credentials(Arc<Mutex<Handle>>);
 
-#[derive(Debug)]
 struct Handle {
     declared: Option<Arc<Declared>>,
     undeclared_reads: Vec<String>,
+    derived: Vec<Secret>,
+    store: Option<Arc<dyn CredentialStore>>,
+}
+
+impl fmt::Debug for Handle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Handle").field("declared", &self.declared).finish_non_exhaustive()
+    }
 }
 
 impl Credentials {
@@ -180,6 +195,22 @@ impl Credentials {
         self.handle().undeclared_reads.clone()
     }
 
+    /// Has a secret that was made from a credential, such as an access token, redacted as the stored ones are.
+    #[doc(hidden)]
+    pub fn redact(&self, derived: &Secret) {
+        let mut handle = self.handle();
+        if handle.derived.iter().all(|known| known.expose() != derived.expose()) {
+            handle.derived.push(derived.clone());
+        }
+    }
+
+    /// The right to replace a declared credential, which must be there.
+    #[doc(hidden)]
+    pub fn renewal(&self, name: &str) -> Result<Renewal, CredentialError> {
+        let given = self.get(name)?;
+        Ok(Renewal { name: name.into(), given, store: self.handle().store.clone() })
+    }
+
     fn handle(&self) -> MutexGuard<'_, Handle> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -190,12 +221,25 @@ pub(crate) struct OpenWindow(pub Credentials);
 
 impl OpenWindow {
     pub(crate) fn new(declared: Arc<Declared>) -> Self {
-        Self(Credentials(Arc::new(Mutex::new(Handle { declared: Some(declared), undeclared_reads: Vec::new() }))))
+        let handle =
+            Handle { declared: Some(declared), undeclared_reads: Vec::new(), derived: Vec::new(), store: None };
+        Self(Credentials(Arc::new(Mutex::new(handle))))
+    }
+
+    pub(super) fn with_store(self, store: Option<Arc<dyn CredentialStore>>) -> Self {
+        self.0.handle().store = store;
+        self
+    }
+
+    /// Returns the secrets that the call derived.
+    pub(super) fn close(self) -> Vec<Secret> {
+        std::mem::take(&mut self.0.handle().derived)
     }
 }
 
 impl Drop for OpenWindow {
     fn drop(&mut self) {
-        self.0.handle().declared = None;
+        let mut handle = self.0.handle();
+        (handle.declared, handle.store) = (None, None);
     }
 }

@@ -11,7 +11,8 @@ use std::{
 use serde_json::Value;
 
 use super::{
-    Adapter, Approved, CredentialError, CredentialSource, Facts, Failure, Observation, Receipt, Window,
+    Adapter, Approved, CredentialError, CredentialSource, CredentialStore, Facts, Failure, Observation, Receipt,
+    Window,
     credentials::{Declared, OpenWindow},
     redact::Redactor,
 };
@@ -24,6 +25,7 @@ pub async fn probe(adapter: &dyn Adapter, source: &dyn CredentialSource) -> Resu
     let mut held = Held::resolve(adapter, source)?;
     let window = held.window();
     let found = bounded(adapter, async { adapter.probe(&window.0).await }).await;
+    held.close(window);
     let found = found.map_err(|failure| held.refusal(Code::AdapterFailed, failure))?;
     Ok(found.map(|text| held.redactor.text(&text)))
 }
@@ -37,6 +39,7 @@ pub async fn observe(
     let mut held = Held::resolve(adapter, source)?;
     let window = held.window();
     let found = bounded(adapter, async { adapter.observe(span, &window.0).await }).await;
+    held.close(window);
     let mut found = found.map_err(|failure| held.refusal(Code::AdapterFailed, failure))?;
     for effect in found.iter_mut().flat_map(|observation| &mut observation.effects) {
         for text in [&mut effect.id, &mut effect.class, &mut effect.detail].into_iter().chain(&mut effect.actor_hint) {
@@ -50,6 +53,7 @@ pub async fn observe(
 pub(crate) struct Held<'a> {
     adapter: &'a dyn Adapter,
     declared: Arc<Declared>,
+    store: Option<Arc<dyn CredentialStore>>,
     redactor: Redactor,
 }
 
@@ -75,12 +79,13 @@ impl<'a> Held<'a> {
             secrets.extend(value.clone().filter(|_| spec.secret));
             declared.insert(spec.name, value);
         }
-        Ok(Self { adapter, declared: Arc::new(declared), redactor: Redactor::new(&secrets) })
+        Ok(Self { adapter, declared: Arc::new(declared), store: source.store(), redactor: Redactor::new(&secrets) })
     }
 
     pub async fn precheck(&mut self, payload: &Payload) -> Result<(), Failure> {
         let (adapter, window) = (self.adapter, self.window());
         let checked = bounded(adapter, async { adapter.precheck(payload.value(), &window.0).await }).await;
+        self.close(window);
         // A precheck has no effect, so one that ran out of time leaves nothing unknown.
         checked.map_err(|failure| Failure {
             temporary: failure.temporary || failure.code == TIMED_OUT,
@@ -93,7 +98,7 @@ impl<'a> Held<'a> {
         let (adapter, window) = (self.adapter, self.window());
         let action = Approved { key, payload, start, credentials: window.0.clone() };
         let result = bounded(adapter, async { adapter.act(&action).await }).await;
-        drop(window);
+        self.close(window);
         let receipt = result.map_err(|failure| self.redacted(failure))?;
         let provider_ref =
             receipt.provider_ref.filter(|id| self.redactor.text(id) == *id).filter(|id| crate::gate::is_loggable(id));
@@ -105,7 +110,11 @@ impl<'a> Held<'a> {
     }
 
     fn window(&self) -> OpenWindow {
-        OpenWindow::new(self.declared.clone())
+        OpenWindow::new(self.declared.clone()).with_store(self.store.clone())
+    }
+
+    fn close(&mut self, window: OpenWindow) {
+        self.redactor.add(&window.close());
     }
 
     fn redacted(&mut self, failure: Failure) -> Failure {

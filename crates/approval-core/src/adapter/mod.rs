@@ -8,6 +8,7 @@ mod guarded;
 mod observation;
 mod reading;
 mod redact;
+mod renewal;
 
 use std::time::Duration;
 
@@ -23,6 +24,7 @@ pub(crate) use guarded::{Held, caught};
 pub use guarded::{facts_of, observe, probe};
 pub use observation::{Effect, Observation, Window};
 pub use reading::{Body, BodyFormat, Field, Reading};
+pub use renewal::{CredentialStore, Renewal};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 #[cfg(unix)]

@@ -22,8 +22,14 @@ pub(super) struct Redactor {
 
 impl Redactor {
     pub fn new(secrets: &[Secret]) -> Self {
+        let mut redactor = Self { spellings: Vec::new(), hits: 0 };
+        redactor.add(secrets);
+        redactor
+    }
+
+    pub fn add(&mut self, secrets: &[Secret]) {
         let secrets = secrets.iter().map(Secret::expose).filter(|secret| !secret.is_empty());
-        Self { spellings: secrets.flat_map(spellings).map(Zeroizing::new).collect(), hits: 0 }
+        self.spellings.extend(secrets.flat_map(spellings).map(Zeroizing::new));
     }
 
     pub fn value(&mut self, value: Value) -> Value {

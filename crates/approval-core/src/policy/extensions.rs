@@ -108,9 +108,11 @@ impl PluginPin {
     }
 }
 
-fn credential_name(field: Field) -> Result<String> {
+pub(super) fn credential_name(field: Field) -> Result<String> {
     if field.as_text().is_some_and(|name| name.to_ascii_lowercase().starts_with("approval.")) {
-        return Err(field.fault("names under `approval.` are the gate's own keys, which no plug-in gets; remove it"));
+        return Err(
+            field.fault("names under `approval.` are the gate's own keys, which are never given out; use another")
+        );
     }
     let is_name = |name: &str| !name.is_empty() && name.chars().all(|c| c.is_ascii_graphic());
     field.text_where("the name of a vault entry, such as sms.api_key", is_name)

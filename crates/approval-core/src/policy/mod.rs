@@ -19,6 +19,7 @@
 //! ```
 
 mod assess;
+mod auth;
 mod classes;
 mod condition;
 mod diff;
@@ -49,6 +50,8 @@ use approval_log::Digest;
 
 #[doc(hidden)]
 pub use self::assess::{Assessment, Case, Concern, Reason, Verdict};
+#[doc(hidden)]
+pub use self::auth::{Auth, OAuth2};
 #[doc(hidden)]
 pub use self::examples::Example;
 #[doc(hidden)]

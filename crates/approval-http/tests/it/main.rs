@@ -1,6 +1,8 @@
 //! The client against a server on loopback that answers with given bytes.
 #![cfg(test)]
 
+mod auth;
+
 use std::{
     io::{BufRead, BufReader, Read, Write},
     net::TcpListener,
@@ -22,6 +24,10 @@ struct Server {
 impl Server {
     /// Writes `reply` to each request and hangs up. With `None`, it waits for the client to hang up.
     fn start(reply: Option<String>) -> Self {
+        Self::replying(move |_| reply.clone())
+    }
+
+    fn replying(mut reply: impl FnMut(&str) -> Option<String> + Send + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let server = Self { base: format!("http://{}/api/", listener.local_addr().unwrap()), requests: Arc::default() };
         let requests = server.requests.clone();
@@ -31,8 +37,8 @@ impl Server {
                 while !request.ends_with("\r\n\r\n") && stream.read_line(&mut request).unwrap() > 0 {}
                 let length = request.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
                 stream.by_ref().take(length.unwrap_or(0)).read_to_string(&mut request).unwrap();
-                requests.lock().unwrap().push(request);
-                let _ = match &reply {
+                requests.lock().unwrap().push(request.clone());
+                let _ = match reply(&request) {
                     Some(reply) => stream.get_mut().write(reply.as_bytes()),
                     None => stream.read(&mut [0]),
                 };

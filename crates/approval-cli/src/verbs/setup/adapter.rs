@@ -5,6 +5,7 @@ use std::{
     io::{IsTerminal, stdin},
 };
 
+use super::answers::Answers;
 use crate::{
     context::{Context, unlock_or_create},
     input,
@@ -13,22 +14,12 @@ use crate::{
     reply::{Answer, Reply, say},
     verbs::vault::MAX_VALUE_BYTES,
 };
-use approval_core::{
-    Adapter, Code, CredentialError, CredentialSource, CredentialSpec, Payload, Refusal, Secret, Value, json, probe,
-    visible,
-};
+use approval_core::{Adapter, Code, CredentialSpec, Payload, Refusal, Secret, Value, json, probe, visible};
 
 const CLEAR: &str = "-";
 
 /// `None` clears a name.
-#[derive(Default)]
-struct Answers(BTreeMap<String, Option<Secret>>);
-
-impl CredentialSource for Answers {
-    fn credential(&self, name: &str) -> Result<Option<Secret>, CredentialError> {
-        Ok(self.0.get(name).cloned().flatten())
-    }
-}
+type Piped = BTreeMap<String, Option<Secret>>;
 
 pub fn run(context: &Context, name: &str) -> Answer {
     context.refuse_agents()?;
@@ -43,29 +34,23 @@ pub fn run(context: &Context, name: &str) -> Answer {
     let unlocked = unlock_or_create(&workspace)?;
     // Asked for again, because only the vault's own key decides which program gets credentials.
     let adapter = workspace.adapters.held(&unlocked.gate, name)?;
-    let mut answers = Answers::default();
-    for spec in adapter.credentials() {
-        let stored = unlocked.vault.read(|entries| entries.get(&spec.name).map(Secret::new))?;
-        answers.0.insert(spec.name, stored);
-    }
+    let answers = Answers::over(unlocked.vault.clone());
     let found = match piped {
-        Some(piped) => take_if_it_works(&*adapter, piped, &mut answers)?,
-        None => ask_until_it_works(&*adapter, &mut answers)?,
+        Some(piped) => take_if_it_works(&*adapter, piped, &answers)?,
+        None => ask_until_it_works(&*adapter, &answers)?,
     };
-    unlocked.vault.update(|entries| {
-        answers.0.iter().try_for_each(|(name, value)| match value {
-            Some(value) => entries.set(name, value.expose()),
-            None => Ok(_ = entries.remove(name)),
-        })
-    })?;
-    let stored: Vec<_> = answers.0.iter().filter(|(_, value)| value.is_some()).map(|(name, _)| name).collect();
+    answers.save()?;
+    let mut stored: Vec<_> = adapter.credentials().into_iter().map(|spec| spec.name).collect();
+    unlocked.vault.read(|entries| stored.retain(|name| entries.get(name).is_some()))?;
+    stored.sort();
+    stored.dedup();
     let tried = found.as_ref().map_or("They were not tried.".into(), |found| visible(found));
     let text = format!("{tried}\nStored. An agent can now run `approval do {name} --payload FILE`.");
     Ok(Reply::new(text, json!({"adapter": name, "names": stored, "probe": found})))
 }
 
 /// No message quotes the input, any part of which may be a secret in the wrong place.
-fn read_piped(names: &[String], scripted: &str) -> Result<Answers, Refusal> {
+fn read_piped(names: &[String], scripted: &str) -> Result<Piped, Refusal> {
     let usage = |problem: &str| Refusal::new(Code::Usage, format!("{problem}; {scripted}"));
     let text = Secret::new(input::text("-".as_ref(), MAX_VALUE_BYTES)?);
     let parsed = Payload::parse(text.expose().as_bytes()).ok();
@@ -77,38 +62,35 @@ fn read_piped(names: &[String], scripted: &str) -> Result<Answers, Refusal> {
         Value::String(text) if !text.is_empty() => Ok((name.clone(), Some(Secret::new(text)))),
         _ => Err(usage(&format!("{name} must be a string that is not empty, or null to clear it"))),
     };
-    members.iter().map(answer).collect::<Result<_, _>>().map(Answers)
+    members.iter().map(answer).collect()
 }
 
 /// A name that is left out counts as Enter does on a terminal.
-fn take_if_it_works(
-    adapter: &dyn Adapter,
-    mut piped: Answers,
-    answers: &mut Answers,
-) -> Result<Option<String>, Refusal> {
+fn take_if_it_works(adapter: &dyn Adapter, mut piped: Piped, answers: &Answers) -> Result<Option<String>, Refusal> {
     for spec in adapter.credentials() {
-        let known = answers.0.entry(spec.name.clone()).or_default();
-        let given = piped.0.remove(&spec.name);
-        let problem = match &given {
-            Some(Some(answer)) if !is_choice(&spec, answer.expose()) => format!("one of {}", spec.choices.join(", ")),
-            _ => {
-                *known = given.unwrap_or_else(|| default(&spec, known.as_ref()));
-                if known.is_some() || spec.optional {
-                    continue;
-                }
-                "given".into()
+        let unmet = |what: &str| Refusal::new(Code::Usage, format!("{} must be {what}; nothing was stored", spec.name));
+        match piped.remove(&spec.name) {
+            Some(Some(answer)) if !is_choice(&spec, answer.expose()) => {
+                return Err(unmet(&format!("one of {}", spec.choices.join(", "))));
             }
-        };
-        return Err(Refusal::new(Code::Usage, format!("{} must be {problem}; nothing was stored", spec.name)));
+            Some(given) => answers.set(&spec.name, given),
+            None => take_suggestion(&spec, answers)?,
+        }
+        if !spec.optional && answers.get(&spec.name)?.is_none() {
+            return Err(unmet("given"));
+        }
     }
-    block_on(probe(adapter, &*answers)).map_err(|mut refusal| {
-        refusal.message += "; nothing was stored, and `approval vault set NAME` stores a value untried";
+    block_on(probe(adapter, answers)).map_err(|mut refusal| {
+        refusal.message += &format!("; {}, and `approval vault set NAME` stores a value untried", answers.loss());
         refusal
     })
 }
 
-fn default(spec: &CredentialSpec, known: Option<&Secret>) -> Option<Secret> {
-    known.cloned().or(spec.suggestion.as_ref().map(Secret::new))
+fn take_suggestion(spec: &CredentialSpec, answers: &Answers) -> Result<(), Refusal> {
+    if let (None, Some(suggestion)) = (answers.get(&spec.name)?, &spec.suggestion) {
+        answers.set(&spec.name, Some(Secret::new(suggestion)));
+    }
+    Ok(())
 }
 
 fn is_choice(spec: &CredentialSpec, answer: &str) -> bool {
@@ -116,26 +98,23 @@ fn is_choice(spec: &CredentialSpec, answer: &str) -> bool {
 }
 
 /// Returns what the probe found, if the answers passed one.
-fn ask_until_it_works(adapter: &dyn Adapter, answers: &mut Answers) -> Result<Option<String>, Refusal> {
+fn ask_until_it_works(adapter: &dyn Adapter, answers: &Answers) -> Result<Option<String>, Refusal> {
     say(&format!("Enter keeps what is in brackets, and {CLEAR} clears an optional value."));
     loop {
-        for spec in adapter.credentials() {
-            let known = answers.0.entry(spec.name.clone()).or_default();
-            *known = ask(&spec, known.as_ref())?;
-        }
-        match block_on(probe(adapter, &*answers)) {
+        adapter.credentials().iter().try_for_each(|spec| ask(spec, answers))?;
+        match block_on(probe(adapter, answers)) {
             Ok(found) => return Ok(found),
             Err(refusal) => say(&format!("That did not work: {}", visible(&refusal.message))),
         }
         match prompt::line("[c]orrect the answers, [s]tore them anyway, [q]uit?")?.to_lowercase().as_str() {
             "s" | "store" => return Ok(None),
-            "q" | "quit" => return Err(Refusal::new(Code::Declined, "nothing was stored")),
+            "q" | "quit" => return Err(Refusal::new(Code::Declined, answers.loss())),
             _ => {}
         }
     }
 }
 
-fn ask(spec: &CredentialSpec, known: Option<&Secret>) -> Result<Option<Secret>, Refusal> {
+fn ask(spec: &CredentialSpec, answers: &Answers) -> Result<(), Refusal> {
     let is_file = spec.name.ends_with("_pem");
     let mut question = visible(&spec.description).into_owned();
     if is_file {
@@ -143,27 +122,30 @@ fn ask(spec: &CredentialSpec, known: Option<&Secret>) -> Result<Option<Secret>, 
     } else if !spec.choices.is_empty() {
         question += &format!(" ({})", visible(&spec.choices.join(", ")));
     }
-    let default = default(spec, known);
+    take_suggestion(spec, answers)?;
+    let default = answers.get(&spec.name)?;
     let offer = match &default {
         Some(_) if spec.secret || is_file => " [as before]".into(),
         Some(value) => format!(" [{}]", visible(value.expose())),
         None => String::new(),
     };
-    loop {
+    let answer = loop {
         let question = format!("{question}{offer}:");
         let typed =
             if spec.secret && !is_file { prompt::secret(&question)? } else { Secret::new(prompt::line(&question)?) };
         let problem = match typed.expose() {
-            "" if default.is_some() || spec.optional => return Ok(default),
-            CLEAR if spec.optional => return Ok(None),
+            "" if default.is_some() || spec.optional => return Ok(()),
+            CLEAR if spec.optional => break None,
             "" | CLEAR => "This one is needed.".into(),
             path if is_file => match input::text(path.as_ref(), MAX_VALUE_BYTES) {
-                Ok(text) => return Ok(Some(Secret::new(text))),
+                Ok(text) => break Some(Secret::new(text)),
                 Err(refusal) => refusal.message,
             },
-            answer if is_choice(spec, answer) => return Ok(Some(typed)),
+            answer if is_choice(spec, answer) => break Some(typed),
             _ => "Type one of the choices.".into(),
         };
         say(&format!("  {}", visible(&problem)));
-    }
+    };
+    answers.set(&spec.name, answer);
+    Ok(())
 }

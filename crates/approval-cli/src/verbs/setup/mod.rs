@@ -1,6 +1,7 @@
 //! `approval setup`.
 
 mod adapter;
+mod answers;
 #[allow(dead_code)]
 mod entry;
 
