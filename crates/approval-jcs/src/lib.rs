@@ -42,7 +42,7 @@ mod write;
 
 pub use canonicalize::canonicalize;
 pub use error::Error;
-pub use parse::{parse, parse_saved};
+pub use parse::{parse, parse_saved, parse_wide};
 pub use scan::canonical_len;
 pub use write::{to_string, to_vec, write};
 

@@ -74,6 +74,11 @@ impl<'a> Literal<'a> {
         Number::from_f64(double).ok_or(Cause::NumberTooLarge)
     }
 
+    pub(crate) fn to_wide_number(self) -> Result<Number, Cause> {
+        let integer = str::from_utf8(self.text).ok().and_then(|text| Number::from_i128(text.parse().ok()?));
+        integer.map_or_else(|| self.to_number(), Ok)
+    }
+
     pub(crate) fn to_double(self) -> Result<f64, Cause> {
         let text = str::from_utf8(self.text).map_err(|_| Cause::MalformedNumber)?;
         let double: f64 = text.parse().map_err(|_| Cause::MalformedNumber)?;

@@ -19,8 +19,18 @@ use crate::reader::{BYTE_ORDER_MARK, Reader};
 /// # Ok::<(), approval_jcs::Error>(())
 /// ```
 pub fn parse(text: &[u8]) -> Result<Value, Error> {
+    whole::<false>(text)
+}
+
+/// Like [`parse`], but every 64-bit integer is kept exactly, so the value may have no canonical text.
+#[doc(hidden)]
+pub fn parse_wide(text: &[u8]) -> Result<Value, Error> {
+    whole::<true>(text)
+}
+
+fn whole<const WIDE: bool>(text: &[u8]) -> Result<Value, Error> {
     let mut reader = Reader::new(text)?;
-    let value = value(&mut reader, 0)?;
+    let value = value::<WIDE>(&mut reader, 0)?;
     reader.finish()?;
     Ok(value)
 }
@@ -33,18 +43,19 @@ pub fn parse_saved(file: &[u8]) -> Result<Value, Error> {
     }
 }
 
-fn value(reader: &mut Reader<'_>, depth: usize) -> Result<Value, Error> {
+fn value<const WIDE: bool>(reader: &mut Reader<'_>, depth: usize) -> Result<Value, Error> {
     reader.skip_space();
     Ok(match reader.peek() {
         Some(b'"') => Value::String(reader.string()?.into_owned()),
-        Some(b'{') => Value::Object(object(reader, depth)?),
-        Some(b'[') => Value::Array(array(reader, depth)?),
+        Some(b'{') => Value::Object(object::<WIDE>(reader, depth)?),
+        Some(b'[') => Value::Array(array::<WIDE>(reader, depth)?),
+        Some(b'-' | b'0'..=b'9') if WIDE => Value::Number(reader.number(Literal::to_wide_number)?),
         Some(b'-' | b'0'..=b'9') => Value::Number(reader.number(Literal::to_number)?),
         _ => reader.keyword()?.map_or(Value::Null, Value::Bool),
     })
 }
 
-fn object(reader: &mut Reader<'_>, depth: usize) -> Result<Map<String, Value>, Error> {
+fn object<const WIDE: bool>(reader: &mut Reader<'_>, depth: usize) -> Result<Map<String, Value>, Error> {
     let mut members = Map::new();
     reader.open(depth)?;
     reader.skip_space();
@@ -60,20 +71,20 @@ fn object(reader: &mut Reader<'_>, depth: usize) -> Result<Map<String, Value>, E
         };
         reader.skip_space();
         reader.colon()?;
-        slot.insert(value(reader, depth + 1)?);
+        slot.insert(value::<WIDE>(reader, depth + 1)?);
         reader.skip_space();
         more = reader.comma_or(b'}')?;
     }
     Ok(members)
 }
 
-fn array(reader: &mut Reader<'_>, depth: usize) -> Result<Vec<Value>, Error> {
+fn array<const WIDE: bool>(reader: &mut Reader<'_>, depth: usize) -> Result<Vec<Value>, Error> {
     let mut elements = Vec::new();
     reader.open(depth)?;
     reader.skip_space();
     let mut more = !reader.eat(b']');
     while more {
-        elements.push(value(reader, depth + 1)?);
+        elements.push(value::<WIDE>(reader, depth + 1)?);
         reader.skip_space();
         more = reader.comma_or(b']')?;
     }

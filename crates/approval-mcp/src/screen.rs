@@ -1,6 +1,7 @@
 //! Sorts what a client sends, and turns away whatever another reader could take for a different message.
 
-use approval_core::{Code, Refusal, Value};
+use approval_adapter_mcp::ToolCall;
+use approval_core::{Code, Payload, Refusal, Value, json};
 use serde::Deserialize;
 use serde_json::{Map, value::RawValue};
 
@@ -10,8 +11,6 @@ use crate::{
 };
 
 pub const TOOLS_CALL: &str = "tools/call";
-/// The parameters of a call besides `name`, `arguments` and `_meta`.
-const EXTRA_PARAMS: [&str; 3] = ["task", "inputResponses", "requestState"];
 
 pub enum Incoming {
     Call(Id, Call),
@@ -21,11 +20,11 @@ pub enum Incoming {
     Other,
 }
 
+#[derive(Clone)]
 pub struct Call {
-    pub tool: String,
-    pub arguments: Map<String, Value>,
-    pub extra: Map<String, Value>,
-    pub meta: Map<String, Value>,
+    pub bound: ToolCall,
+    /// The keys of `_meta` that a grant does not cover.
+    pub unbound: Map<String, Value>,
 }
 
 /// The error is the answer for the client.
@@ -72,25 +71,13 @@ fn check_envelope(envelope: &Envelope) -> Result<(), String> {
 
 fn read_call(params: Option<&RawValue>) -> Result<Call, String> {
     let text = params.map_or("null", RawValue::get);
-    let params = approval_jcs::parse(text.as_bytes()).map_err(|error| format!("in params, {error}"))?;
-    // Before serde sees any of it, which would give some keys a meaning of its own.
-    approval_core::Payload::new(&params).map_err(|refusal| refusal.message)?;
-    let Value::Object(mut params) = params else { return Err("params must be an object".into()) };
-    let tool = match params.remove("name") {
-        Some(Value::String(name)) if (1..=256).contains(&name.len()) && !name.contains(char::is_control) => name,
-        _ => return Err("name must be a tool's name, of 1 to 256 bytes without control characters".into()),
-    };
-    params.retain(|_, value| !value.is_null());
-    let mut object = |name: &str| match params.remove(name) {
-        Some(Value::Object(members)) => Ok(members),
-        None => Ok(Map::new()),
-        Some(_) => Err(format!("{name} must be an object")),
-    };
-    let (arguments, meta) = (object("arguments")?, object("_meta")?);
-    match params.keys().find(|name| !EXTRA_PARAMS.contains(&name.as_str())) {
-        Some(name) => Err(format!("a call has no parameter \"{name:.60}\"; a tool's own go in arguments")),
-        None => Ok(Call { tool, arguments, extra: params, meta }),
+    let params = approval_jcs::parse_wide(text.as_bytes()).map_err(|error| format!("in params, {error}"))?;
+    let (bound, unbound) = ToolCall::from_params(params)?;
+    // Before serde reads any of it, which would give some keys a meaning of its own.
+    for part in [json!(bound), json!(unbound)] {
+        Payload::new(&part).map_err(|refusal| refusal.message)?;
     }
+    Ok(Call { bound, unbound })
 }
 
 fn cancelled(params: Option<&RawValue>) -> Option<Id> {

@@ -5,25 +5,20 @@ use std::collections::BTreeMap;
 use approval_core::{
     Adapter, Approved, BodyFormat, Class, Digest, Facts, Failure, Reading, Receipt, Value, async_trait,
 };
-use serde::{Deserialize, Serialize};
-use serde_json::Map;
+use serde::{Deserialize, Deserializer, Serialize, de::Error};
 
 use crate::simple_command;
 
 /// One call of a tool on an MCP server behind the proxy.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[derive(Debug, Clone, Serialize)]
 pub struct ToolCallPayload {
     /// The command that starts the server.
     pub server: Vec<String>,
     /// The folder that it starts in, which gives relative paths their meaning.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub cwd: Option<String>,
-    pub tool: String,
-    pub arguments: Map<String, Value>,
-    /// The call's other parameters that can change what it does, such as answers to the server's questions.
-    #[serde(default, skip_serializing_if = "Map::is_empty")]
-    pub extra: Map<String, Value>,
+    #[serde(flatten)]
+    pub call: approval_adapter_mcp::ToolCall,
 }
 
 /// One use of a tool by a coding agent's host.
@@ -45,11 +40,26 @@ pub struct HostCallPayload {
 pub struct ToolCall;
 pub struct HostCall;
 
+impl<'de> Deserialize<'de> for ToolCallPayload {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        struct Members {
+            server: Vec<String>,
+            cwd: Option<String>,
+            #[serde(flatten)]
+            call: Value,
+        }
+        let Members { server, cwd, call } = Members::deserialize(deserializer)?;
+        let call = approval_adapter_mcp::ToolCall::read_with_any_names(&call).map_err(D::Error::custom)?;
+        Ok(Self { server, cwd, call })
+    }
+}
+
 impl ToolCallPayload {
     const FACT_NAMES: &[&str] = &["server", "tool"];
 
     fn facts(self) -> Facts {
-        Facts::default().with("server", self.server_line()).with("tool", self.tool)
+        Facts::default().with("server", self.server_line()).with("tool", self.call.tool)
     }
 
     fn server_line(&self) -> String {
@@ -57,14 +67,11 @@ impl ToolCallPayload {
     }
 
     fn reading(self) -> Reading {
-        let mut reading = Reading::new("Tool call").field("Tool", &self.tool).field("Server", self.server_line());
+        let mut reading = Reading::new("Tool call").field("Tool", &self.call.tool).field("Server", self.server_line());
         if let Some(cwd) = self.cwd {
             reading = reading.field("Folder", cwd);
         }
-        for (name, value) in self.extra {
-            reading = reading.field("Also sends", format!("{name}: {value}"));
-        }
-        reading.data(&Value::Object(self.arguments))
+        self.call.show(reading)
     }
 }
 
@@ -193,6 +200,14 @@ mod tests {
             let last = reading.unwrap().bodies.pop().unwrap();
             assert_eq!((last.format, &*last.text), (BodyFormat::Diff, " a\n-b\n+c\n"));
         }
+    }
+
+    #[test]
+    fn a_tool_call_keeps_its_members_and_takes_no_others() {
+        let mut payload = json!({"server": ["s"], "cwd": "/", "tool": "t", "arguments": {"a": 1}, "extra": {"b": 2}});
+        assert_eq!(json!(ToolCallPayload::deserialize(&payload).unwrap()), payload);
+        payload["force"] = true.into();
+        assert!(ToolCall.validate(&payload).unwrap_err().message.contains("unknown field `force`"));
     }
 
     #[test]

@@ -4,3 +4,7 @@
 
 #![doc(hidden)]
 #![allow(missing_docs)]
+
+mod call;
+
+pub use call::{ToolCall, to_wire};

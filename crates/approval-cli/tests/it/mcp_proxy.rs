@@ -122,20 +122,37 @@ fn another_server_gets_neither_the_classes_nor_the_grant() {
 }
 
 #[test]
-fn other_parameters_are_bound_or_left_behind() {
+fn other_parameters_and_metadata_are_bound_and_passed_on() {
     let scratch = Proxied::workspace();
     let mut proxy = Proxied::new(&scratch, "0");
-    let deploy = |id, state: &str| {
-        let meta = json!({"progressToken": id, "example.com/force": id});
-        request(id, "tools/call", json!({"name": "deploy", "requestState": state, "_meta": meta}))
+    let params = |id: u64, state: &str, tenant: &str| {
+        let meta =
+            json!({"progressToken": id, "claudecode/toolUseId": format!("toolu_{id}"), "example.com/tenant": tenant});
+        json!({"name": "deploy", "arguments": {}, "requestState": state, "_meta": meta})
     };
-    assert_tool_error(&proxy.client.ask(deploy(1, "first")), "[pending]");
-    scratch.ok(&["show", &asked(&scratch, 1)]).says("requestState");
+    let deploy = |id, state, tenant| request(id, "tools/call", params(id, state, tenant));
+    assert_tool_error(&proxy.client.ask(deploy(1, "first", "north")), "[pending]");
+    scratch.ok(&["show", &asked(&scratch, 1)]).says("requestState").says(r#"{"example.com/tenant":"north"}"#);
     grant(&scratch, &asked(&scratch, 1));
-    assert_tool_error(&proxy.client.ask(deploy(2, "second")), "[pending]");
-    proxy.client.send(deploy(3, "first"));
-    let sent = json!({"name": "deploy", "arguments": {}, "requestState": "first", "_meta": {"progressToken": 3}});
-    assert_eq!(proxy.serves(3, ""), sent);
+    assert_tool_error(&proxy.client.ask(deploy(2, "second", "north")), "[pending]");
+    assert_tool_error(&proxy.client.ask(deploy(3, "first", "south")), "[pending]");
+    proxy.client.send(deploy(4, "first", "north"));
+    assert_eq!(proxy.serves(4, ""), params(4, "first", "north"));
+}
+
+#[test]
+fn a_grant_covers_the_digits_of_a_64_bit_integer_and_not_their_text() {
+    let scratch = Proxied::workspace();
+    let mut proxy = Proxied::new(&scratch, "0");
+    let (id, deploy) = (1234567890123456789_u64, |id: Value| call(1, "deploy", json!({"id": id})));
+    assert_tool_error(&proxy.client.ask(deploy(json!(id))), "[pending]");
+    scratch.ok(&["show", &asked(&scratch, 1)]).says(&format!("\"id\": {id}"));
+    grant(&scratch, &asked(&scratch, 1));
+    for other in [json!(id + 1), json!(id.to_string()), Value::Null] {
+        assert_tool_error(&proxy.client.ask(deploy(other)), "[pending]");
+    }
+    proxy.client.send(deploy(json!(id)));
+    assert_eq!(proxy.serves(1, "")["arguments"], json!({"id": id}));
 }
 
 #[test]

@@ -41,7 +41,7 @@ fn a_malformed_call_is_a_tool_error_and_asks_nobody() {
         (r#"{"name":"look"},"params":{"name":"destroy"}"#, "duplicate key"),
         (r#"{"name":"look"},"Params":{"name":"destroy"}"#, "no members but"),
         (r#"{"name":"look","Name":"destroy"}"#, "no parameter"),
-        (r#"{"name":"look","arguments":{"a":9007199254740993}}"#, "rounded"),
+        (r#"{"name":"look","arguments":{"a":18446744073709551617}}"#, "rounded"),
         (r#"{"name":"look","arguments":{"a":"\ud800"}}"#, "surrogate"),
         (r#"{"name":"look","arguments":{"a":{"z":1,"\u0024serde_json::private::RawValue":"1"}}}"#, "rename the key"),
         (r#"{"name":"look","arguments":[]}"#, "must be an object"),

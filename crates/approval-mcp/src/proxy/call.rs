@@ -5,6 +5,7 @@ use std::{
     time::Duration,
 };
 
+use approval_adapter_mcp::to_wire;
 use approval_core::{
     Adapter, Approved, Class, Code, Credentials, Facts, Failure, Payload, Proposal, Receipt, Refusal, State, Value,
     async_trait,
@@ -40,6 +41,7 @@ const TURNED_AWAY: [i64; 6] =
 pub struct Gated {
     relay: Arc<Relay>,
     id: Id,
+    /// The keys of `_meta` that pass unbound.
     meta: Map<String, Value>,
     cancelled: watch::Receiver<Option<Vec<u8>>>,
     /// True while it waits for a human. Only then can it be dropped without leaving a start open.
@@ -49,7 +51,7 @@ pub struct Gated {
 
 impl Gated {
     pub async fn run(relay: Arc<Relay>, id: Id, mut call: Call, cancelled: watch::Receiver<Option<Vec<u8>>>) {
-        let meta = std::mem::take(&mut call.meta).into_iter().filter(|(key, _)| is_protocol_meta(key)).collect();
+        let meta = std::mem::take(&mut call.unbound);
         let (waiting, answer) = (watch::Sender::new(false), OnceLock::new());
         let mut gated = Self { relay, id, meta, cancelled, waiting, answer };
         let answer = gated.through_gate(call).await.unwrap_or_else(|refusal| tool_error(&gated.id, &refusal).into());
@@ -89,17 +91,16 @@ impl Gated {
     /// Also where its result comes from, if that is untrusted. The policy is read for each call, as it stands.
     async fn proposal(&self, call: Call) -> Result<(Proposal, Option<Origin>), Refusal> {
         let (upstream, policy) = (&self.relay.proxy.upstream, self.relay.proxy.gateway.policy().await?);
-        let (entry, Call { tool, arguments, extra, .. }) = (upstream.entry(&policy)?, call);
-        let class = entry.and_then(|entry| entry.tools.get(&tool)).cloned();
-        let origin = entry.filter(|entry| entry.is_untrusted(&tool)).map(|entry| {
+        let (entry, tool) = (upstream.entry(&policy)?, &call.bound.tool);
+        let class = entry.and_then(|entry| entry.tools.get(tool)).cloned();
+        let origin = entry.filter(|entry| entry.is_untrusted(tool)).map(|entry| {
             let origin =
                 |what: &str| Origin::new(Surface::Document, format!("{what} of the MCP server {}", entry.name));
             self.relay.books().task_origin = Some(origin("a task"));
             origin(&format!("tool {tool}"))
         });
         let (server, cwd) = (upstream.command.clone(), Some(upstream.cwd.clone()));
-        let mut proposal =
-            Proposal::new(Payload::new(&json!(ToolCallPayload { server, cwd, tool, arguments, extra }))?);
+        let mut proposal = Proposal::new(Payload::new(&json!(ToolCallPayload { server, cwd, call: call.bound }))?);
         (proposal.repeatable, proposal.ask_human) = (true, class.is_none());
         proposal.class = class.or_else(|| UNMAPPED_CLASS.parse().ok());
         Ok((proposal, origin))
@@ -121,11 +122,11 @@ impl Gated {
 
     /// Written from the approved payload, and never from what the client sent.
     fn request(&self, approved: &Value) -> Option<Vec<u8>> {
-        let ToolCallPayload { tool, arguments, extra: mut params, .. } = Deserialize::deserialize(approved).ok()?;
-        params.extend([("name".into(), tool.into()), ("arguments".into(), arguments.into())]);
-        params.extend((!self.meta.is_empty()).then(|| ("_meta".into(), self.meta.clone().into())));
-        approval_jcs::to_vec(&json!({"jsonrpc": "2.0", "id": self.id.value(), "method": TOOLS_CALL, "params": params}))
-            .ok()
+        let mut params = Value::from(ToolCallPayload::deserialize(approved).ok()?.call.params());
+        for (key, value) in &self.meta {
+            params["_meta"][key] = value.clone();
+        }
+        to_wire(&json!({"jsonrpc": "2.0", "id": self.id.value(), "method": TOOLS_CALL, "params": params})).ok()
     }
 
     /// `None` if the server has gone.
@@ -204,11 +205,6 @@ impl Adapter for Gated {
         let _ = self.answer.set(answer);
         outcome
     }
-}
-
-/// Other keys would reach the server without being approved, and cannot be bound since hosts vary them on each call.
-fn is_protocol_meta(key: &str) -> bool {
-    key.starts_with("io.modelcontextprotocol/") || ["progressToken", "traceparent", "tracestate"].contains(&key)
 }
 
 fn outcome(answer: &Envelope) -> Result<Receipt, Failure> {
