@@ -80,7 +80,7 @@ pub use adapter::{
     Failure, Field, Observation, Reading, Receipt, Secret, Window, observe, probe,
 };
 #[doc(hidden)]
-pub use adapter::{AgentSide, CredentialStore, Differ, Enclosure, Handling, Renewal, Unavailable, facts_of};
+pub use adapter::{AgentSide, CredentialStore, Differ, Enclosure, Handling, Renewal, Unavailable, consult, facts_of};
 /// Records, verification and stores.
 pub use approval_log as log;
 pub use approval_log::{ActionKey, Actor, ActorKind, Class, Digest, Money, TaskId, Timestamp};
@@ -95,7 +95,8 @@ pub use gate::{
 };
 #[doc(hidden)]
 pub use gate::{
-    AdapterSource, Assessed, Attested, Content, Objection, Outcome, PastAction, PolicyDraft, Replay, Start,
+    AdapterSource, Assessed, Attested, Content, Objection, Outcome, PastAction, PolicyDraft, Replay, Start, Tools,
+    ToolsOnRecord, has_same_terms,
 };
 pub use keys::{OwnerKey, PublicKey, Token};
 pub use payload::Payload;

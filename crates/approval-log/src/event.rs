@@ -141,8 +141,12 @@ events! {
     }
     /// A human signed an earlier record's hash.
     Checkpoint { seq: u64, hash: Digest, alg: String, key_sha256: Digest, signature: String }
-    /// A remark that changes no state: what holds an action up, that its requester was told no, or what retries it.
-    RouteAccepted { code: String, adapter_code: String, cause_hash: Digest, answer_seq: u64, retried_as: ActionKey }
+    /// A remark that changes no state: what holds an action up, that its requester has had the answer, what retries it,
+    /// or what an MCP server's tools are.
+    RouteAccepted {
+        code: String, adapter_code: String, cause_hash: Digest, answer_seq: u64, retried_as: ActionKey,
+        mcp_server: String, tools_hash: Digest, changed_tools: Vec<String>, missing_tools: Vec<String>,
+    }
 }
 
 /// One action as its task declared it.

@@ -29,6 +29,8 @@ pub enum Topic {
     Scope(Digest),
     /// The starts that relied on this standing approval.
     Uses(ActionKey),
+    /// The remarks on the tools of the MCP server whose name has this hash.
+    Tools(Digest),
 }
 
 impl fmt::Display for Topic {
@@ -44,6 +46,7 @@ impl fmt::Display for Topic {
             Self::RuleStarts(rule) => write!(f, "n:{rule}"),
             Self::Scope(scope) => write!(f, "s:{scope}"),
             Self::Uses(key) => write!(f, "u:{key}"),
+            Self::Tools(server) => write!(f, "m:{server}"),
         }
     }
 }
@@ -91,6 +94,10 @@ impl Record {
                 topics.extend((expired.was_allowed == Some(true)).then_some(Topic::Kind(EventKind::Expired)));
                 return topics;
             }
+            Event::RouteAccepted(remark) => {
+                topics.extend(remark.mcp_server.as_ref().map(|name| Topic::Tools(Digest::of(name))));
+                return topics;
+            }
             Event::Completed(completed) => &completed.class,
             Event::Failed(failed) => {
                 topics.extend(failed.adapter_code.is_some().then_some(Topic::Kind(EventKind::Failed)));
@@ -102,7 +109,7 @@ impl Record {
             other => {
                 match other.kind() {
                     EventKind::Requested => topics.push(Topic::Requests(self.actor().clone())),
-                    EventKind::RouteProposed | EventKind::RouteAccepted => {}
+                    EventKind::RouteProposed => {}
                     kind if kind.is_lifecycle() => {}
                     kind => topics.push(Topic::Kind(kind)),
                 }

@@ -5,7 +5,6 @@
 #![doc(hidden)]
 #![allow(missing_docs)]
 
-mod lines;
 mod message;
 mod proxy;
 mod screen;
@@ -13,6 +12,7 @@ mod server;
 
 use std::io::{Read, Write};
 
+use approval_adapter_mcp::lines;
 use approval_core::{Code, Refusal};
 pub use proxy::{Proxy, Upstream};
 pub use server::Server;

@@ -13,8 +13,6 @@ use crate::lines::{Line, TOO_LONG};
 
 pub const PARSE_ERROR: i64 = -32700;
 pub const INVALID_REQUEST: i64 = -32600;
-pub const METHOD_NOT_FOUND: i64 = -32601;
-pub const INVALID_PARAMS: i64 = -32602;
 pub const INTERNAL_ERROR: i64 = -32603;
 
 /// As much of a message as could be read, so that even a broken one can be answered.

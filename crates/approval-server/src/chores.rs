@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use approval_core::{Gate, Refusal, visible};
-use approval_workspace::Workspace;
+use approval_workspace::{Unlocked, Workspace};
 use tokio::time::sleep;
 
 const PRUNE_EVERY: Duration = Duration::from_secs(3600);
@@ -11,6 +11,15 @@ const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
 
 pub async fn run(workspace: Workspace) {
     tokio::join!(follow(&workspace), prune(&workspace));
+}
+
+/// Starts the MCP servers behind the wall, and again whenever one has ended.
+pub async fn keep_servers_up(workspace: &Workspace, unlocked: &Unlocked) {
+    loop {
+        // The follower reports a log that cannot be read.
+        let _ = workspace.adapters.keep_servers_up(unlocked).await;
+        sleep(SHORTEST_PAUSE).await;
+    }
 }
 
 async fn follow(workspace: &Workspace) {

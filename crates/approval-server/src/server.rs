@@ -50,10 +50,11 @@ impl Server {
         tokio::join!(
             async {
                 tokio::select! {
-                    biased;
-                    () = stop => {}
-                    () = follower::run(&executor) => {}
-                }
+                                   biased;
+                                   () = stop => {}
+                                   () = follower::run(&executor) => {}
+                () = chores::keep_servers_up(&workspace, &unlocked) => {}
+                               }
                 tracing::info!("stopping");
                 executor.stop().await;
                 closing.raise();

@@ -149,17 +149,18 @@ pub struct Edit {
 }
 
 impl Progress {
-    /// What the log says. An agent that is given this has heard any rejection in it, and that is recorded.
+    /// What the log says. An agent that is given this has heard any answer in it, which is recorded where a repeat depends on it.
     pub(crate) fn of(gate: &Gate, proposed: Action) -> Result<Self, Refusal> {
         let current = gate.latest_successor(proposed.clone())?;
         let mut edited = None;
         if let Some(hash) = current.payload_hash.filter(|&hash| proposed.payload_hash != Some(hash)) {
             let payload = gate.payload(hash)?.map_or(Value::Null, |payload| payload.value().clone());
-            edited = Some(Edit { action_key: proposed.replaced_by.unwrap_or_else(|| current.key.clone()), payload });
+            edited =
+                Some(Edit { action_key: proposed.replaced_by.clone().unwrap_or_else(|| current.key.clone()), payload });
         }
-        if current.has_undelivered_no() {
+        if proposed.has_undelivered_answer(&current) {
             // If this fails, it is told once more.
-            let _ = gate.deliver_no(&current.key);
+            let _ = gate.deliver_answer(&proposed.key, &current);
         }
         let (problem, retrying) = problem(gate, &current)?;
         let is_retry = current.key != *edited.as_ref().map_or(&proposed.key, |edit| &edit.action_key);

@@ -3,6 +3,7 @@
 use approval_core::{
     Action, ActionKey, BudgetVerdict, Code, Gate, Refusal, Sampling, Standing, State,
     log::{Event, Record},
+    policy::McpServer,
     shell_word,
 };
 use serde::Serialize;
@@ -146,6 +147,9 @@ fn needs(workspace: &Workspace, standing: &Standing, open: &[Action]) -> Result<
         }
         _ => {}
     }
+    for server in standing.last_attested.iter().flat_map(|policy| policy.mcp_servers()) {
+        needs.extend(tool_needs(&workspace.gate, server)?);
+    }
     let forged = |seq: &u64, command: String| {
         Need::wrong(
             Code::SignatureInvalid,
@@ -193,6 +197,20 @@ fn needs(workspace: &Workspace, standing: &Standing, open: &[Action]) -> Result<
         needs.extend(Need::of(&workspace.gate, &failed)?);
     }
     Ok(needs)
+}
+
+fn tool_needs(gate: &Gate, server: &McpServer) -> Result<Vec<Need>, Refusal> {
+    let (name, on_record) = (&server.name, gate.tools_on_record(&server.name)?);
+    let need = |code: &str, mut tools: Vec<String>, what: &str| {
+        tools.retain(|tool| server.reach.is_some() && server.tools.contains_key(tool));
+        let (message, command) =
+            (format!("mcp.{name}: {what}: {}", tools.join(", ")), format!("approval setup mcp {name}"));
+        (!tools.is_empty()).then(|| Need { code: code.into(), message, command, wrong: true, action: None })
+    };
+    let changed = "these tools ask a human, since their description or schema has changed after they were mapped";
+    let missing = "the policy maps tools that the server lacks";
+    let needs = [need("tool-changed", on_record.changed, changed), need("tool-missing", on_record.missing, missing)];
+    Ok(needs.into_iter().flatten().collect())
 }
 
 fn notes(workspace: &Workspace, standing: &Standing) -> Result<Vec<String>, Refusal> {

@@ -15,6 +15,7 @@ mod gateway;
 mod health;
 pub mod history;
 mod local;
+mod mcp_servers;
 mod paths;
 mod pin;
 mod registry;

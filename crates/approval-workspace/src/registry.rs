@@ -8,12 +8,15 @@ use std::{
 
 use approval_adapters::{AgentMail, Email, Subprocess};
 use approval_core::{
-    ActionKey, Adapter, AdapterSource, Code, CredentialSource, Gate, Refusal, RequestView, plugin::Plugin, policy,
+    ActionKey, Adapter, AdapterSource, Code, CredentialSource, Gate, Refusal, RequestView,
+    plugin::Plugin,
+    policy::{self, Declared},
 };
 
 use crate::{
-    Offer,
+    Offer, OfferedTool, Unlocked,
     agent_side::{HostCall, ToolCall},
+    mcp_servers::McpServers,
 };
 
 type Shared = Arc<dyn Adapter>;
@@ -25,13 +28,20 @@ pub struct Registry {
     /// They run in the agent's own process; these copies only validate and describe.
     agent_side: Vec<Shared>,
     plugins: Mutex<Vec<(policy::PluginPin, Shared)>>,
+    pub(crate) mcp_servers: McpServers,
 }
 
 impl Registry {
     /// The built-in adapters. Plug-ins run in `root`.
     pub fn new(root: PathBuf) -> Result<Self, Refusal> {
         let agent_side: Vec<Shared> = vec![Arc::new(Subprocess::default()), Arc::new(ToolCall), Arc::new(HostCall)];
-        let empty = Self { root, added: Vec::new(), agent_side, plugins: Mutex::default() };
+        let empty = Self {
+            mcp_servers: McpServers::new(root.clone()),
+            root,
+            added: Vec::new(),
+            agent_side,
+            plugins: Mutex::default(),
+        };
         empty.with(Arc::new(Email::default()))?.with(Arc::new(AgentMail::default()))
     }
 
@@ -45,21 +55,22 @@ impl Registry {
         Ok(self)
     }
 
-    /// An adapter that runs where the credentials are: added, or pinned by the policy that `gate` holds attested.
+    /// An adapter that runs where the credentials are: added, or declared by the policy that `gate` holds attested.
     ///
     /// It blocks while a plug-in is loaded.
     pub fn held(&self, gate: &Gate, name: &str) -> Result<Shared, Refusal> {
         if let Some(adapter) = named(&self.added, name) {
             return Ok(adapter);
         }
-        let standing = gate.standing()?;
-        let pins = standing.last_attested.as_deref().map_or(&[][..], policy::Policy::plugins);
-        match pins.iter().find(|pin| pin.name == name && self.agent_side(name).is_none()) {
-            Some(pin) => self.load(pin),
+        let policy = gate.standing()?.last_attested;
+        self.mcp_servers.retain(policy.as_deref());
+        match policy.as_ref().and_then(|policy| policy.declaration(name)).filter(|_| self.agent_side(name).is_none()) {
+            Some(Declared::Mcp(server)) => Ok(self.mcp_servers.attested(gate, server)?),
+            Some(declared) => self.load(declared),
             None => {
                 let known = self.held_names(gate)?.join(", ");
                 let message = format!(
-                    "there is no adapter {name:?}; use one of {known}, or pin a program in the policy and attest it"
+                    "there is no adapter {name:?}; use one of {known}, or declare it in the policy and attest it"
                 );
                 Err(Refusal::new(Code::AdapterUnknown, message))
             }
@@ -76,14 +87,32 @@ impl Registry {
 
     pub fn held_names(&self, gate: &Gate) -> Result<Vec<String>, Refusal> {
         let policy = gate.standing()?.last_attested;
-        let pinned = policy.iter().flat_map(|policy| policy.plugins()).map(|pin| pin.name.clone());
-        Ok(self.added.iter().map(|adapter| adapter.name().to_owned()).chain(pinned).collect())
+        let declared = policy.iter().flat_map(|policy| policy.declared()).map(Declared::name);
+        Ok(self.added.iter().map(|adapter| adapter.name()).chain(declared).map(str::to_owned).collect())
     }
 
     /// A plug-in that does not load is not on offer; `doctor` says why.
     pub fn offers(&self, gate: &Gate, credentials: Option<&dyn CredentialSource>) -> Result<Vec<Offer>, Refusal> {
         let loaded = self.held_names(gate)?.into_iter().filter_map(|name| self.held(gate, &name).ok());
-        Ok(loaded.map(|adapter| Offer::new(&*adapter, credentials)).collect())
+        let tools = |name: &str| {
+            let tools = self.mcp_servers.named(name)?.tools().into_iter();
+            Some(tools.map(|(class, definition)| OfferedTool { class, definition }).collect())
+        };
+        Ok(loaded.map(|adapter| Offer { tools: tools(adapter.name()), ..Offer::new(&*adapter, credentials) }).collect())
+    }
+
+    /// Starts the policy's MCP servers, lists those that are due, and ends those that it no longer names.
+    pub async fn keep_servers_up(self: &Arc<Self>, unlocked: &Unlocked) -> Result<(), Refusal> {
+        let registry = self.clone();
+        let attested = unlocked.gate.off_thread(move |gate| {
+            let policy = gate.standing()?.last_attested;
+            registry.mcp_servers.retain(policy.as_deref());
+            let mut servers = policy.iter().flat_map(|it| it.mcp_servers()).filter(|server| server.reach.is_some());
+            servers.try_for_each(|server| registry.mcp_servers.attested(gate, server).map(drop))
+        });
+        attested.await?;
+        self.mcp_servers.keep_up(unlocked).await;
+        Ok(())
     }
 
     pub fn agent_side(&self, name: &str) -> Option<Shared> {
@@ -103,7 +132,14 @@ impl Registry {
         gate.view(key, &adapters.iter().map(Arc::as_ref).collect::<Vec<_>>())
     }
 
-    fn load(&self, pin: &policy::PluginPin) -> Result<Shared, Refusal> {
+    fn load(&self, declared: Declared) -> Result<Shared, Refusal> {
+        match declared {
+            Declared::Plugin(pin) => self.load_plugin(pin),
+            Declared::Mcp(server) => Ok(self.mcp_servers.drafted(server)),
+        }
+    }
+
+    fn load_plugin(&self, pin: &policy::PluginPin) -> Result<Shared, Refusal> {
         let mut plugins = self.plugins.lock().unwrap_or_else(PoisonError::into_inner);
         plugins.retain(|(loaded, _)| loaded.name != pin.name || loaded == pin);
         if let Some((_, plugin)) = plugins.iter().find(|(loaded, _)| loaded == pin) {
@@ -119,17 +155,14 @@ impl AdapterSource for Registry {
     /// Those that hold credentials come first, since the agent's side serves every class.
     fn names(&self, policy: &policy::Policy) -> Vec<String> {
         let name = |adapter: &Shared| adapter.name().to_owned();
-        let pinned = policy.plugins().iter().map(|pin| pin.name.clone());
-        self.added.iter().map(name).chain(pinned).chain(self.agent_side.iter().map(name)).collect()
+        let declared = policy.declared().map(|declared| declared.name().to_owned());
+        self.added.iter().map(name).chain(declared).chain(self.agent_side.iter().map(name)).collect()
     }
 
     fn get(&self, policy: &policy::Policy, name: &str) -> Result<Shared, Refusal> {
-        match (
-            named(&self.added, name).or_else(|| self.agent_side(name)),
-            policy.plugins().iter().find(|pin| pin.name == name),
-        ) {
+        match (named(&self.added, name).or_else(|| self.agent_side(name)), policy.declaration(name)) {
             (Some(adapter), _) => Ok(adapter),
-            (None, Some(pin)) => self.load(pin),
+            (None, Some(declared)) => self.load(declared),
             (None, None) => Err(Refusal::new(
                 Code::AdapterUnknown,
                 format!("there is no adapter {name:?}; use one of {}", self.names(policy).join(", ")),

@@ -1,7 +1,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::{Class, Failure, Money, policy::Concern};
+use crate::{Class, Code, Failure, Money, Refusal, policy::Concern};
 
 pub(crate) const RESERVED_FACTS: [&str; 2] = ["cost", "payload"];
 
@@ -40,7 +40,7 @@ pub struct Handling {
     pub class: Option<Class>,
     /// Why a human is asked, whatever the policy's level.
     pub concern: Option<Concern>,
-    /// Without a key, the same call is a new action once its agent has had the answer.
+    /// It is a read: without a key, the same call is a new action once its agent has had the answer.
     pub repeats: bool,
     /// Where the answer comes from, if a stranger may have written it.
     pub untrusted: Option<String>,
@@ -133,6 +133,14 @@ impl Facts {
             let message =
                 format!("the adapter states {name:?}, which is not in its `fact_names`; its author must list it");
             Err(Failure::refused("adapter-facts-invalid", message))
+        })
+    }
+
+    pub(crate) fn check_class(&self, class: &Class) -> Result<(), Refusal> {
+        self.handling.class.as_ref().filter(|&own| own != class).map_or(Ok(()), |own| {
+            let message =
+                format!("the policy makes this call {own}, so it cannot be {class}; propose it with no class");
+            Err(Refusal::new(Code::AdapterClassMismatch, message))
         })
     }
 

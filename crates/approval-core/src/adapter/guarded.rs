@@ -11,8 +11,8 @@ use std::{
 use serde_json::Value;
 
 use super::{
-    Adapter, Approved, CredentialError, CredentialSource, CredentialStore, Facts, Failure, Observation, Receipt,
-    Window,
+    Adapter, Approved, CredentialError, CredentialSource, CredentialStore, Credentials, Facts, Failure, Observation,
+    Receipt, Window,
     credentials::{Declared, OpenWindow},
     redact::Redactor,
 };
@@ -47,6 +47,21 @@ pub async fn observe(
         }
     }
     Ok(found)
+}
+
+/// Makes a call of the adapter's own, under the same rules as any other.
+#[doc(hidden)]
+pub async fn consult<Call: Future<Output = Result<Value, Failure>>>(
+    adapter: &dyn Adapter,
+    source: &dyn CredentialSource,
+    call: impl FnOnce(Credentials) -> Call,
+) -> Result<Value, Failure> {
+    let mut held = Held::resolve(adapter, source).map_err(|it| Failure::refused(it.code.as_str(), it.message))?;
+    let window = held.window();
+    let found = bounded(adapter, call(window.0.clone())).await;
+    held.close(window);
+    let found = found.map_err(|failure| held.redacted(failure))?;
+    Ok(held.redactor.value(found))
 }
 
 /// The values of one adapter's declared credentials, read once so that every step sees the same ones.

@@ -21,7 +21,7 @@ pub use enclosure::{Enclosure, Unavailable};
 pub use facts::{Facts, Handling};
 pub(crate) use facts::{RESERVED_FACTS, is_fact};
 pub(crate) use guarded::{Held, caught};
-pub use guarded::{facts_of, observe, probe};
+pub use guarded::{consult, facts_of, observe, probe};
 pub use observation::{Effect, Observation, Window};
 pub use reading::{Body, BodyFormat, Field, Reading};
 pub use renewal::{CredentialStore, Renewal};

@@ -3,6 +3,7 @@
 mod closure;
 mod own_log;
 mod permit;
+mod untrusted;
 
 use async_trait::async_trait;
 use own_log::OwnLog;
@@ -60,7 +61,12 @@ impl Gate {
             let admitted = self.admit(attempt, adapter).await;
             let spend = admitted.map_err(|refusal| NotExecuted::before_start(refusal, adapter, &key))?;
             let payload = spend.payload.clone();
-            perform(&mut OwnLog::new(self, spend, pause), &key, &payload, adapter, credentials).await
+            let untrusted = spend.facts.as_ref().ok().and_then(|facts| facts.handling().untrusted.clone());
+            let mut result = perform(&mut OwnLog::new(self, spend, pause), &key, &payload, adapter, credentials).await;
+            if let Some(origin) = untrusted {
+                self.note_untrusted(origin, &mut result).await;
+            }
+            result
         };
         let span = debug_span!("execute", id = %key.short_id(), adapter = adapter.name());
         execution.instrument(span.clone()).await.inspect_err(|not| {

@@ -18,6 +18,7 @@
 //! # Ok::<(), approval_core::Refusal>(())
 //! ```
 
+mod answer;
 mod origin;
 mod reading;
 mod scan;
@@ -27,6 +28,8 @@ mod tests;
 
 use std::{ops::Range, path::PathBuf, time::Duration};
 
+#[doc(hidden)]
+pub use answer::text_of;
 pub use origin::{Origin, Surface};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;

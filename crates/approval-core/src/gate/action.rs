@@ -3,7 +3,10 @@ use std::fmt;
 use approval_log::{Draft, Event, Record, TaskBudget, event};
 use serde::{Deserialize, Serialize};
 
-use crate::{ActionKey, Actor, Adviser, Class, Digest, Money, Remedy, TaskId, Timestamp, policy::Matches};
+use crate::{
+    ActionKey, Actor, Adviser, Class, Digest, Money, Remedy, TaskId, Timestamp,
+    policy::{Concern, Matches},
+};
 
 /// Where an action stands.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -116,6 +119,8 @@ pub struct Action {
     /// Always true in a log that is not protected.
     pub(super) is_authenticated: bool,
     pub(super) matches: Matches,
+    /// Its adapter's reason to ask a human, once it has been examined.
+    pub(super) concern: Option<Concern>,
     /// Its proposer insisted on a human.
     pub(super) wants_human: bool,
     pub(super) is_stopped: bool,
@@ -153,10 +158,21 @@ impl Action {
         self.is_stopped
     }
 
-    /// Whether a human said no to something that its agent runs itself, and the agent has yet to hear it.
+    /// Whether the same call is still this action only because its agent has yet to hear how it ended: a no to what the
+    /// agent runs itself, or the answer to a read that waited for a human. `current` is its latest successor.
     #[doc(hidden)]
-    pub fn has_undelivered_no(&self) -> bool {
-        matches!(self.state, State::Rejected | State::Revoked) && self.runs_on_agent_side() && !self.is_answer_delivered
+    pub fn has_undelivered_answer(&self, current: &Self) -> bool {
+        !self.is_answer_delivered
+            && match self.runs_on_agent_side() {
+                true => matches!(self.state, State::Rejected | State::Revoked),
+                false => {
+                    self.class.is_read()
+                        && self.is_proposal()
+                        && self.asked().is_some()
+                        && current.has_started()
+                        && !current.state.is_live()
+                }
+            }
     }
 
     /// Whether it ran out of time and no record says so yet.

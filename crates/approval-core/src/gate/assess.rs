@@ -45,6 +45,7 @@ impl Action {
         self.matches = policy.matches(&self.class, &Subject { agent, facts, payload: payload.map(Payload::value) });
         if let Some(facts) = facts {
             self.set_adapter_cost(facts.cost());
+            self.concern = facts.handling().concern;
         }
         self
     }
@@ -53,7 +54,8 @@ impl Action {
     pub(super) fn case(&self) -> Case<'_> {
         let recorded = self.asked().and_then(|asked| asked.raised_by.as_deref());
         let case = Case::new(&self.class, self.reversible, &self.matches).with_recorded(recorded);
-        case.with(Concern::AskedBefore, self.asked().is_some())
+        case.with_any(self.concern)
+            .with(Concern::AskedBefore, self.asked().is_some())
             .with(Concern::NoCost, self.is_proposal() && self.lacks_cost())
     }
 
@@ -89,6 +91,7 @@ impl Txn<'_> {
         let is_proposal = known.proposer.is_some() || action.is_proposal();
         let mut case =
             Case::new(&action.class, known.reversible.filter(|can| !can).or(action.reversible), &action.matches)
+                .with_any(action.concern)
                 .with(Concern::NoCost, is_proposal && action.lacks_cost());
         let by_policy = policy.assess(&case).unless_refused(&action.class)?;
         if by_policy.verdict == Verdict::Ask || known.ask_human {

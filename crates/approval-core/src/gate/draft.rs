@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use approval_log::{Event, Record};
 
-use super::{AdapterSource, Gate, propose::class_for};
+use super::{AdapterSource, Gate, propose::class_and_facts};
 use crate::{
-    Adapter, Class, Code, Facts, Money, Payload, Refusal, facts_of,
+    Adapter, Class, Code, Facts, Money, Payload, Refusal,
     policy::{
         Assessment, Autonomy, Case, ChangeEffect, Concern, Example, Matches, PluginPin, Policy, Subject, Verdict,
     },
@@ -137,14 +137,13 @@ impl PolicyDraft {
     /// As for a proposal by an authenticated agent that has no history.
     pub fn assess(&self, example: &Example) -> Result<Assessed, Refusal> {
         let adapter = self.gate.adapters.get(&self.policy, &example.adapter)?;
-        let class = class_for(&*adapter, example.class.as_ref())?;
         let payload = Payload::new(&example.payload)?;
-        let facts = facts_of(&*adapter, payload.value(), Code::PayloadInvalid)?;
+        let (class, facts) = class_and_facts(&*adapter, example.class.as_ref(), &payload)?;
         let subject = Subject { agent: example.agent.as_ref(), facts: Some(&facts), payload: Some(payload.value()) };
         let (matches, misses) = (self.policy.matches(&class, &subject), self.policy.misses(&class, &subject));
         let cost = facts.cost().max(example.cost);
         let case = Case::new(&class, adapter.reversible(), &matches).with(Concern::NoCost, cost.is_none());
-        let assessment = self.policy.assess(&case);
+        let assessment = self.policy.assess(&case.with_any(facts.handling().concern));
         Ok(Assessed { class, facts, cost, matches, misses, assessment })
     }
 }

@@ -179,6 +179,7 @@ impl Action {
             agent: record.actor().clone(),
             is_authenticated: false,
             matches: Matches::default(),
+            concern: None,
             wants_human: registered.ask_human == Some(true),
             reversible: declared.reversible,
             state: State::Registered,

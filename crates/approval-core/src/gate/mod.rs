@@ -32,6 +32,7 @@ mod spend;
 mod standing;
 mod subscription;
 mod successor;
+mod tools;
 mod trust;
 mod txn;
 mod view;
@@ -42,7 +43,7 @@ use std::{fmt, path::PathBuf, sync::Arc};
 
 pub use action::{Action, State};
 pub use adapters::AdapterSource;
-use approval_log::{Commit, MemoryStore, Store, StoreError};
+use approval_log::{Clock, Commit, MemoryStore, Store, StoreError, SystemClock};
 pub use attest::{Attested, Standing};
 pub use decide::{Decision, Grant};
 pub use draft::{Assessed, PolicyDraft};
@@ -63,10 +64,16 @@ pub(crate) use spend::Spend;
 pub use spend::{Attempt, Start};
 pub use standing::StandingApproval;
 pub use subscription::{Subscription, Update};
+pub use tools::{Tools, ToolsOnRecord, has_same_terms};
 use txn::Txn;
 pub use view::RequestView;
 
-use crate::{Adviser, Code, OwnerKey, PublicKey, Refusal, Secret, exposure::Exposures, keys::Keyring, trace};
+use crate::{
+    Adviser, Code, OwnerKey, PublicKey, Refusal, Secret,
+    exposure::{Exposures, Origin},
+    keys::Keyring,
+    trace,
+};
 
 type SecretLookup = dyn Fn(&str) -> Option<Secret> + Send + Sync;
 
@@ -149,6 +156,11 @@ impl Gate {
     pub fn with_exposures(mut self, exposures: Arc<Exposures>) -> Self {
         self.exposures.push(exposures);
         self
+    }
+
+    /// Adds to the last source, which in a server is the one that no agent can write.
+    pub(crate) fn expose(&self, origin: &Origin, text: &str) -> Result<(), Refusal> {
+        self.exposures.last().map_or(Ok(()), |exposures| exposures.add(origin, text, SystemClock.now()))
     }
 
     /// Looks up the secret that the policy's `audit.sampling_secret_env` names. Without one, every `supervised-live`

@@ -163,8 +163,7 @@ impl Gate {
         if proposal.summary.as_ref().is_some_and(|summary| summary.len() > MAX_SUMMARY_BYTES) {
             refuse!(Usage, "the summary is over the limit of 4 KiB; put the content in the payload");
         }
-        let class = class_for(adapter, proposal.class.as_ref())?;
-        let facts = facts_of(adapter, proposal.payload.value(), Code::PayloadInvalid)?;
+        let (class, facts) = class_and_facts(adapter, proposal.class.as_ref(), &proposal.payload)?;
         let intake =
             Intake { actor, proposal, adapter: checked_name(adapter)?, class, reversible: adapter.reversible(), facts };
         self.write(|txn| {
@@ -193,12 +192,12 @@ impl Gate {
         })
     }
 
-    /// Records that the agent has heard a human's no, so that the same call may ask anew.
+    /// Records that the agent has heard how the action ended, so that the same call may be made anew.
     #[doc(hidden)]
-    pub fn deliver_no(&self, key: &ActionKey) -> Result<(), Refusal> {
+    pub fn deliver_answer(&self, key: &ActionKey, current: &Action) -> Result<(), Refusal> {
         self.write(|txn| {
             let action = txn.action(key)?;
-            if action.has_undelivered_no() {
+            if action.has_undelivered_answer(current) {
                 let remark = event::RouteAccepted::default().answer_seq(action.seq);
                 txn.append(action.about(Draft::new(action.requester.clone(), remark)))?;
             }
@@ -219,11 +218,15 @@ impl Txn<'_> {
             let key = if n == 1 { base.clone() } else { format!("{base}.{n}") };
             key.parse::<ActionKey>().map_err(|error| Refusal::new(Code::Usage, error.to_string()))
         };
-        if !intake.proposal.repeatable {
+        let is_read = intake.facts.handling().repeats;
+        if !intake.proposal.repeatable && !is_read {
             return nth(1);
         }
         // Keys of a series start in order, so the first unspent one is found by doubling and then halving.
-        let is_over = |action: Action| action.has_started() || action.replaced_by.is_some();
+        let is_over = |action: Action| match is_read && action.asked().is_some() {
+            true => action.is_answer_delivered,
+            false => action.has_started() || action.replaced_by.is_some(),
+        };
         let is_spent = |n| Ok::<_, Refusal>(self.find_action(&nth(n)?)?.is_some_and(is_over));
         let (mut spent, mut free) = (0, 1);
         while free < u64::MAX / 2 && is_spent(free)? {
@@ -294,7 +297,7 @@ impl Intake<'_> {
         match action.state {
             State::Registered | State::Expired | State::Withdrawn => false,
             State::Rejected | State::Revoked => {
-                !self.proposal.repeatable || self.proposal.key.is_some() || action.has_undelivered_no()
+                !self.proposal.repeatable || self.proposal.key.is_some() || action.has_undelivered_answer(action)
             }
             State::Queued => !self.proposal.ask_human,
             _ => true,
@@ -302,7 +305,18 @@ impl Intake<'_> {
     }
 }
 
-pub(super) fn class_for(adapter: &dyn Adapter, wanted: Option<&Class>) -> Result<Class, Refusal> {
+pub(super) fn class_and_facts(
+    adapter: &dyn Adapter,
+    wanted: Option<&Class>,
+    payload: &Payload,
+) -> Result<(Class, Facts), Refusal> {
+    let class = class_for(adapter, wanted)?;
+    let facts = facts_of(adapter, payload.value(), Code::PayloadInvalid)?;
+    let class = facts.handling().class.clone().filter(|_| wanted.is_none()).unwrap_or(class);
+    facts.check_class(&class).map(|()| (class, facts))
+}
+
+fn class_for(adapter: &dyn Adapter, wanted: Option<&Class>) -> Result<Class, Refusal> {
     let (name, classes) = (adapter.name(), adapter.classes());
     match wanted.cloned().or_else(|| classes.first()?.parse().ok()) {
         Some(class) if adapter.serves(&class) => Ok(class),

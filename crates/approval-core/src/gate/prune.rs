@@ -178,7 +178,7 @@ impl Activity {
     }
 }
 
-/// The payloads that a record names, each with its action. An attestation's has none.
+/// The payloads that a record names, each with its action. A policy's text and a server's tools have none.
 fn named_by(record: &Record) -> Vec<(Digest, Option<&ActionKey>)> {
     let hash = match record.event() {
         Event::Registered(registered) => {
@@ -186,6 +186,7 @@ fn named_by(record: &Record) -> Vec<(Digest, Option<&ActionKey>)> {
             return declared.filter_map(|one| Some((one.payload_hash?, Some(&one.idempotency_key)))).collect();
         }
         Event::PolicyUpdated(attested) => return attested.payload_hash.map(|hash| (hash, None)).into_iter().collect(),
+        Event::RouteAccepted(remark) if remark.tools_hash.is_some() => remark.tools_hash,
         Event::Requested(asked) => asked.payload_hash,
         Event::Started(started) => started.payload_hash,
         _ => codes_of(record).map(|(.., message)| message),

@@ -5,11 +5,11 @@ use approval_log::{Event, Record, event};
 use super::{Action, State, Txn, decide::check_approver, request::Ask};
 use crate::{
     Code, Refusal, Remedy, Timestamp,
-    policy::{Concern, PluginPin, Policy},
+    policy::{Concern, Policy},
 };
 
 impl Txn<'_> {
-    /// Withdraws a grant that no longer meets the roster, the adapter's pin or a budget, and asks a human again.
+    /// Withdraws a grant that no longer meets the roster, the adapter's declaration or a budget, and asks a human again.
     pub fn ask_again_if_outdated(&mut self, policy: &Policy, action: &Action, adapter: &str) -> Result<(), Refusal> {
         let (code, why) = match (
             action.grant.as_ref().and_then(|grant| self.lost_authority(policy, action, grant, adapter)),
@@ -61,14 +61,16 @@ impl Txn<'_> {
         if check_approver(policy, action, grant.actor(), grant.channel().unwrap_or("cli")).is_err() {
             return Some(format!("{} may no longer approve it", grant.actor()));
         }
-        let pin = |policy: &Policy| {
-            let pin = policy.plugins().iter().find(|pin| pin.name == adapter);
-            pin.map(|PluginPin { sha256, credentials, .. }| (*sha256, credentials.clone()))
-        };
-        let now = pin(policy).filter(|_| granted_under != Some(policy.sha256()))?;
+        let says_changed =
+            action.asked().is_some_and(|asked| asked.raised_by.as_deref() == Concern::ToolChanged.name());
+        if action.concern == Some(Concern::ToolChanged) && !says_changed {
+            return Some("the tool has changed".into());
+        }
+        let now = policy.declaration(adapter).filter(|_| granted_under != Some(policy.sha256()))?;
         let is_then =
             |record: &&Record| matches!(record.event(), Event::PolicyUpdated(it) if it.sha256 == granted_under);
         let then = self.attestations.iter().filter(is_then).find_map(|record| self.stored_policy(record));
-        (then.and_then(|then| pin(&then)) != Some(now)).then(|| format!("the program behind {adapter} has changed"))
+        let is_same = then.is_some_and(|then| then.declaration(adapter).is_some_and(|then| then.acts_like(now)));
+        (!is_same).then(|| format!("the {} behind {adapter} has changed", now.noun()))
     }
 }

@@ -6,7 +6,7 @@ use super::{Action, Gate, State, Txn, assess::Known, gesture::require_caller};
 use crate::{
     ActionKey, Actor, Code, Digest, Facts, Payload, Refusal, Remedy, TaskId, Timestamp,
     keys::seal,
-    policy::{Autonomy, Policy, Verdict},
+    policy::{Autonomy, Concern, Policy, Verdict},
     refusal::refuse,
     trace::action_span,
 };
@@ -166,6 +166,9 @@ impl Txn<'_> {
         }
         self.record_lapse(action)?;
         ask.payload.inspect(|payload| self.keep_payload(payload));
+        // Before any other reason, since a grant holds for a changed tool only if its request says so.
+        let raised_by =
+            action.concern.filter(|&it| it == Concern::ToolChanged).and_then(Concern::name).or(ask.raised_by);
         let requested = event::Requested::default()
             .class(action.class.clone())
             .est_cost_usd(action.cost)
@@ -177,7 +180,7 @@ impl Txn<'_> {
             .token_recipient_key(self.recipient_key(policy, &action.key, &ask)?)
             .token_delivery_self((ask.self_deliver && !ask.harness).then(|| "self".to_owned()))
             .adapter(ask.adapter.map(str::to_owned))
-            .raised_by(ask.raised_by.map(str::to_owned))
+            .raised_by(raised_by.map(str::to_owned))
             .edited_from(ask.edited_from)
             .retry_of(ask.retry_of)
             .expires_at(ask.expires_at.or(policy.approval_ttl().map(|ttl| self.now() + ttl)))

@@ -92,6 +92,7 @@ impl Spend {
             );
         }
         let facts = facts_of(adapter, payload.value(), Code::AdapterPrecheckRefused);
+        facts.as_ref().map_or(Ok(()), |facts| facts.check_class(&class))?;
         let reference = caught(|| adapter.reference(&attempt.key, &payload)).flatten().filter(|text| is_loggable(text));
         Ok(Self { attempt, payload, adapter: name.into(), reversible: adapter.reversible(), reference, facts })
     }

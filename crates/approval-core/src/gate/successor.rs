@@ -34,6 +34,7 @@ impl Gate {
                     original.key
                 );
             }
+            facts.check_class(&original.class)?;
             let key = txn.fresh_key(name, "edit")?;
             let rejected = event::Rejected::default().note(decision.note.clone()).replaced_by(key.clone());
             txn.close(&original, gesture.draft(rejected))?;
@@ -179,7 +180,13 @@ impl Txn<'_> {
         declared.payload_hash = Some(payload.hash());
         self.register(gesture.human(), &Task::new(key.clone().into(), vec![declared]), event::Registered::default())?;
         let (agent, matches) = (original.agent.clone(), original.matches.clone());
-        let mut action = Action { agent, matches, is_authenticated: original.is_authenticated, ..self.action(&key)? };
+        let mut action = Action {
+            agent,
+            matches,
+            concern: original.concern,
+            is_authenticated: original.is_authenticated,
+            ..self.action(&key)?
+        };
         action.set_adapter_cost(original.adapter_cost);
         Ok(action)
     }

@@ -164,7 +164,9 @@ fn read(action: &Action, payload: &Payload, adapters: &[&dyn Adapter]) -> (Resul
         |adapter: &&&dyn Adapter| named.is_none_or(|named| named == adapter.name()) && adapter.serves(&action.class);
     let mut objection = None;
     for &adapter in adapters.iter().filter(meant) {
-        match facts_of(adapter, value, Code::PayloadInvalid) {
+        match facts_of(adapter, value, Code::PayloadInvalid)
+            .and_then(|facts| facts.check_class(&action.class).map(|()| facts))
+        {
             Ok(facts) => {
                 let described = caught(|| adapter.describe(value))
                     .map(|reading| reading.unwrap_or_else(|| Reading::new(JSON_TITLE).data(value)))

@@ -7,8 +7,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::{
-    call,
-    copy::PrivateCopy,
+    PinnedProgram, call,
     process::Program,
     protocol::{Call, Manifest, Optional},
 };
@@ -27,7 +26,6 @@ const MAX_TIMEOUT: Duration = Duration::from_secs(3600);
 #[derive(Debug)]
 pub struct Plugin {
     program: Program,
-    sha256: Digest,
     manifest: Manifest,
 }
 
@@ -45,15 +43,9 @@ impl Plugin {
         forbidden_dir: &Path,
     ) -> Result<Self, Refusal> {
         let refusal = |why: String| refused(program, why);
-        check_place(program, forbidden_dir).map_err(refusal)?;
-        let (copy, found) = copied(program)?;
-        if found != sha256 {
-            return Err(refusal(format!(
-                "its SHA-256 is {found}, not the pinned {sha256}; restore the program, or have a human review it, \
-                 change `adapters.{name}.sha256` in the policy and attest that"
-            )));
-        }
-        let mut plugin = Self::introduced(program, copy, found)?;
+        let pinned =
+            PinnedProgram::load(program, sha256, &format!("adapters.{name}"), forbidden_dir).map_err(refusal)?;
+        let mut plugin = Self::introduced(program, pinned)?;
         let Manifest { name: own_name, credentials, .. } = &mut plugin.manifest;
         if own_name != name {
             return Err(refusal(format!("it is pinned as {name} but is called {own_name}; pin it under that name")));
@@ -74,8 +66,7 @@ impl Plugin {
     /// made-up credentials; never give the result a real vault.
     #[doc(hidden)]
     pub fn load_unpinned(program: &Path) -> Result<Self, Refusal> {
-        let (copy, sha256) = copied(program)?;
-        Self::introduced(program, copy, sha256)
+        Self::introduced(program, PinnedProgram::as_it_is(program).map_err(|why| refused(program, why))?)
     }
 
     /// Keeps its standard error, so that a test can look for made-up secrets there.
@@ -88,15 +79,15 @@ impl Plugin {
 
     /// The hash of the bytes that run, which is what a pin names.
     pub fn sha256(&self) -> Digest {
-        self.sha256
+        self.program.pinned.sha256
     }
 
-    fn introduced(path: &Path, copy: PrivateCopy, sha256: Digest) -> Result<Self, Refusal> {
-        let program = Program { copy, stderr: None };
+    fn introduced(path: &Path, pinned: PinnedProgram) -> Result<Self, Refusal> {
+        let program = Program { pinned, stderr: None };
         let manifest = call::blocking(&program, Call::Manifest)
             .map_err(|failure| refused(path, failure.message).with_adapter_code(failure.code))?;
         check_manifest(&manifest).map_err(|why| refused(path, why))?;
-        Ok(Self { program, sha256, manifest })
+        Ok(Self { program, manifest })
     }
 
     fn has(&self, method: Optional) -> bool {
@@ -106,24 +97,6 @@ impl Plugin {
     async fn call<T: DeserializeOwned>(&self, call: Call<'_>, credentials: &Credentials) -> Result<T, Failure> {
         call::with_credentials(&self.program, call, &self.manifest.credentials, credentials).await
     }
-}
-
-fn check_place(program: &Path, forbidden_dir: &Path) -> Result<(), String> {
-    if !program.is_absolute() {
-        return Err("the pin must give an absolute path".into());
-    }
-    let resolved = |path: &Path| path.canonicalize().map_err(|error| format!("{}: {error}", path.display()));
-    let forbidden = resolved(forbidden_dir)?;
-    for step in program.ancestors() {
-        if resolved(step)?.starts_with(&forbidden) {
-            return Err("it is inside the workspace, where the agent writes; install it elsewhere and pin that".into());
-        }
-    }
-    Ok(())
-}
-
-fn copied(program: &Path) -> Result<(PrivateCopy, Digest), Refusal> {
-    PrivateCopy::of(program).map_err(|error| refused(program, error))
 }
 
 fn check_manifest(Manifest { classes, timeout_ms, methods, fact_names, .. }: &Manifest) -> Result<(), String> {

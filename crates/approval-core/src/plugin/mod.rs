@@ -7,6 +7,7 @@
 mod call;
 mod copy;
 mod host;
+mod pinned;
 mod process;
 mod protocol;
 mod serve;
@@ -14,4 +15,6 @@ mod serve;
 mod tests;
 
 pub use host::Plugin;
+#[doc(hidden)]
+pub use pinned::PinnedProgram;
 pub use serve::serve;

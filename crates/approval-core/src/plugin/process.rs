@@ -3,8 +3,7 @@
 use std::{
     fs::File,
     io::{self, Read, Write},
-    os::unix::process::CommandExt,
-    process::{Child, Command, ExitStatus, Stdio},
+    process::{Child, ExitStatus, Stdio},
     sync::{Arc, Mutex, MutexGuard, PoisonError},
     thread,
 };
@@ -12,21 +11,16 @@ use std::{
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid};
 use zeroize::Zeroizing;
 
-use super::copy::PrivateCopy;
+use super::PinnedProgram;
 use crate::Failure;
 
-/// Homebrew is in `/opt/homebrew` on Apple silicon, and in `/usr/local` on Intel.
-const PATH: &str = match cfg!(target_os = "macos") {
-    true => "/opt/homebrew/bin:/opt/homebrew/sbin:/usr/local/bin:/usr/local/sbin:/usr/bin:/bin",
-    false => "/usr/local/bin:/usr/bin:/bin",
-};
 const MAX_REPLY_BYTES: usize = 8 << 20;
 
 pub(super) type Output = Result<Vec<u8>, Failure>;
 
 #[derive(Debug)]
 pub(super) struct Program {
-    pub copy: PrivateCopy,
+    pub pinned: PinnedProgram,
     /// Only the conformance suite keeps it, and its secrets are made up.
     pub stderr: Option<File>,
 }
@@ -42,12 +36,11 @@ impl Running {
         request: Zeroizing<Vec<u8>>,
         deliver: impl FnOnce(Output) + Send + 'static,
     ) -> io::Result<Self> {
-        let mut child = program.copy.run(|path| {
-            let mut command = Command::new(path);
-            command.env_clear().env("PATH", PATH).current_dir("/").process_group(0);
+        let mut child = program.pinned.spawn(|command| {
             // Standard error may quote a secret, and ours may be the agent's terminal.
             let stderr = program.stderr.as_ref().map_or(Ok(Stdio::null()), |file| file.try_clone().map(Stdio::from))?;
-            command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(stderr).spawn()
+            command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(stderr);
+            Ok(())
         })?;
         let pipes = child.stdin.take().zip(child.stdout.take());
         let running = Self(Arc::new(Group { id: Pid::from_child(&child), leader: Mutex::new(Some(child)) }));

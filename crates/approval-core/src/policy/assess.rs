@@ -30,6 +30,8 @@ pub enum Concern {
     Failures,
     NoCost,
     GrantOutdated,
+    ToolChanged,
+    ToolUnmapped,
     Requester,
     AskedBefore,
 }
@@ -46,6 +48,8 @@ const CONCERNS: &[(Concern, &str, &str)] = &[
     (Concern::Failures, "failures", "three attempts in a row failed"),
     (Concern::NoCost, "no-cost", "a dollar limit applies, and no cost was stated"),
     (Concern::GrantOutdated, "grant-outdated", "its earlier grant no longer meets the policy"),
+    (Concern::ToolChanged, "tool-changed", "the tool's description or schema has changed since it was mapped"),
+    (Concern::ToolUnmapped, "tool-unmapped", "the policy gives the tool no class"),
     (Concern::Requester, "requester", "its requester asked for a human"),
     (
         Concern::AskedBefore,
@@ -100,6 +104,13 @@ impl<'a> Case<'a> {
         self
     }
 
+    /// Adds the adapter's own concern.
+    #[must_use]
+    pub(crate) fn with_any(mut self, concern: Option<Concern>) -> Self {
+        self.concerns.extend(concern);
+        self
+    }
+
     /// Adds what a request recorded as its `raised_by`.
     #[must_use]
     pub(crate) fn with_recorded(mut self, name: Option<&str>) -> Self {
@@ -128,7 +139,8 @@ impl Policy {
                 }
                 _ => true,
             };
-            can_be_covered &= !counts || matches!(concern, Concern::NoCost | Concern::Requester);
+            can_be_covered &=
+                !counts || matches!(concern, Concern::NoCost | Concern::ToolUnmapped | Concern::Requester);
             let goes_without_saying = matches!(concern, Concern::Requester | Concern::AskedBefore)
                 && reasons.iter().any(|it| it.name != Some("failures"));
             reasons.extend((counts && !goes_without_saying).then(|| Reason { name: Some(name), text: text.into() }));

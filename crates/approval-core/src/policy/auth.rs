@@ -51,7 +51,6 @@ pub struct OAuth2 {
 }
 
 impl Auth {
-    #[allow(dead_code)]
     pub(super) fn read(field: Field) -> Result<Self> {
         let table = field.clone().table(&FORMS)?;
         let mut entries = table.entries();
@@ -65,7 +64,7 @@ impl Auth {
     }
 
     /// `key` is the whole path of the `auth` key.
-    #[allow(dead_code)]
+
     pub(super) fn describe(&self, key: &str, settings: &mut Settings) {
         let parts = match self {
             Self::Bearer { token } => vec![("bearer", Some(token))],
@@ -152,9 +151,8 @@ impl OAuth2 {
     fn read(field: Field) -> Result<Self> {
         let table = field.clone().table(&["token_url", "client_id", "client_secret", "refresh_token", "scope"])?;
         let line = |field: Field| field.text_where("one line of text", is_line);
-        let address = "an https:// address with no login or query, or http:// on this machine";
         let read = Self {
-            token_url: table.required("token_url", "https://example.org/token")?.text_where(address, is_private_url)?,
+            token_url: private_url(table.required("token_url", "https://example.org/token")?)?,
             client_id: line(table.required("client_id", "my-client")?)?,
             client_secret: table.optional("client_secret", credential_name)?,
             refresh_token: table.optional("refresh_token", credential_name)?,
@@ -170,6 +168,10 @@ impl OAuth2 {
 
 fn is_line(text: &str) -> bool {
     !text.is_empty() && !text.contains(crate::is_hidden)
+}
+
+pub(super) fn private_url(field: Field) -> Result<String> {
+    field.text_where("an https:// address with no login or query, or http:// on this machine", is_private_url)
 }
 
 /// Whether a secret may be sent there. The HTTP client checks again, with the parser that it connects by.

@@ -33,11 +33,11 @@ pub(super) struct Extensions {
 
 impl Extensions {
     pub fn read(field: Field) -> Result<Self> {
-        let table = field.table(KEYS)?;
+        let table = field.clone().table(KEYS)?;
         Ok(Self {
             spend_within: table.optional("spend_within", Field::duration)?,
             hook: table.optional("hook", super::HookRules::read)?.unwrap_or_default(),
-            mcp: table.optional("mcp", super::McpServer::read_all)?.unwrap_or_default(),
+            mcp: table.optional("mcp", |entries| super::McpServer::read_all(entries, &field))?.unwrap_or_default(),
             rules: table.optional("rules", |field| field.by_id(Rule::read))?.unwrap_or_default(),
             may_vary: table.optional("may_vary", read_may_vary)?.unwrap_or_default(),
             examples: table.optional("examples", |field| field.list(Expectation::read))?.unwrap_or_default(),

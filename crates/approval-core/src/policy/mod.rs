@@ -22,6 +22,7 @@ mod assess;
 mod auth;
 mod classes;
 mod condition;
+mod declared;
 mod diff;
 mod examples;
 mod extensions;
@@ -57,8 +58,6 @@ pub use self::examples::Example;
 #[doc(hidden)]
 pub use self::hook::HookRules;
 #[doc(hidden)]
-pub use self::mcp::McpServer;
-#[doc(hidden)]
 pub use self::protected::ProtectedPath;
 #[doc(hidden)]
 pub use self::rules::{Matches, Subject};
@@ -77,6 +76,11 @@ use self::{
     extensions::Extensions,
     sections::{Audit, Channels, Defaults},
     unsupported::Unsupported,
+};
+#[doc(hidden)]
+pub use self::{
+    declared::Declared,
+    mcp::{McpServer, Reach, Variable},
 };
 use crate::document::{self, Fault};
 

@@ -139,7 +139,7 @@ fn a_repeated_call_hears_a_rejection_once_before_it_asks_anew() {
     let key = propose().key;
     world.gate.reject(&alice(), &Decision::on(key.clone()).with_note("not today")).unwrap();
     assert_eq!(propose().note.as_deref(), Some("not today"));
-    world.gate.deliver_no(&key).unwrap();
+    world.gate.deliver_answer(&key, &world.gate.action(&key).unwrap()).unwrap();
     assert_eq!(propose().state, State::Requested);
 }
 

@@ -5,12 +5,13 @@ use std::{
     time::Duration,
 };
 
-use approval_adapter_mcp::to_wire;
+use approval_adapter_mcp::{TURNED_AWAY, to_wire};
 use approval_core::{
     Adapter, Approved, Class, Code, Credentials, Facts, Failure, Payload, Proposal, Receipt, Refusal, State, Value,
     async_trait,
     exposure::{Origin, Surface},
     json,
+    policy::McpServer,
 };
 use approval_workspace::{
     Progress, Ran,
@@ -27,16 +28,9 @@ use super::{
 };
 use crate::{
     lines::Line,
-    message::{Envelope, INVALID_PARAMS, INVALID_REQUEST, Id, METHOD_NOT_FOUND, PARSE_ERROR, tool_error},
+    message::{Envelope, Id, tool_error},
     screen::{Call, TOOLS_CALL},
 };
-
-const UNMAPPED_CLASS: &str = "mcp.unmapped";
-const MISSING_CAPABILITY: i64 = -32021;
-const UNSUPPORTED_VERSION: i64 = -32022;
-/// The errors that turn a request away before a tool runs.
-const TURNED_AWAY: [i64; 6] =
-    [PARSE_ERROR, INVALID_REQUEST, METHOD_NOT_FOUND, INVALID_PARAMS, MISSING_CAPABILITY, UNSUPPORTED_VERSION];
 
 pub struct Gated {
     relay: Arc<Relay>,
@@ -102,7 +96,7 @@ impl Gated {
         let (server, cwd) = (upstream.command.clone(), Some(upstream.cwd.clone()));
         let mut proposal = Proposal::new(Payload::new(&json!(ToolCallPayload { server, cwd, call: call.bound }))?);
         (proposal.repeatable, proposal.ask_human) = (true, class.is_none());
-        proposal.class = class.or_else(|| UNMAPPED_CLASS.parse().ok());
+        proposal.class = class.or_else(|| McpServer::UNMAPPED_CLASS.parse().ok());
         Ok((proposal, origin))
     }
 

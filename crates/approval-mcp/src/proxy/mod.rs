@@ -4,7 +4,16 @@ mod call;
 mod relay;
 mod untrusted;
 
-use std::{ffi::OsString, fs::File, io, process::Stdio, sync::Arc, time::Duration};
+use std::{
+    ffi::OsString,
+    io,
+    os::unix::process::CommandExt,
+    process::{ChildStdin, ChildStdout, Command, Stdio},
+    sync::Arc,
+    time::Duration,
+};
+
+use approval_adapter_mcp::ServerProcess;
 
 use approval_core::{
     Code, Refusal, json,
@@ -12,8 +21,7 @@ use approval_core::{
 };
 use approval_workspace::Gateway;
 use tokio::{
-    process::{Child, Command},
-    task::JoinSet,
+    task::{JoinSet, spawn_blocking},
     time::{sleep, timeout},
 };
 
@@ -25,7 +33,7 @@ use crate::{
 
 /// How long calls may still run after the client has left, and how long their outcomes may take to record.
 const TO_FINISH: Duration = Duration::from_secs(10);
-/// How long a server has to exit by itself, and its last lines to arrive.
+/// How long a server's input may take to close, and its last lines to arrive.
 const TO_EXIT: Duration = Duration::from_secs(1);
 
 pub struct Proxy {
@@ -49,7 +57,7 @@ pub struct Upstream {
 impl Upstream {
     /// The command selects the entry. A name selects nothing, so it cannot borrow another server's classes.
     pub fn entry<'a>(&self, policy: &'a Policy) -> Result<Option<&'a McpServer>, Refusal> {
-        let entry = policy.mcp_servers().iter().find(|entry| entry.command == self.command);
+        let entry = policy.mcp_servers().iter().find(|entry| entry.reach.is_none() && entry.command == self.command);
         match &self.name {
             Some(name) if entry.is_none_or(|entry| entry.name != *name) => {
                 let message = format!(
@@ -63,14 +71,11 @@ impl Upstream {
         }
     }
 
-    /// The child, its stdin and its stdout.
-    fn start(&self) -> io::Result<(Child, File, File)> {
+    fn start(&self) -> io::Result<(ServerProcess, ChildStdin, ChildStdout)> {
         let (program, arguments) = self.command.split_first().ok_or(io::ErrorKind::NotFound)?;
         let mut command = Command::new(program);
         command.args(arguments).current_dir(&self.cwd).env_clear().envs(self.environment.iter().cloned());
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).kill_on_drop(true).spawn()?;
-        let (input, output) = child.stdin.take().zip(child.stdout.take()).ok_or(io::ErrorKind::BrokenPipe)?;
-        Ok((child, input.into_owned_fd()?.into(), output.into_owned_fd()?.into()))
+        ServerProcess::new(command.stdin(Stdio::piped()).stdout(Stdio::piped()).process_group(0).spawn()?)
     }
 }
 
@@ -79,7 +84,7 @@ impl Proxy {
     pub async fn run(self, client: Client) -> Result<(), Refusal> {
         let (interrupted, program) = (interrupted()?, self.upstream.command.first().cloned().unwrap_or_default());
         let failed = |why: String| Refusal::new(Code::Io, format!("the MCP server {program:?} {why}"));
-        let (mut child, input, output) =
+        let (process, input, output) =
             self.upstream.start().map_err(|error| failed(format!("did not start: {error}")))?;
         let relay = Arc::new(Relay::new(self, Outlet::new(client.output), Outlet::new(input)));
         let mut calls = JoinSet::new();
@@ -92,7 +97,7 @@ impl Proxy {
         };
         // Something that the server started may hold its stdout open after it has gone.
         let exited = async {
-            let _ = child.wait().await;
+            process.exited().await;
             sleep(TO_EXIT).await;
         };
         let by_signal = tokio::select! {
@@ -107,14 +112,14 @@ impl Proxy {
             finished(&mut calls).await;
         };
         let stop = async {
-            relay.server.close().await;
-            child.wait().await
+            let _ = timeout(TO_EXIT, relay.server.close()).await;
+            spawn_blocking(move || process.end()).await
         };
-        let (_, status) = tokio::join!(timeout(TO_FINISH, settle), timeout(TO_EXIT, stop));
+        let (_, status) = tokio::join!(timeout(TO_FINISH, settle), stop);
         let _ = timeout(TO_FINISH, relay.client.close()).await;
         match status {
             _ if expected => Ok(()),
-            Ok(Ok(status)) => Err(failed(format!("ended before its client ({status})"))),
+            Ok(Some(status)) => Err(failed(format!("ended before its client ({status})"))),
             _ => Err(failed("closed its output before its client left".into())),
         }
     }

@@ -125,6 +125,7 @@ impl Executor {
     pub async fn stop(&self) {
         self.0.stopped_at.send_modify(|at| _ = at.get_or_insert_with(Instant::now));
         self.0.stopped_at.closed().await;
+        self.0.adapters.mcp_servers.close().await;
     }
 
     fn end(&self, key: &ActionKey, job: &Job, stage: Stage) {

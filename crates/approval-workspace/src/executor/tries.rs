@@ -9,7 +9,7 @@ use tokio::{
     time::{Instant, sleep, sleep_until},
 };
 
-use super::{Executor, Job, Stage};
+use super::{Executor, Job, Shared, Stage};
 
 const MINUTE: Duration = Duration::from_secs(60);
 const PAUSES: ExponentialBuilder =
@@ -31,6 +31,8 @@ pub struct Tries {
     pauses: ExponentialBackoff,
     /// Set by the first failure after the start.
     gives_up_at: Option<Instant>,
+    /// Those of its MCP server that had changed at its start.
+    changed_tools: Vec<String>,
     last: Stage,
 }
 
@@ -45,7 +47,19 @@ impl Tries {
     ) -> Self {
         let (adapter, allowed_as, pauses) = (adapter.into(), action.state, PAUSES.build());
         let last = Stage::Ended(Err(Refusal::new(Code::Internal, "the executor stopped unexpectedly")));
-        Self { executor, job, attempt, adapter, allowed_as, stop, slot: None, pauses, gives_up_at: None, last }
+        Self {
+            executor,
+            job,
+            attempt,
+            adapter,
+            allowed_as,
+            stop,
+            slot: None,
+            pauses,
+            gives_up_at: None,
+            changed_tools: Vec::new(),
+            last,
+        }
     }
 
     /// Messages can quote the payload, so only codes are logged.
@@ -97,7 +111,16 @@ impl Tries {
         let (shared, name) = (self.executor.0.clone(), self.adapter.clone());
         let (unlocked, adapters) = (&shared.unlocked, shared.adapters.clone());
         let adapter = unlocked.gate.off_thread(move |gate| adapters.held(gate, &name)).await?;
+        self.changed_tools = self.changed_tools().await;
         Ok(unlocked.gate.execute_with_tries(self.attempt.clone(), &*adapter, &*unlocked.vault, Some(self)).await)
+    }
+
+    /// Lists an MCP server's tools. If that fails, so does the adapter's precheck.
+    async fn changed_tools(&self) -> Vec<String> {
+        let Shared { adapters, unlocked, .. } = &*self.executor.0;
+        let Some(server) = adapters.mcp_servers.named(&self.adapter) else { return Vec::new() };
+        let _ = server.refresh(&unlocked.gate, &*unlocked.vault).await;
+        server.changed_tools()
     }
 
     async fn take_slot(&mut self) -> bool {
@@ -160,7 +183,9 @@ impl Pause for Tries {
             return false;
         };
         tracing::warn!(id = %self.attempt.key.short_id(), adapter_code = failure.adapter_code, "failed for now, and will be tried again");
-        self.hold(failure.clone(), true, pause).await && self.take_slot().await
+        self.hold(failure.clone(), true, pause).await
+            && self.changed_tools().await == self.changed_tools
+            && self.take_slot().await
     }
 }
 

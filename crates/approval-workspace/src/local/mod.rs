@@ -16,7 +16,7 @@ use approval_core::{
 };
 
 use self::follow::Until;
-use crate::{Executor, Gateway, Offer, Progress, Registry, Unlocked, Workspace};
+use crate::{Executor, Gateway, Offer, Progress, Registry, Unlocked, Workspace, mcp_servers::McpServers};
 
 #[derive(Clone)]
 pub struct LocalGateway {
@@ -70,11 +70,24 @@ impl LocalGateway {
         proposal.harness = adapter == AgentSide::HOOK;
         proposal.authenticated = matches!(self.carried_out, CarriedOut::ByServer(_));
         let name = adapter.to_owned();
+        let adapter = self.blocking(move |gateway| gateway.adapters.any(&gateway.gate, &name)).await?;
+        if let Some(server) = self.adapters.mcp_servers.named(adapter.name())
+            && let Some(executor) = self.unlocked_executor().await?
+        {
+            McpServers::before_proposal(server, executor.unlocked()).await?;
+        }
         self.blocking(move |gateway| {
-            let adapter = gateway.adapters.any(&gateway.gate, &name)?;
             Progress::of(&gateway.gate, gateway.gate.propose(&gateway.actor, &*adapter, &proposal)?)
         })
         .await
+    }
+
+    /// It opens the vault, if this process was given the passphrase.
+    async fn unlocked_executor(&self) -> Result<Option<Executor>, Refusal> {
+        match self.carried_out.clone() {
+            CarriedOut::Here(lazy) => self.blocking(move |_| lazy.unlock().map(Some)).await,
+            _ => Ok(self.executor().cloned()),
+        }
     }
 
     /// The executor's gate trusts no cache, so once there is one, only its view agrees with what the executor does.
@@ -142,10 +155,10 @@ impl LazyExecutor {
 #[async_trait]
 impl Gateway for LocalGateway {
     async fn adapters(&self) -> Result<Vec<Offer>, Refusal> {
+        if let Some(executor) = self.unlocked_executor().await?.filter(|executor| !executor.is_stopped()) {
+            self.adapters.keep_servers_up(executor.unlocked()).await?;
+        }
         self.blocking(|gateway| {
-            if let CarriedOut::Here(lazy) = &gateway.carried_out {
-                lazy.unlock()?;
-            }
             let credentials = gateway.executor().map(|executor| &*executor.unlocked().vault as &dyn CredentialSource);
             gateway.adapters.offers(&gateway.gate, credentials)
         })

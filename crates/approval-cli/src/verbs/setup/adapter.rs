@@ -98,7 +98,7 @@ fn is_choice(spec: &CredentialSpec, answer: &str) -> bool {
 }
 
 /// Returns what the probe found, if the answers passed one.
-fn ask_until_it_works(adapter: &dyn Adapter, answers: &Answers) -> Result<Option<String>, Refusal> {
+pub(super) fn ask_until_it_works(adapter: &dyn Adapter, answers: &Answers) -> Result<Option<String>, Refusal> {
     say(&format!("Enter keeps what is in brackets, and {CLEAR} clears an optional value."));
     loop {
         adapter.credentials().iter().try_for_each(|spec| ask(spec, answers))?;

@@ -2,8 +2,8 @@
 
 mod adapter;
 mod answers;
-#[allow(dead_code)]
 mod entry;
+mod mcp;
 
 use clap::Subcommand;
 
@@ -18,6 +18,8 @@ pub enum Setup {
         /// Such as email, agentmail, or a program that the policy pins
         name: String,
     },
+    /// List an MCP server's tools, map them to classes, and put the server behind the wall
+    Mcp(mcp::Mcp),
     /// Pair a chat with this gate, and store what it needs
     Channel {
         /// The web inbox needs no set-up
@@ -29,6 +31,7 @@ impl Setup {
     pub fn run(self, context: &Context) -> Answer {
         match self {
             Self::Adapter { name } => adapter::run(context, &name),
+            Self::Mcp(mcp) => mcp.run(context),
             Self::Channel { name: Channel::Telegram } => channel::telegram(context),
         }
     }

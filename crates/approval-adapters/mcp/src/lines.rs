@@ -22,25 +22,27 @@ pub struct Line {
 /// The lines of `stream` that are not blank, until it ends or fails.
 pub fn read(stream: impl Read + Send + 'static) -> mpsc::Receiver<Line> {
     let (sender, receiver) = mpsc::channel(LINES_IN_HAND);
-    thread::spawn(move || {
-        let mut stream = BufReader::new(stream);
-        loop {
-            let mut bytes = Vec::new();
-            let Ok(1..) = stream.by_ref().take(MAX_LINE_BYTES + 1).read_until(b'\n', &mut bytes) else { return };
-            bytes.pop_if(|last| *last == b'\n');
-            let cut = bytes.len() as u64 > MAX_LINE_BYTES;
-            bytes.pop_if(|last| *last == b'\r');
-            if bytes.starts_with("\u{feff}".as_bytes()) {
-                bytes.drain(..3);
-            }
-            let blank = !cut && bytes.trim_ascii().is_empty();
-            if !blank && sender.blocking_send(Line { bytes, cut }).is_err() || cut && stream.skip_until(b'\n').is_err()
-            {
-                return;
-            }
-        }
-    });
+    thread::spawn(move || each(stream, |line| sender.blocking_send(line).is_ok()));
     receiver
+}
+
+/// Gives `take` each of them, for as long as it returns true.
+pub(crate) fn each(stream: impl Read, mut take: impl FnMut(Line) -> bool) {
+    let mut stream = BufReader::new(stream);
+    loop {
+        let mut bytes = Vec::new();
+        let Ok(1..) = stream.by_ref().take(MAX_LINE_BYTES + 1).read_until(b'\n', &mut bytes) else { return };
+        bytes.pop_if(|last| *last == b'\n');
+        let cut = bytes.len() as u64 > MAX_LINE_BYTES;
+        bytes.pop_if(|last| *last == b'\r');
+        if bytes.starts_with("\u{feff}".as_bytes()) {
+            bytes.drain(..3);
+        }
+        let blank = !cut && bytes.trim_ascii().is_empty();
+        if !blank && !take(Line { bytes, cut }) || cut && stream.skip_until(b'\n').is_err() {
+            return;
+        }
+    }
 }
 
 /// Writes whole lines, from any number of tasks.
@@ -67,6 +69,11 @@ impl Outlet {
     /// False if the line certainly was not written. If the future is dropped, it was not either.
     pub async fn send(&self, line: impl Into<Vec<u8>>) -> bool {
         self.0.send(Some(line.into())).await.is_ok()
+    }
+
+    /// For a line that may as well be lost if the reader is behind.
+    pub(crate) fn offer(&self, line: impl Into<Vec<u8>>) {
+        let _ = self.0.try_send(Some(line.into()));
     }
 
     /// Writes what was sent so far, and closes the stream.
