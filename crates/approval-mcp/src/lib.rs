@@ -15,7 +15,7 @@ use std::io::{Read, Write};
 use approval_adapter_mcp::lines;
 use approval_core::{Code, Refusal};
 pub use proxy::{Proxy, Upstream};
-pub use server::Server;
+pub use server::{Names, Posted, Server};
 use tokio::signal::unix::{SignalKind, signal};
 
 /// The MCP client's two streams.

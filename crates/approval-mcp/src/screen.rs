@@ -20,7 +20,6 @@ pub enum Incoming {
     Other,
 }
 
-#[derive(Clone)]
 pub struct Call {
     pub bound: ToolCall,
     /// The keys of `_meta` that a grant does not cover.

@@ -11,12 +11,14 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 pub const HEALTH: &str = "/v1/health";
+pub const MCP: &str = "/mcp";
 pub const OPENAPI: &str = "/v1/openapi.json";
 
 /// The longest that a call is held open. Proxies often give up at 30 seconds.
 pub const LONGEST_HOLD: Duration = Duration::from_secs(25);
 /// Room for everything in a body but its payload or text.
 pub const SMALL_BODY: usize = 64 << 10;
+pub const LARGE_BODY: usize = Payload::MAX_BYTES + SMALL_BODY;
 
 /// What an agent can ask with its key. The type is the request's body, and its documentation describes the route.
 pub trait Call: Serialize + DeserializeOwned + JsonSchema + Send + 'static {
@@ -97,7 +99,7 @@ pub struct Report {
 
 impl Call for Propose {
     const PATH: &str = "/v1/propose";
-    const BODY: Option<usize> = Some(Payload::MAX_BYTES + SMALL_BODY);
+    const BODY: Option<usize> = Some(LARGE_BODY);
     type Answer = Report;
 
     fn payload(&mut self) -> Option<&mut Value> {

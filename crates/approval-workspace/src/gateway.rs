@@ -53,6 +53,9 @@ pub struct Offer {
     /// Present for an MCP server. Its payload is `{"tool": NAME, "arguments": {...}}`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tools: Option<Vec<OfferedTool>>,
+    /// True if the policy keeps all that it does for humans, as far as this agent goes.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub human_only: bool,
 }
 
 /// A tool of an MCP server that the policy names.
@@ -65,6 +68,14 @@ pub struct OfferedTool {
 }
 
 impl Offer {
+    /// Leaves out the tools that `agent` may never use. It is `None` where the rules cannot trust its name.
+    pub(crate) fn narrow(&mut self, policy: &Policy, agent: Option<&Actor>) {
+        let is_kept = |class: &Class| policy.keeps_for_humans(class, agent);
+        self.tools.iter_mut().for_each(|tools| tools.retain(|tool| !is_kept(&tool.class)));
+        self.human_only = !self.classes.is_empty()
+            && self.classes.iter().all(|class| class.parse().is_ok_and(|class| is_kept(&class)));
+    }
+
     pub fn new(adapter: &dyn Adapter, credentials: Option<&dyn CredentialSource>) -> Self {
         let has_all = |source: &dyn CredentialSource| {
             adapter
@@ -79,6 +90,7 @@ impl Offer {
             schema: adapter.schema(),
             configured: credentials.map(has_all),
             tools: None,
+            human_only: false,
         }
     }
 }

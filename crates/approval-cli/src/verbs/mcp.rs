@@ -3,7 +3,7 @@
 use std::{ffi::OsString, io, time::Duration};
 
 use approval_core::{Code, Refusal, json, policy::Policy, visible};
-use approval_mcp::{Client, Proxy, Server, Upstream};
+use approval_mcp::{Client, Names, Proxy, Server, Upstream};
 use clap::{Args, Subcommand};
 
 use super::run::child_environment;
@@ -18,7 +18,7 @@ const UNNAMED_AGENT: &str = "agent:mcp";
 
 #[derive(Subcommand)]
 pub enum Mcp {
-    /// Offer the adapters as MCP tools on stdin and stdout
+    /// Offer the adapters, and the servers behind the gate, as MCP tools on stdin and stdout
     Serve(Patience),
     /// Start another MCP server, and gate every call of its tools
     Proxy(ProxyArgs),
@@ -55,7 +55,7 @@ impl Mcp {
                 let gateway = context.gateway(UNNAMED_AGENT, Credentials::IfAtHand)?;
                 block_on(async {
                     super::act::close_on_signal(gateway.clone());
-                    let served = Server { gateway: gateway.clone(), wait }.run(client).await;
+                    let served = Server { gateway: gateway.clone(), wait, names: Names::default() }.run(client).await;
                     gateway.close().await;
                     served
                 })?;

@@ -22,6 +22,7 @@ mod hook;
 mod load;
 mod mailpit;
 mod manual;
+mod mcp_http;
 mod mcp_proxy;
 mod mcp_relay;
 mod mcp_serve;

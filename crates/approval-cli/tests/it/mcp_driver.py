@@ -1,4 +1,4 @@
-"""Drives both MCP verbs with the official client, through a grant and a rejection.
+"""Drives both MCP verbs and `/mcp` with the official client, through a grant and a rejection.
 
 It runs in a workspace, with the human's environment, and reads its job from stdin.
 """
@@ -6,34 +6,50 @@ It runs in a workspace, with the human's environment, and reads its job from std
 import json
 import subprocess
 import sys
+from contextlib import asynccontextmanager
 from pathlib import Path
 
 import anyio
+import httpx2
 from mcp import Client, StdioServerParameters
+from mcp.client.streamable_http import streamable_http_client
 
 JOB = json.load(sys.stdin)
+MODE = "auto" if JOB["revision"] >= "2026" else "legacy"
 
 
 async def main():
     with anyio.fail_after(300):
-        await drive_server()
-        await drive_proxy()
+        await {"stdio": drive_stdio, "http": drive_http}[JOB["scene"]]()
 
 
-async def drive_server():
+async def drive_stdio():
     async with connect("serve", "--wait", "2m") as client:
-        assert client.protocol_version == JOB["revision"]
-        assert await tool_names(client) == {"email", "status", "wait", "withdraw"}
+        await drive_server(client)
+    await drive_proxy()
 
-        mail = {"payload": JOB["mail"]}
-        sent = await decided("grant", client.call_tool("email", mail))
-        assert not sent.is_error and sent.structured_content["done"], sent
-        again = await client.call_tool("email", mail)
-        assert again.structured_content["state"] == "executed", again
 
-        other = {"payload": JOB["mail"] | {"subject": "Another"}}
-        refused = await decided("reject", client.call_tool("email", other))
-        assert refused.is_error and "not this one" in refused.content[0].text, refused
+async def drive_http():
+    async with over_http(0) as client, over_http(1) as other:
+        key = await drive_server(client)
+        unseen = await other.call_tool("status", {"action_key": key})
+        assert unseen.structured_content["code"] == "action-not-registered", unseen
+
+
+async def drive_server(client):
+    assert client.protocol_version == JOB["revision"]
+    assert await tool_names(client) == {"email", "status", "wait", "withdraw"}
+
+    mail = {"payload": JOB["mail"]}
+    sent = await decided("grant", client.call_tool("email", mail))
+    assert not sent.is_error and sent.structured_content["done"], sent
+    again = await client.call_tool("email", mail)
+    assert again.structured_content["state"] == "executed", again
+
+    other = {"payload": JOB["mail"] | {"subject": "Another"}}
+    refused = await decided("reject", client.call_tool("email", other))
+    assert refused.is_error and "not this one" in refused.content[0].text, refused
+    return sent.structured_content["action_key"]
 
 
 async def drive_proxy():
@@ -66,7 +82,16 @@ def connect(*arguments):
     server = StdioServerParameters(
         command=JOB["approval"], args=["mcp", *arguments], env=JOB["agent"]
     )
-    return Client(server, mode="auto" if JOB["revision"] >= "2026" else "legacy")
+    return Client(server, mode=MODE)
+
+
+@asynccontextmanager
+async def over_http(agent):
+    headers = {"Authorization": f"Bearer {JOB['keys'][agent]}"}
+    async with httpx2.AsyncClient(headers=headers, timeout=60) as http:
+        transport = streamable_http_client(JOB["url"], http_client=http)
+        async with Client(transport, mode=MODE) as client:
+            yield client
 
 
 async def tool_names(client):

@@ -22,6 +22,18 @@ pub fn report(client: &mut Peer, tool: &str, arguments: Value) -> Value {
     client.ask(call(1, tool, arguments))["structuredContent"].clone()
 }
 
+/// Plays one scene of the official client's driver.
+#[track_caller]
+pub fn drive(scratch: &Scratch, mut job: Value) {
+    (job["approval"], job["mail"]) = (env!("CARGO_BIN_EXE_approval").into(), mail());
+    let mut driver = Command::new("python3");
+    driver.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/it/mcp_driver.py"));
+    driver.current_dir(&scratch.dir).env_clear().envs(&scratch.env);
+    let piped = std::process::Stdio::piped;
+    driver.stdin(piped()).stdout(piped()).stderr(piped());
+    finish(driver, &job.to_string()).ok();
+}
+
 fn sends_once_after_a_grant(scratch: &Scratch, client: &mut Peer) {
     let tools = client.ask(request(1, "tools/list", json!({})))["tools"].clone();
     let names: Vec<_> = tools.as_array().unwrap().iter().map(|tool| &tool["name"]).collect();
@@ -32,6 +44,8 @@ fn sends_once_after_a_grant(scratch: &Scratch, client: &mut Peer) {
     let pending = report(client, "email", send.clone());
     assert_eq!((&pending["done"], &pending["requester"]), (&json!(false), &json!("agent:bot")));
     assert!(pending["next"].as_str().unwrap().contains("call wait"), "{pending}");
+    let padded = json!({"payload": mail(), "summary": "", "key": "", "class": "", "cost": "", "ask_human": ""});
+    assert_eq!(report(client, "email", padded)["action_key"], pending["action_key"]);
     assert_eq!(report(client, "email", send.clone())["action_key"], pending["action_key"]);
     let which = json!({"action_key": pending["action_key"]});
     assert_eq!(report(client, "status", which.clone())["state"], "requested");
@@ -102,6 +116,7 @@ fn a_malformed_call_is_a_tool_error_and_asks_nobody() {
         ("email", json!({}), "missing field `payload`"),
         ("email", json!({"payload": {"to": 7}}), "payload-invalid"),
         ("email", json!({"payload": mail(), "as": "human:alice"}), "unknown field `as`"),
+        ("email", json!({"payload": mail(), "as": ""}), "unknown field `as`"),
         ("email", json!({"payload": mail(), "class": "read.mail"}), "adapter-class-mismatch"),
         ("email", json!([]), "must be an object"),
         ("run", json!({"payload": command, "class": "ops.deploy"}), "there is no tool"),
@@ -129,14 +144,7 @@ fn the_official_client_drives_the_server_and_the_proxy() {
             Some((_, variables)) => variables.iter().map(|(name, value)| ((*name).into(), json!(value))).collect(),
             None => scratch.env.iter().map(|(name, value)| (name.clone(), json!(value))).collect(),
         };
-        let job =
-            json!({"approval": env!("CARGO_BIN_EXE_approval"), "revision": revision, "agent": agent, "mail": mail()});
-        let mut driver = Command::new("python3");
-        driver.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/it/mcp_driver.py"));
-        driver.current_dir(&scratch.dir).env_clear().envs(&scratch.env);
-        let piped = std::process::Stdio::piped;
-        driver.stdin(piped()).stdout(piped()).stderr(piped());
-        finish(driver, &job.to_string()).ok();
+        drive(&scratch, json!({"scene": "stdio", "revision": revision, "agent": agent}));
         assert_eq!(mailbox.messages().len(), 1);
         let counts =
             ["approval.granted", "approval.rejected", "execution.completed"].map(|kind| scratch.events(kind).len());

@@ -8,7 +8,7 @@ use approval_log::{Actor, ActorKind, Class};
 use serde_json::Value;
 
 use super::{
-    Limits, Pattern, Policy,
+    Case, Limits, Pattern, Policy, Verdict,
     classes::Entry,
     condition::{Condition, Truth},
     unsupported,
@@ -89,6 +89,14 @@ impl Policy {
             matches.undecided.extend((truth == Truth::Undecided).then(|| name.clone()));
         }
         matches
+    }
+
+    /// Whether every action of `class` by this [agent](Subject::agent) is refused, whatever its payload.
+    #[doc(hidden)]
+    pub fn keeps_for_humans(&self, class: &Class, agent: Option<&Actor>) -> bool {
+        let mut matches = self.matches(class, &Subject { agent, ..Subject::default() });
+        matches.rules.retain(|name| self.extensions.rules.get(name).is_some_and(|rule| rule.when.is_empty()));
+        self.assess(&Case::new(class, None, &matches)).verdict == Verdict::Refuse
     }
 
     /// Why each rule for `class` that does not match does not.

@@ -1,6 +1,6 @@
 //! The tools, as a model is told of them, and their arguments.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use approval_core::{ActionKey, Class, Money, Value};
 use approval_workspace::Offer;
@@ -10,9 +10,10 @@ use rmcp::{
 };
 use serde::Deserialize;
 
-pub const STATUS: &str = "status";
-pub const WAIT: &str = "wait";
-pub const WITHDRAW: &str = "withdraw";
+use super::{
+    names::{self, STATUS, WAIT, WITHDRAW},
+    schema::{Null, move_references, without_type_lists},
+};
 
 #[derive(Deserialize, JsonSchema)]
 #[schemars(crate = "schemars")]
@@ -55,47 +56,60 @@ pub struct Which {
 pub fn tools(offers: &[Offer], wait: Duration) -> Vec<Tool> {
     let waits = format!("Wait up to {wait:?} for one of your pending actions to be decided and carried out.");
     let own = [
-        Tool::new(STATUS, "Say where one of your actions stands, or whether the gate is ready.", schema::<Status>()),
-        Tool::new(WAIT, waits, schema::<Which>()),
-        Tool::new(WITHDRAW, "Take back one of your actions that nobody has decided yet.", schema::<Which>()),
+        own_tool(
+            STATUS.into(),
+            "Say where one of your actions stands, or whether the gate is ready.".into(),
+            schema::<Status>(),
+        ),
+        own_tool(WAIT.into(), waits, schema::<Which>()),
+        own_tool(
+            WITHDRAW.into(),
+            "Take back one of your actions that nobody has decided yet.".into(),
+            schema::<Which>(),
+        ),
     ];
-    offers.iter().map(adapter_tool).chain(own).collect()
+    let (mut tools, mut taken) = (Vec::new(), BTreeSet::new());
+    for offer in offers {
+        match &offer.tools {
+            Some(served) => tools.extend(served.iter().filter_map(|tool| served_tool(offer, &tool.definition, offers))),
+            None => tools.extend((!offer.human_only).then(|| adapter_tool(offer))),
+        }
+    }
+    tools.into_iter().chain(own).filter(|tool| taken.insert(tool.name.clone())).collect()
 }
 
-/// No adapter's name has a capital, so the renamed one cannot collide in turn.
-pub fn tool_name(offer: &Offer) -> String {
-    let name = offer.name.as_str();
-    if [STATUS, WAIT, WITHDRAW].contains(&name) { format!("Do_{name}") } else { name.into() }
+fn own_tool(name: String, description: String, mut input: JsonObject) -> Tool {
+    without_type_lists(&mut input, Null::Absent);
+    Tool::new(name, description, input)
 }
 
 fn adapter_tool(offer: &Offer) -> Tool {
+    let purpose = offer.schema["description"].as_str().map(|purpose| format!("{}\n\n", purpose.trim()));
+    let reads = offer.classes.iter().any(|class| class.parse().is_ok_and(|class: Class| class.is_read()));
     let description = format!(
-        "Act with the {} adapter ({}). A human may be asked to approve the exact payload first. \
-         Repeating a call joins the same request and never repeats the effect.",
+        "{}Act with the {} adapter ({}). A human may be asked to approve the exact payload first.{}",
+        purpose.unwrap_or_default(),
         offer.name,
-        offer.classes.join(", ")
+        offer.classes.join(", "),
+        if reads { "" } else { " Repeating a call joins the same request and never repeats the effect." }
     );
     let (mut input, mut payload) = (schema::<Act>(), offer.schema.clone());
-    move_references(&mut payload);
+    payload.as_object_mut().into_iter().for_each(|payload| move_references(payload, "/properties/payload"));
     input.entry("properties").or_insert(Value::Null)["payload"] = payload;
-    Tool::new(tool_name(offer), description, input)
+    own_tool(names::of_adapter(&offer.name), description, input)
 }
 
-/// A reference counts from the root of the schema, and the payload's schema is no longer that.
-fn move_references(schema: &mut Value) {
-    match schema {
-        Value::Object(members) if members.get("$id").is_some_and(Value::is_string) => {}
-        Value::Object(members) => {
-            if let Some(Value::String(target)) = members.get_mut("$ref")
-                && (target == "#" || target.starts_with("#/"))
-            {
-                target.insert_str(1, "/properties/payload");
-            }
-            members.values_mut().for_each(move_references);
-        }
-        Value::Array(items) => items.iter_mut().for_each(move_references),
-        _ => {}
-    }
+/// Without its `outputSchema`: the gate answers in its place while a call is pending, edited or lost, and a client
+/// that validates would throw that answer away.
+fn served_tool(server: &Offer, definition: &Value, offers: &[Offer]) -> Option<Tool> {
+    let text = |member: &str| definition[member].as_str().map(str::to_owned);
+    let mut input = definition["inputSchema"].as_object().cloned().unwrap_or_default();
+    input.insert("type".into(), "object".into());
+    without_type_lists(&mut input, Null::Kept);
+    let name = names::of_tool(&server.name, &text("name")?, offers);
+    let mut tool = Tool::new_with_raw(name, text("description").map(Into::into), input);
+    (tool.title, tool.annotations) = (text("title"), Deserialize::deserialize(&definition["annotations"]).ok());
+    Some(tool)
 }
 
 fn schema<T: JsonSchema>() -> JsonObject {
@@ -114,12 +128,36 @@ mod tests {
     #[test]
     fn a_plug_in_shadows_no_tool_and_its_references_still_resolve() {
         let schema = json!({"properties": {"to": {"$ref": "#/$defs/phone"}}, "$defs": {"phone": {"type": "string"}}});
-        let offer =
-            Offer { name: "wait".into(), classes: vec!["sms.send".into()], schema, configured: None, tools: None };
+        let offer = Offer::deserialize(json!({"name": "wait", "classes": ["sms.send"], "schema": schema})).unwrap();
         let tools = tools(&[offer], Duration::ZERO);
         assert_eq!(tools.iter().map(|tool| &*tool.name).collect::<Vec<_>>(), ["Do_wait", STATUS, WAIT, WITHDRAW]);
         let input = tools[0].schema_as_json_value();
         let target = input["properties"]["payload"]["properties"]["to"]["$ref"].as_str().unwrap();
         assert_eq!(input.pointer(&target[1..]), Some(&json!({"type": "string"})));
+    }
+
+    #[test]
+    fn an_adapter_says_what_it_is_for_and_a_read_promises_no_single_answer() {
+        let described = |class| {
+            let offer = json!({"name": "orders", "classes": [class], "schema": {"description": "Looks an order up"}});
+            adapter_tool(&Offer::deserialize(offer).unwrap()).description.unwrap()
+        };
+        assert!(described("read.orders").starts_with("Looks an order up\n"));
+        assert_eq!(
+            ["read.orders", "shop.orders"].map(|class| described(class).contains("never repeats")),
+            [false, true]
+        );
+    }
+
+    #[test]
+    fn no_tool_has_a_list_of_types() {
+        let schema = json!({"type": "object", "properties": {"note": {"type": ["string", "null"]}}});
+        let served = json!([{"class": "a.b", "definition": {"name": "t", "inputSchema": schema}}]);
+        let offers = json!([
+            {"name": "plug-in", "classes": [], "schema": schema},
+            {"name": "server", "classes": [], "schema": {}, "tools": served},
+        ]);
+        let listed = json!(tools(&Vec::deserialize(offers).unwrap(), Duration::ZERO)).to_string();
+        assert_eq!((listed.matches(r#""note":{"#).count(), listed.matches(r#""type":["#).count()), (2, 0), "{listed}");
     }
 }

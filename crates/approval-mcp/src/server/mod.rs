@@ -1,13 +1,19 @@
-//! `approval mcp serve`: the gate's adapters as MCP tools.
+//! The gate's adapters and the servers behind it as MCP tools, on stdio and over HTTP.
 
 mod catalog;
+mod http;
+mod names;
+mod report;
+mod schema;
 mod tools;
 mod transport;
 
 use std::{sync::Arc, time::Duration};
 
-use approval_core::{Code, Refusal, Value};
+use approval_adapter_mcp::ToolCall;
+use approval_core::{Code, Refusal};
 use approval_workspace::Gateway;
+use axum::http::request::Parts;
 use rmcp::{
     ErrorData, RoleServer, ServerHandler, ServiceExt,
     model::{
@@ -18,16 +24,19 @@ use rmcp::{
 };
 
 use self::transport::Screened;
+pub use self::{http::Posted, names::Names};
 use crate::{Client, interrupted, lines::Outlet};
 
 const INSTRUCTIONS: &str = "These tools act in the outside world, and a human may have to approve a call first. \
-    Nothing has happened until a result says \"done\": true. Repeating a call is always safe: it joins the same \
-    request and never repeats the effect. If a human rejects a call, do not look for another way to the same effect.";
+    A result with \"done\": false is no success: do what its \"next\" says. While a call is pending, repeating it joins \
+    the same request. If a human rejects a call, do not look for another way to the same effect.";
 
+#[derive(Clone)]
 pub struct Server {
     pub gateway: Arc<dyn Gateway>,
     /// How long one call waits for a human.
     pub wait: Duration,
+    pub names: Names,
 }
 
 impl Server {
@@ -68,10 +77,15 @@ impl ServerHandler for Server {
 
     async fn call_tool(
         &self,
-        call: CallToolRequestParams,
-        _context: RequestContext<RoleServer>,
+        _outside: CallToolRequestParams,
+        mut context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let answer = self.call(&call.name, Value::Object(call.arguments.unwrap_or_default())).await;
-        Ok(answer.unwrap_or_else(tools::refused).into())
+        let over_http = context.extensions.get_mut::<Parts>().and_then(|head| head.extensions.remove::<ToolCall>());
+        let call = over_http.or_else(|| context.extensions.remove());
+        let call = call.ok_or_else(|| ErrorData::internal_error("the call was not screened", None))?;
+        // An answer that nobody hears must not count as told, or the same call would be a new action.
+        let answer = context.ct.run_until_cancelled(self.call(call)).await;
+        let answer = answer.ok_or_else(|| ErrorData::internal_error("the call was cancelled", None))?;
+        Ok(answer.unwrap_or_else(report::refused).into())
     }
 }

@@ -1,59 +1,93 @@
-//! What each tool does, and what the model is told.
+//! What each tool does.
 
 use std::time::Duration;
 
-use approval_core::{Code, Payload, Proposal, Refusal, State, Value, WithdrawReason, json};
+use approval_adapter_mcp::ToolCall;
+use approval_core::{Code, Payload, Proposal, Refusal, Value, WithdrawReason, json};
 use approval_workspace::{Offer, Progress, carry_out};
 use rmcp::model::CallToolResult;
 use serde::de::DeserializeOwned;
 
 use super::{
     Server,
-    catalog::{Act, STATUS, Status, WAIT, WITHDRAW, Which, tool_name},
+    catalog::{Act, Status, Which},
+    names::{self, STATUS, Target, WAIT, WITHDRAW},
+    report::Report,
 };
 
 impl Server {
-    pub(super) async fn call(&self, tool: &str, arguments: Value) -> Result<CallToolResult, Refusal> {
+    pub(super) async fn call(&self, call: ToolCall) -> Result<CallToolResult, Refusal> {
         let gateway = &*self.gateway;
-        Ok(match tool {
-            STATUS => CallToolResult::structured(match read::<Status>(arguments)?.action_key {
-                Some(key) => report(&gateway.wait(&key, Duration::ZERO).await?),
-                None => self.readiness().await?,
-            }),
-            WAIT => ended(&gateway.wait(&read::<Which>(arguments)?.action_key, self.wait).await?),
-            WITHDRAW => {
-                let key = read::<Which>(arguments)?.action_key;
-                CallToolResult::structured(report(&gateway.withdraw(&key, WithdrawReason::Cancelled, "").await?))
+        Ok(match call.tool.as_str() {
+            STATUS => match read::<Status>(call)?.action_key {
+                Some(key) => self.report(gateway.wait(&key, Duration::ZERO).await?).await.as_status(),
+                None => CallToolResult::structured(self.readiness().await?),
+            },
+            WAIT => {
+                let key = read::<Which>(call)?.action_key;
+                self.report(gateway.wait(&key, self.wait).await?).await.as_outcome()
             }
-            _ => {
-                let adapter = self.adapter_behind(tool).await?;
-                ended(&carry_out(gateway, &adapter, proposal(read(arguments)?)?, self.wait, &|_| {}).await?)
+            WITHDRAW => {
+                let key = read::<Which>(call)?.action_key;
+                self.report(gateway.withdraw(&key, WithdrawReason::Cancelled, "").await?).await.as_status()
+            }
+            name => {
+                let Target { adapter, tool } = self.target(name).await?;
+                let is_served = tool.is_some();
+                let proposal = match tool {
+                    Some(tool) => served_proposal(ToolCall { tool, ..call })?,
+                    None => proposal(read(call)?)?,
+                };
+                let progress = carry_out(gateway, &adapter, proposal, self.wait, &|_| {}).await?;
+                Report { progress, is_served }.as_answer()
             }
         })
     }
 
     /// A gateway without the vault cannot tell which adapters are configured, so it offers all.
     pub(super) async fn offers(&self) -> Result<Vec<Offer>, Refusal> {
-        Ok(self.gateway.adapters().await?.into_iter().filter(|offer| offer.configured != Some(false)).collect())
+        let mut offers = self.gateway.adapters().await?;
+        offers.retain(|offer| offer.configured != Some(false));
+        self.names.learn(&offers);
+        Ok(offers)
     }
 
-    async fn adapter_behind(&self, tool: &str) -> Result<String, Refusal> {
-        let unknown = || {
+    async fn target(&self, name: &str) -> Result<Target, Refusal> {
+        if let Some(target) = self.names.target(name) {
+            return Ok(target);
+        }
+        self.offers().await?;
+        self.names.target(name).ok_or_else(|| {
             let advice = "list the tools, or ask a human to run `approval setup adapter NAME`";
-            Refusal::new(Code::AdapterUnknown, format!("there is no tool {tool:?}; {advice}"))
-        };
-        let offer = self.offers().await?.into_iter().find(|offer| tool_name(offer) == tool);
-        offer.map(|offer| offer.name).ok_or_else(unknown)
+            Refusal::new(Code::AdapterUnknown, format!("there is no tool {name:?}; {advice}"))
+        })
+    }
+
+    async fn report(&self, progress: Progress) -> Report {
+        let adapter = progress.adapter.as_deref().unwrap_or_default();
+        if self.names.is_server(adapter).is_none() {
+            // The agent hears of its action even if nothing can be listed.
+            let _ = self.offers().await;
+        }
+        Report { is_served: self.names.is_server(adapter).unwrap_or_default(), progress }
     }
 
     async fn readiness(&self) -> Result<Value, Refusal> {
-        let tools: Vec<_> = self.offers().await?.iter().map(tool_name).collect();
+        let usable = self.offers().await?.into_iter().filter(|offer| !offer.human_only);
+        let adapters: Vec<_> = usable.map(|offer| names::of_adapter(&offer.name)).collect();
         let problem = self.gateway.policy().await.err();
-        Ok(json!({"ready": problem.is_none(), "problem": problem, "adapters": tools}))
+        Ok(json!({"ready": problem.is_none(), "problem": problem, "adapters": adapters}))
     }
 }
 
-fn read<T: DeserializeOwned>(arguments: Value) -> Result<T, Refusal> {
+/// Some models fill each argument that they do not need with an empty string.
+fn read<T: DeserializeOwned>(call: ToolCall) -> Result<T, Refusal> {
+    let mut arguments = call.exact_arguments();
+    for (name, value) in arguments.as_object_mut().into_iter().flatten() {
+        if value == "" && name != "payload" {
+            *value = Value::Null;
+        }
+    }
     serde_json::from_value(arguments)
         .map_err(|error| Refusal::new(Code::Usage, format!("the arguments do not fit the tool's schema: {error}")))
 }
@@ -65,43 +99,9 @@ fn proposal(act: Act) -> Result<Proposal, Refusal> {
     Ok(proposal)
 }
 
-/// Still pending is no error: nothing about the call needs correcting.
-fn ended(progress: &Progress) -> CallToolResult {
-    match progress.verdict() {
-        Err(refusal) if refusal.code != Code::Pending => CallToolResult::structured_error(report(progress)),
-        _ => CallToolResult::structured(report(progress)),
+fn served_proposal(call: ToolCall) -> Result<Proposal, Refusal> {
+    if call.extra.contains_key("task") {
+        return Err(Refusal::new(Code::Usage, "this server offers no tasks; call the tool without `task`"));
     }
-}
-
-fn report(progress: &Progress) -> Value {
-    let (mut report, verdict) = (json!(progress), progress.verdict());
-    report["done"] = verdict.is_ok().into();
-    let is_revoked = verdict.as_ref().is_err_and(|refusal| refusal.code == Code::Rejected);
-    if matches!(progress.state, State::Executed | State::Failed) && !is_revoked {
-        report["repeat_key"] = progress.next_key().into();
-    }
-    report["next"] = match &verdict {
-        Ok(()) if progress.edited.is_some() => "Done, but the approver changed it: edited.payload is what went out.",
-        Ok(()) => "Done. Calling again changes nothing.",
-        Err(refusal) if refusal.code == Code::Pending => {
-            "Not done yet. Tell the user, then call wait with this action_key, or withdraw if it is no longer wanted."
-        }
-        Err(refusal) if refusal.code == Code::Rejected => "Not done. Tell the user, and do not try another way.",
-        Err(refusal) if refusal.code == Code::ExecutionIndeterminate => {
-            "It may have happened. Tell the user, and do not try it again."
-        }
-        Err(_) if progress.state == State::Failed => "Not done. To try again, pass repeat_key as key.",
-        Err(_) => "Not done. See message.",
-    }
-    .into();
-    if let Err(refusal) = verdict {
-        (report["code"], report["message"]) = (json!(refusal.code), refusal.message.into());
-    }
-    report
-}
-
-pub(super) fn refused(refusal: Refusal) -> CallToolResult {
-    let mut report = json!(refusal);
-    report["done"] = false.into();
-    CallToolResult::structured_error(report)
+    Ok(Proposal::new(Payload::new(&json!(call))?))
 }

@@ -2,6 +2,8 @@
 
 use std::io::{self, Read};
 
+use approval_adapter_mcp::ToolCall;
+use approval_core::json;
 use rmcp::{
     RoleServer,
     model::{ClientJsonRpcMessage, ServerJsonRpcMessage},
@@ -11,9 +13,32 @@ use tokio::sync::mpsc;
 
 use crate::{
     lines::{self, Line, Outlet},
-    message::{INVALID_REQUEST, rpc_error},
-    screen::{Incoming, screen},
+    message::{INVALID_REQUEST, Id, rpc_error},
+    screen::{Call, Incoming, TOOLS_CALL, screen},
 };
+
+/// A message that has passed the screen.
+pub struct Message {
+    id: Option<Id>,
+    /// What rmcp gets to read. Of a call that is only the outside, so its arguments are read once and in one way.
+    pub text: Vec<u8>,
+    pub call: Option<ToolCall>,
+}
+
+impl Message {
+    /// The error is the answer for the client.
+    pub fn read(line: Line) -> Result<Self, String> {
+        Ok(match screen(&line)? {
+            Incoming::Call(id, Call { bound, unbound }) => {
+                let params = json!({"name": bound.tool, "_meta": unbound});
+                let outside = json!({"jsonrpc": "2.0", "id": id.value(), "method": TOOLS_CALL, "params": params});
+                Self { id: Some(id), text: outside.to_string().into(), call: Some(bound) }
+            }
+            Incoming::Request(id, _) => Self { id: Some(id), text: line.bytes, call: None },
+            Incoming::Cancellation(_) | Incoming::Other => Self { id: None, text: line.bytes, call: None },
+        })
+    }
+}
 
 pub struct Screened {
     messages: mpsc::Receiver<ClientJsonRpcMessage>,
@@ -25,7 +50,7 @@ impl Screened {
         let ((sender, messages), mut lines, answers) = (mpsc::channel(1), lines::read(input), outlet.clone());
         tokio::spawn(async move {
             while let Some(line) = lines.recv().await {
-                match read(&line) {
+                match read(line) {
                     Ok(message) => _ = sender.send(message).await,
                     Err(answer) => _ = answers.send(answer).await,
                 }
@@ -35,12 +60,12 @@ impl Screened {
     }
 }
 
-fn read(line: &Line) -> Result<ClientJsonRpcMessage, String> {
-    let id = match screen(line)? {
-        Incoming::Call(id, _) | Incoming::Request(id, _) => Some(id),
-        Incoming::Cancellation(_) | Incoming::Other => None,
-    };
-    serde_json::from_slice(&line.bytes).map_err(|error| rpc_error(id.as_ref(), INVALID_REQUEST, &error.to_string()))
+fn read(line: Line) -> Result<ClientJsonRpcMessage, String> {
+    let Message { id, text, call } = Message::read(line)?;
+    let mut message: ClientJsonRpcMessage =
+        serde_json::from_slice(&text).map_err(|error| rpc_error(id.as_ref(), INVALID_REQUEST, &error.to_string()))?;
+    call.into_iter().for_each(|call| message.insert_extension(call));
+    Ok(message)
 }
 
 impl Transport<RoleServer> for Screened {

@@ -1,16 +1,16 @@
 //! Reading a call from a request, within limits on size, time and the memory of all bodies together.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use approval_core::{Code, Refusal, Value, json};
 use axum::{
     body::{Body, Bytes, HttpBody},
     extract::Request,
-    http::StatusCode,
+    http::{StatusCode, request::Parts},
 };
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use tokio::{
-    sync::{Semaphore, SemaphorePermit},
+    sync::{OwnedSemaphorePermit, Semaphore},
     time::timeout,
 };
 
@@ -19,42 +19,61 @@ use crate::wire::{Call, SMALL_BODY};
 
 const BODY_TIME: Duration = Duration::from_secs(60);
 const BYTES_AT_ONCE: usize = 64 << 20;
+/// Up to here, handing a body to another thread takes longer than parsing it.
+const PARSED_IN_PLACE: usize = 4 << 10;
 
-pub struct Bodies(Semaphore);
+/// A large body counts against the shared limit until this is dropped. A small one never waits.
+pub type Room = Option<OwnedSemaphorePermit>;
+
+pub struct Bodies(Arc<Semaphore>);
 
 impl Bodies {
     pub fn new() -> Self {
-        Self(Semaphore::new(BYTES_AT_ONCE))
+        Self(Semaphore::new(BYTES_AT_ONCE).into())
     }
 
-    /// A large body counts against the shared limit until its permit is dropped. A small one never waits.
-    pub(super) async fn read<C: Call>(&self, request: Request) -> Result<(C, Option<SemaphorePermit<'_>>), Rejection> {
-        if request.uri().query().is_some() {
-            return Err(usage("no route takes a query; put everything in the JSON body".into()).into());
-        }
+    pub(super) async fn read<C: Call>(&self, request: Request) -> Result<(C, Room), Rejection> {
+        let (head, body) = request.into_parts();
+        refuse_query(&head)?;
         let Some(limit) = C::BODY else { return Ok((from_value(json!({}))?, None)) };
+        let (call, room) = self.read_with(body, limit, parse).await?;
+        Ok((call?, room))
+    }
+
+    pub(super) async fn read_with<T: Send + 'static>(
+        &self,
+        body: Body,
+        limit: usize,
+        parse: fn(&[u8]) -> T,
+    ) -> Result<(T, Room), Rejection> {
         let late =
             || Rejection(StatusCode::REQUEST_TIMEOUT, usage("the body took over 60 seconds; send it again".into()));
-        let (bytes, room) =
-            timeout(BODY_TIME, self.collect(request.into_body(), limit)).await.map_err(|_| late())??;
+        let (bytes, room) = timeout(BODY_TIME, self.collect(body, limit)).await.map_err(|_| late())??;
+        if bytes.len() <= PARSED_IN_PLACE {
+            return Ok((parse(&bytes), room));
+        }
         let parsed = tokio::task::spawn_blocking(move || parse(&bytes)).await;
-        Ok((parsed.map_err(|error| Refusal::new(Code::Internal, error.to_string()))??, room))
+        Ok((parsed.map_err(|error| Refusal::new(Code::Internal, error.to_string()))?, room))
     }
 
-    async fn collect(&self, body: Body, limit: usize) -> Result<(Bytes, Option<SemaphorePermit<'_>>), Refusal> {
+    async fn collect(&self, body: Body, limit: usize) -> Result<(Bytes, Room), Refusal> {
         let too_large = || {
             let message = format!("the body is over this route's limit of {limit} bytes; a payload may have 16 MiB");
             Refusal::new(Code::PayloadTooLarge, message)
         };
         let size = body.size_hint().exact().unwrap_or(limit as u64);
         let size = u32::try_from(size).ok().filter(|&size| size as usize <= limit).ok_or_else(too_large)?;
-        let room = if size as usize > SMALL_BODY { self.0.acquire_many(size).await.ok() } else { None };
+        let room = if size as usize > SMALL_BODY { self.0.clone().acquire_many_owned(size).await.ok() } else { None };
         match Limited::new(body, limit).collect().await {
             Ok(collected) => Ok((collected.to_bytes(), room)),
             Err(error) if error.is::<LengthLimitError>() => Err(too_large()),
             Err(_) => Err(usage("the body was cut short; send it again".into())),
         }
     }
+}
+
+pub fn refuse_query(head: &Parts) -> Result<(), Refusal> {
+    head.uri.query().map_or(Ok(()), |_| Err(usage("no route takes a query; put everything in the JSON body".into())))
 }
 
 fn parse<C: Call>(bytes: &[u8]) -> Result<C, Refusal> {

@@ -3,60 +3,53 @@
 use std::time::Duration;
 
 use approval_core::{
-    ActionKey, Code, Outcome, Payload, Proposal, Refusal, State, Value, WithdrawReason, async_trait, exposure::Origin,
+    Code, Outcome, Payload, Proposal, Refusal, State, Value, WithdrawReason, async_trait, exposure::Origin,
 };
-use approval_workspace::{Gateway, LocalGateway, Progress};
+use approval_workspace::{Gateway, Progress};
 
-use super::{Api, Hold};
+use super::{Api, Caller};
 use crate::wire::*;
 
 #[async_trait]
 pub(super) trait Answer: Call {
-    async fn answer(self, api: &Api, gateway: &LocalGateway, hold: &mut Hold<'_>) -> Result<Self::Answer, Refusal>;
+    async fn answer(self, api: &Api, gateway: &Caller) -> Result<Self::Answer, Refusal>;
 }
 
 #[async_trait]
 impl Answer for ListAdapters {
-    async fn answer(self, _: &Api, gateway: &LocalGateway, _: &mut Hold<'_>) -> Result<Adapters, Refusal> {
+    async fn answer(self, _: &Api, gateway: &Caller) -> Result<Adapters, Refusal> {
         Ok(Adapters { adapters: gateway.adapters().await? })
     }
 }
 
 #[async_trait]
 impl Answer for ReadPolicy {
-    async fn answer(self, _: &Api, gateway: &LocalGateway, _: &mut Hold<'_>) -> Result<PolicyText, Refusal> {
+    async fn answer(self, _: &Api, gateway: &Caller) -> Result<PolicyText, Refusal> {
         Ok(PolicyText { text: gateway.policy().await?.text().into() })
     }
 }
 
 #[async_trait]
 impl Answer for Propose {
-    async fn answer(self, api: &Api, gateway: &LocalGateway, hold: &mut Hold<'_>) -> Result<Report, Refusal> {
+    async fn answer(self, api: &Api, gateway: &Caller) -> Result<Report, Refusal> {
         let mut proposal = Proposal::new(api.payload(self.payload).await?).with_cost(self.est_cost_usd);
         (proposal.key, proposal.class, proposal.summary) = (self.action_key, self.class, self.summary);
 
         (proposal.ask_human, proposal.repeatable) = (self.ask_human, self.repeatable);
-        let filed = gateway.file(&self.adapter, proposal).await?;
-        if api.is_ours(&filed) && matches!(filed.state, State::Queued | State::Granted | State::Started) {
-            hold.begin();
-        }
-        let key = filed.action_key.clone();
-        api.unless_closing(gateway, &key, gateway.await_try(&self.adapter, filed)).await
+        Ok(api.report(gateway.propose(&self.adapter, proposal).await?))
     }
 }
 
 #[async_trait]
 impl Answer for Wait {
-    async fn answer(self, api: &Api, gateway: &LocalGateway, hold: &mut Hold<'_>) -> Result<Report, Refusal> {
-        hold.begin();
-        let timeout = Duration::from_millis(self.timeout_ms).min(LONGEST_HOLD);
-        api.unless_closing(gateway, &self.action_key, gateway.wait(&self.action_key, timeout)).await
+    async fn answer(self, api: &Api, gateway: &Caller) -> Result<Report, Refusal> {
+        Ok(api.report(gateway.wait(&self.action_key, Duration::from_millis(self.timeout_ms)).await?))
     }
 }
 
 #[async_trait]
 impl Answer for Withdraw {
-    async fn answer(self, api: &Api, gateway: &LocalGateway, _: &mut Hold<'_>) -> Result<Report, Refusal> {
+    async fn answer(self, api: &Api, gateway: &Caller) -> Result<Report, Refusal> {
         let reason = match self.reason {
             Reason::Cancelled => WithdrawReason::Cancelled,
             Reason::Timeout => WithdrawReason::Timeout,
@@ -68,7 +61,7 @@ impl Answer for Withdraw {
 
 #[async_trait]
 impl Answer for Start {
-    async fn answer(self, api: &Api, gateway: &LocalGateway, _: &mut Hold<'_>) -> Result<Started, Refusal> {
+    async fn answer(self, api: &Api, gateway: &Caller) -> Result<Started, Refusal> {
         let approval_core::Start { task, class, autonomy, seq, hash } =
             gateway.start(&self.adapter, &self.action_key, api.payload(self.payload).await?).await?;
         Ok(Started { task, class, autonomy, seq, hash })
@@ -77,7 +70,7 @@ impl Answer for Start {
 
 #[async_trait]
 impl Answer for Finish {
-    async fn answer(self, _: &Api, gateway: &LocalGateway, _: &mut Hold<'_>) -> Result<Finished, Refusal> {
+    async fn answer(self, _: &Api, gateway: &Caller) -> Result<Finished, Refusal> {
         let outcome = match (self.outcome, self.exit_code, self.provider_ref) {
             (Ending::Completed, None, provider_ref) => Outcome::Completed { provider_ref },
             (Ending::Failed, code, None) if code != Some(0) => Outcome::Failed { exit_code: code.unwrap_or(1) },
@@ -93,7 +86,7 @@ impl Answer for Finish {
 
 #[async_trait]
 impl Answer for Expose {
-    async fn answer(self, _: &Api, gateway: &LocalGateway, _: &mut Hold<'_>) -> Result<Done, Refusal> {
+    async fn answer(self, _: &Api, gateway: &Caller) -> Result<Done, Refusal> {
         gateway.expose(Origin::new(self.surface, self.origin), self.text).await.map(|()| Done { ok: true })
     }
 }
@@ -103,19 +96,6 @@ impl Api {
         self.executor.unlocked().gate.off_thread(move |_| Payload::new(&value)).await
     }
 
-    /// When the server closes, the answer is where the action stands.
-    async fn unless_closing(
-        &self,
-        gateway: &LocalGateway,
-        key: &ActionKey,
-        waiting: impl Future<Output = Result<Progress, Refusal>>,
-    ) -> Result<Report, Refusal> {
-        Ok(self.report(match self.closing.or(waiting).await {
-            Some(progress) => progress?,
-            None => gateway.wait(key, Duration::ZERO).await?,
-        }))
-    }
-
     fn report(&self, action: Progress) -> Report {
         let agents_turn = action.state == State::Granted && !self.is_ours(&action);
         let is_stuck = action.problem.is_some() && !action.retrying;
@@ -123,7 +103,7 @@ impl Api {
     }
 
     /// Whether it is the server that carries the action out.
-    fn is_ours(&self, action: &Progress) -> bool {
+    pub(super) fn is_ours(&self, action: &Progress) -> bool {
         action.adapter.as_deref().is_some_and(|name| self.adapters.agent_side(name).is_none())
     }
 }

@@ -1,23 +1,28 @@
 //! The agents' routes: who is calling, and how an answer or a refusal looks in HTTP.
 
 mod body;
+mod caller;
 mod calls;
+mod mcp;
 
-use std::sync::Arc;
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex},
+};
 
 use approval_core::{Actor, Code, Refusal, Secret, exposure::Exposures, json, visible};
-use approval_workspace::{Executor, LocalGateway, Registry};
+use approval_mcp::Names;
+use approval_workspace::{Executor, Registry};
 use axum::{
     Router,
     extract::{Request, State},
     http::{HeaderValue, StatusCode, header},
     response::{IntoResponse, Response},
-    routing::{MethodFilter, get, on},
+    routing::{MethodFilter, get, on, post},
 };
 use serde::Serialize;
-use tokio::sync::SemaphorePermit;
 
-use self::{body::Bodies, calls::Answer};
+use self::{body::Bodies, caller::Caller, calls::Answer};
 use crate::{agents, openapi, server::Flag, wire::*};
 
 pub struct Api {
@@ -26,18 +31,7 @@ pub struct Api {
     exposures: Arc<Exposures>,
     closing: Flag,
     bodies: Bodies,
-}
-
-/// A call that waits gives up its body's room first, and its key is checked again afterwards.
-struct Hold<'a> {
-    room: Option<SemaphorePermit<'a>>,
-    has_begun: bool,
-}
-
-impl Hold<'_> {
-    fn begin(&mut self) {
-        (self.room, self.has_begun) = (None, true);
-    }
+    tool_names: Mutex<HashMap<Actor, Names>>,
 }
 
 /// A refusal, and the status that it is sent with.
@@ -45,7 +39,7 @@ struct Rejection(StatusCode, Refusal);
 
 impl Api {
     pub fn new(executor: Executor, adapters: Arc<Registry>, exposures: Arc<Exposures>, closing: Flag) -> Self {
-        Self { executor, adapters, exposures, closing, bodies: Bodies::new() }
+        Self { executor, adapters, exposures, closing, bodies: Bodies::new(), tool_names: Mutex::default() }
     }
 
     pub fn router(self) -> Router {
@@ -65,6 +59,7 @@ impl Api {
             route::<Expose>,
         ];
         (calls.into_iter().fold(Router::new(), |router, add| add(router)))
+            .route(MCP, post(mcp::handle))
             .route(HEALTH, get(health))
             .route(OPENAPI, get(async || respond(StatusCode::OK, &openapi())))
             .fallback(lost(StatusCode::NOT_FOUND))
@@ -72,7 +67,11 @@ impl Api {
             .with_state(Arc::new(self))
     }
 
-    async fn answer<C: Answer>(&self, request: Request, caller: &mut Option<Actor>) -> Result<C::Answer, Rejection> {
+    async fn answer<C: Answer>(
+        self: &Arc<Self>,
+        request: Request,
+        caller: &mut Option<Actor>,
+    ) -> Result<C::Answer, Rejection> {
         let key = bearer(&request);
         let agent = caller.insert(self.identify(&key).await?).clone();
         let (call, room) = self.bodies.read::<C>(request).await?;
@@ -80,10 +79,9 @@ impl Api {
         if C::BODY.is_some() {
             self.identify(&key).await?;
         }
-        let gateway = LocalGateway::served(agent, self.executor.clone(), self.adapters.clone(), self.exposures.clone());
-        let mut hold = Hold { room, has_begun: false };
-        let answer = call.answer(self, &gateway, &mut hold).await?;
-        if hold.has_begun {
+        let gateway = Caller::new(self.clone(), agent, room);
+        let answer = call.answer(self, &gateway).await?;
+        if gateway.has_waited() {
             self.identify(&key).await?;
         }
         Ok(answer)
@@ -105,18 +103,22 @@ fn route<C: Answer>(router: Router<Arc<Api>>) -> Router<Arc<Api>> {
     router.route(C::PATH, on(if C::BODY.is_some() { MethodFilter::POST } else { MethodFilter::GET }, handle::<C>))
 }
 
-/// Messages can quote a payload, so only codes are logged.
 async fn handle<C: Answer>(State(api): State<Arc<Api>>, request: Request) -> Response {
-    let mut caller = None;
-    let answer = api.answer::<C>(request, &mut caller).await;
-    let agent = caller.as_ref().map(Actor::as_str);
+    let mut agent = None;
+    let answer = api.answer::<C>(request, &mut agent).await;
+    logged(C::PATH, answer.map(|answer| respond(StatusCode::OK, &answer)), agent)
+}
+
+/// Messages can quote a payload, so only codes are logged.
+fn logged(route: &str, answer: Result<Response, Rejection>, agent: Option<Actor>) -> Response {
+    let agent = agent.as_ref().map(Actor::as_str);
     match answer {
-        Ok(answer) => {
-            tracing::debug!(route = C::PATH, agent, "answered");
-            respond(StatusCode::OK, &answer)
+        Ok(response) => {
+            tracing::debug!(route, agent, "answered");
+            response
         }
         Err(rejection) => {
-            tracing::info!(route = C::PATH, agent, code = %rejection.1.code, "refused");
+            tracing::info!(route, agent, code = %rejection.1.code, "refused");
             rejection.into_response()
         }
     }

@@ -160,7 +160,13 @@ impl Gateway for LocalGateway {
         }
         self.blocking(|gateway| {
             let credentials = gateway.executor().map(|executor| &*executor.unlocked().vault as &dyn CredentialSource);
-            gateway.adapters.offers(&gateway.gate, credentials)
+            let mut offers = gateway.adapters.offers(&gateway.gate, credentials)?;
+            let standing = gateway.gate.standing()?;
+            let is_known = matches!(gateway.carried_out, CarriedOut::ByServer(_)) || standing.public_key.is_none();
+            if let Some(policy) = &standing.last_attested {
+                offers.iter_mut().for_each(|offer| offer.narrow(policy, is_known.then_some(&gateway.actor)));
+            }
+            Ok(offers)
         })
         .await
     }

@@ -106,3 +106,17 @@ fn a_fault_in_a_rule_names_its_line_and_the_nearest_word() {
         assert!(error.contains(expected), "{error}");
     }
 }
+
+#[test]
+fn only_a_class_or_a_rule_without_tests_keeps_everything_for_humans() {
+    let rules = "  barred: { class: b, agents: intern, autonomy: human-only }
+  large: { class: c, when: { cost: { over: 5 } }, autonomy: human-only }";
+    let policy = load("a: { autonomy: human-only }", rules).unwrap();
+    let kept = |agent: Option<&str>| {
+        let agent = agent.map(|agent| agent.parse().unwrap());
+        ["a", "b", "c"].map(|class| policy.keeps_for_humans(&class.parse().unwrap(), agent.as_ref()))
+    };
+    assert_eq!(kept(Some("agent:clerk")), [true, false, false]);
+    assert_eq!(kept(Some("agent:intern")), [true, true, false]);
+    assert_eq!(kept(None), [true, true, false]);
+}
