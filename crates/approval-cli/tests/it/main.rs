@@ -29,6 +29,7 @@ mod mcp_serve;
 mod mcp_stand_in;
 mod mcp_support;
 mod mcp_wall;
+mod mcp_wall_tools;
 mod misspelt;
 mod outcomes;
 mod oversight;

@@ -20,7 +20,8 @@ MODE = "auto" if JOB["revision"] >= "2026" else "legacy"
 
 async def main():
     with anyio.fail_after(300):
-        await {"stdio": drive_stdio, "http": drive_http}[JOB["scene"]]()
+        scenes = {"stdio": drive_stdio, "http": drive_http, "wall": drive_wall}
+        await scenes[JOB["scene"]]()
 
 
 async def drive_stdio():
@@ -34,6 +35,30 @@ async def drive_http():
         key = await drive_server(client)
         unseen = await other.call_tool("status", {"action_key": key})
         assert unseen.structured_content["code"] == "action-not-registered", unseen
+
+
+async def drive_wall():
+    async with over_http(0) as client:
+        names = await tool_names(client)
+        assert "notes__deploy" in names and "notes__destroy" not in names, names
+        found = await client.call_tool("notes__look", {"text": "found"})
+        assert found.content[0].text == "found", found
+
+        deploy = {"text": "deployed", "id": found.structured_content["id"]}
+        done = await decided("grant", client.call_tool("notes__deploy", deploy))
+        assert not done.is_error and done.content[0].text == "deployed", done
+        key = requests()[-1]["action_key"]
+        fetched = await client.call_tool("wait", {"action_key": key})
+        assert fetched.structured_content == done.structured_content, fetched
+
+        for answer, words in [
+            (decided("reject", client.call_tool("notes__deploy", {})), "not this one"),
+            (client.call_tool("notes__post", {"text": 7}), "payload-invalid"),
+            (client.call_tool("notes__post", {"text": "fail"}), "the tool failed"),
+            (client.call_tool("notes__post", {"text": "die"}), "may have happened"),
+        ]:
+            result = await answer
+            assert result.is_error and words in result.content[0].text, result
 
 
 async def drive_server(client):

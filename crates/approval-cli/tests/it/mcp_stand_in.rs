@@ -41,7 +41,9 @@ pub struct StandIn {
 
 pub fn tool(name: &str, description: &str) -> Value {
     let properties = json!({"text": {"type": "string"}, "id": {"type": "integer"}});
-    json!({"name": name, "description": description, "inputSchema": {"type": "object", "properties": properties}})
+    let (input, output) =
+        (json!({"type": "object", "properties": properties}), json!({"type": "object", "required": ["call"]}));
+    json!({"name": name, "description": description, "inputSchema": input, "outputSchema": output})
 }
 
 impl StandIn {

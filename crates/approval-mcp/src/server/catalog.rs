@@ -11,7 +11,7 @@ use rmcp::{
 use serde::Deserialize;
 
 use super::{
-    names::{self, STATUS, WAIT, WITHDRAW},
+    names::{self, REPEAT, STATUS, WAIT, WITHDRAW},
     schema::{Null, move_references, without_type_lists},
 };
 
@@ -53,6 +53,16 @@ pub struct Which {
     pub action_key: ActionKey,
 }
 
+#[derive(Deserialize, JsonSchema)]
+#[schemars(crate = "schemars")]
+#[serde(deny_unknown_fields)]
+pub struct Repeat {
+    /// The tool's name as it is listed, such as git__git_commit
+    pub tool: String,
+    /// Its arguments
+    pub arguments: Option<JsonObject>,
+}
+
 pub fn tools(offers: &[Offer], wait: Duration) -> Vec<Tool> {
     let waits = format!("Wait up to {wait:?} for one of your pending actions to be decided and carried out.");
     let own = [
@@ -75,7 +85,11 @@ pub fn tools(offers: &[Offer], wait: Duration) -> Vec<Tool> {
             None => tools.extend((!offer.human_only).then(|| adapter_tool(offer))),
         }
     }
-    tools.into_iter().chain(own).filter(|tool| taken.insert(tool.name.clone())).collect()
+    let repeats = "A tool named SERVER__TOOL that is not a read acts once for the same arguments, and after that \
+        returns its first result. Use this to make it act once more, or to try again after it failed.";
+    let has_served = offers.iter().any(|offer| offer.tools.as_ref().is_some_and(|tools| !tools.is_empty()));
+    let repeat = has_served.then(|| own_tool(REPEAT.into(), repeats.into(), schema::<Repeat>()));
+    tools.into_iter().chain(own).chain(repeat).filter(|tool| taken.insert(tool.name.clone())).collect()
 }
 
 fn own_tool(name: String, description: String, mut input: JsonObject) -> Tool {

@@ -13,7 +13,7 @@ use rmcp::transport::streamable_http_server::{
 };
 
 use super::{Server, transport::Message};
-use crate::lines::{BYTE_ORDER_MARK, Line};
+use crate::lines::Line;
 
 /// A request's body, screened as a line on stdio is.
 pub struct Posted(Result<Message, String>);
@@ -21,7 +21,7 @@ pub struct Posted(Result<Message, String>);
 impl Posted {
     /// It takes time in proportion to the body.
     pub fn read(body: &[u8]) -> Self {
-        Self(Message::read(Line { bytes: body.strip_prefix(BYTE_ORDER_MARK).unwrap_or(body).into(), cut: false }))
+        Self(Message::read(Line { bytes: body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body).into(), cut: false }))
     }
 }
 

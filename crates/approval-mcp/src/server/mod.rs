@@ -28,8 +28,9 @@ pub use self::{http::Posted, names::Names};
 use crate::{Client, interrupted, lines::Outlet};
 
 const INSTRUCTIONS: &str = "These tools act in the outside world, and a human may have to approve a call first. \
-    A result with \"done\": false is no success: do what its \"next\" says. While a call is pending, repeating it joins \
-    the same request. If a human rejects a call, do not look for another way to the same effect.";
+    A result with \"done\": false is no success: do what its \"next\" says. Repeating a call joins \
+    the same request and never repeats the effect, though a read may be made afresh. If a human rejects a call, do not \
+    look for another way to the same effect.";
 
 #[derive(Clone)]
 pub struct Server {

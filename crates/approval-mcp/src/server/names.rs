@@ -11,6 +11,8 @@ use approval_workspace::Offer;
 pub const STATUS: &str = "status";
 pub const WAIT: &str = "wait";
 pub const WITHDRAW: &str = "withdraw";
+/// With a capital, so that no adapter has to give up its name.
+pub const REPEAT: &str = "Repeat";
 
 const MAX_NAME_BYTES: usize = 64;
 const SEPARATOR: &str = "__";

@@ -81,19 +81,18 @@ impl Report {
             Ok(()) if progress.edited.is_some() => {
                 "Done, but the approver changed it: edited.payload is what went out."
             }
-            Ok(()) if *is_served && progress.detail.is_null() => {
-                "Done, but its result is no longer at hand. Calling the tool again would run it again."
-            }
-            Ok(()) if *is_served || progress.class.is_read() => "Done.",
+            Ok(()) if *is_served && progress.detail.is_null() => "Done, but its result is no longer at hand.",
+            Ok(()) if progress.class.is_read() => "Done.",
             Ok(()) => "Done. Calling again changes nothing.",
             Err(Code::Pending) => {
                 "Not done yet. Tell the user, then call wait with this action_key, or withdraw if it is no longer wanted."
             }
             Err(Code::Rejected) => "Not done. Tell the user, and do not try another way.",
             Err(Code::ExecutionIndeterminate) => "It may have happened. Tell the user, and do not try it again.",
-            Err(_) if progress.state == State::Failed && !is_served => {
-                "Not done. To try again, pass repeat_key as key."
+            Err(_) if progress.state == State::Failed && *is_served => {
+                "Not done. To try the same arguments again, call Repeat."
             }
+            Err(_) if progress.state == State::Failed => "Not done. To try again, pass repeat_key as key.",
             Err(_) => "Not done. See message.",
         }
     }

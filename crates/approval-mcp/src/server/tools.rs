@@ -10,8 +10,8 @@ use serde::de::DeserializeOwned;
 
 use super::{
     Server,
-    catalog::{Act, Status, Which},
-    names::{self, STATUS, Target, WAIT, WITHDRAW},
+    catalog::{Act, Repeat, Status, Which},
+    names::{self, REPEAT, STATUS, Target, WAIT, WITHDRAW},
     report::Report,
 };
 
@@ -19,29 +19,45 @@ impl Server {
     pub(super) async fn call(&self, call: ToolCall) -> Result<CallToolResult, Refusal> {
         let gateway = &*self.gateway;
         Ok(match call.tool.as_str() {
-            STATUS => match read::<Status>(call)?.action_key {
+            STATUS => match read::<Status>(&call)?.action_key {
                 Some(key) => self.report(gateway.wait(&key, Duration::ZERO).await?).await.as_status(),
                 None => CallToolResult::structured(self.readiness().await?),
             },
             WAIT => {
-                let key = read::<Which>(call)?.action_key;
+                let key = read::<Which>(&call)?.action_key;
                 self.report(gateway.wait(&key, self.wait).await?).await.as_outcome()
             }
             WITHDRAW => {
-                let key = read::<Which>(call)?.action_key;
+                let key = read::<Which>(&call)?.action_key;
                 self.report(gateway.withdraw(&key, WithdrawReason::Cancelled, "").await?).await.as_status()
+            }
+            REPEAT => {
+                let Repeat { tool, arguments } = read(&call)?;
+                let Target { adapter, tool: Some(tool) } = self.target(&tool).await? else {
+                    return Err(Refusal::new(Code::Usage, "call that tool itself, and pass its repeat_key as key"));
+                };
+                let mut params = call.params();
+                params.extend([("name".into(), tool.into()), ("arguments".into(), json!(arguments))]);
+                let (call, _) = ToolCall::from_params(params.into()).map_err(|why| Refusal::new(Code::Usage, why))?;
+                let mut proposal = served_proposal(call)?;
+                proposal.repeatable = true;
+                self.act(&adapter, proposal, true).await?
             }
             name => {
                 let Target { adapter, tool } = self.target(name).await?;
                 let is_served = tool.is_some();
                 let proposal = match tool {
                     Some(tool) => served_proposal(ToolCall { tool, ..call })?,
-                    None => proposal(read(call)?)?,
+                    None => proposal(read(&call)?)?,
                 };
-                let progress = carry_out(gateway, &adapter, proposal, self.wait, &|_| {}).await?;
-                Report { progress, is_served }.as_answer()
+                self.act(&adapter, proposal, is_served).await?
             }
         })
+    }
+
+    async fn act(&self, adapter: &str, proposal: Proposal, is_served: bool) -> Result<CallToolResult, Refusal> {
+        let progress = carry_out(&*self.gateway, adapter, proposal, self.wait, &|_| {}).await?;
+        Ok(Report { progress, is_served }.as_answer())
     }
 
     /// A gateway without the vault cannot tell which adapters are configured, so it offers all.
@@ -81,7 +97,7 @@ impl Server {
 }
 
 /// Some models fill each argument that they do not need with an empty string.
-fn read<T: DeserializeOwned>(call: ToolCall) -> Result<T, Refusal> {
+fn read<T: DeserializeOwned>(call: &ToolCall) -> Result<T, Refusal> {
     let mut arguments = call.exact_arguments();
     for (name, value) in arguments.as_object_mut().into_iter().flatten() {
         if value == "" && name != "payload" {
