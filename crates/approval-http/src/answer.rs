@@ -12,6 +12,7 @@ use crate::ClientBuilder;
 pub(crate) struct Call {
     pub settings: Arc<ClientBuilder>,
     pub is_read_only: bool,
+ pub needs_body: bool,
 }
 
 impl Call {
@@ -32,17 +33,25 @@ pub struct Answer {
     status: StatusCode,
     headers: HeaderMap,
     body: Vec<u8>,
+ lost_body: Option<NoAnswer>,
 }
 
 impl Answer {
     pub(crate) async fn read(request: RequestBuilder, call: Call) -> Result<Self, NoAnswer> {
         let mut response = request.send().await.map_err(|error| NoAnswer::of(&call, error))?;
-        let body = match read_body(&mut response, &call).await {
-            Err(no_answer) if response.status().is_success() => return Err(no_answer),
-            // A refusal's status is the answer, whatever became of its body.
-            body => body.unwrap_or_default(),
+        let (body, lost_body) = match read_body(&mut response, &call).await {
+            Ok(body) => (body, None),
+            Err(no_answer) if response.status().is_success() && call.needs_body => return Err(no_answer),
+            // The status is the answer, whatever became of the body.
+            Err(no_answer) => (Vec::new(), Some(no_answer)),
         };
-        Ok(Self { call, status: response.status(), headers: std::mem::take(response.headers_mut()), body })
+        Ok(Self { call, status: response.status(), headers: std::mem::take(response.headers_mut()), body, lost_body })
+    }
+
+    /// Why the body is empty although one was sent.
+    #[doc(hidden)]
+    pub fn lost_body(&self) -> Option<&NoAnswer> {
+        self.lost_body.as_ref()
     }
 
     /// The status, such as 200.
@@ -92,7 +101,9 @@ impl Answer {
         }
     }
 
-    fn check_status(&self) -> Result<(), Failure> {
+    /// What the status says about the effect.
+#[doc(hidden)]
+pub fn check_status(&self) -> Result<(), Failure> {
         let (may_have_acted, may_pass) = match self.status() {
             200..300 => return Ok(()),
             429 => (false, true),

@@ -4,6 +4,7 @@ use std::{fmt, sync::Arc, time::Duration};
 
 use approval_core::{Failure, is_loopback};
 use reqwest::{Url, redirect, retry};
+use rustls::{RootCertStore, pki_types::{CertificateDer, pem::PemObject}};
 
 use crate::Request;
 
@@ -28,6 +29,13 @@ impl Base {
     /// The whole address.
     pub fn as_str(&self) -> &str {
         self.0.as_str()
+    }
+
+    /// The address of `target` at this host, as it is sent. `target` is a path and query that are escaped already.
+    #[doc(hidden)]
+    pub fn at(&self, target: &str) -> Option<String> {
+        let url = Url::parse(&format!("{}/{}", self.0.origin().ascii_serialization(), target.strip_prefix('/')?));
+        url.ok().map(String::from)
     }
 
     fn is_private(&self) -> bool {
@@ -73,7 +81,7 @@ impl Client {
             connect_timeout: None,
             max_answer_bytes: 8 << 20,
             idle_time: None,
-            system_roots: false,
+            system_roots: false, private_ca: None,
         }
     }
 
@@ -106,6 +114,7 @@ pub struct ClientBuilder {
     pub(crate) max_answer_bytes: usize,
     idle_time: Option<Duration>,
     system_roots: bool,
+ private_ca: Option<String>,
 }
 
 impl ClientBuilder {
@@ -136,6 +145,12 @@ impl ClientBuilder {
         Self { system_roots: true, ..self }
     }
 
+    /// Trusts the certificates in `pem`, and no others.
+    #[doc(hidden)]
+    pub fn private_ca(self, pem: &str) -> Self {
+        Self { private_ca: Some(pem.into()), ..self }
+    }
+
     /// Makes the client. It sends nothing yet.
     pub fn build(self) -> Result<Client, Failure> {
         let no_client = |error: &(dyn std::error::Error + 'static)| {
@@ -153,15 +168,28 @@ impl ClientBuilder {
         };
         // Reading the system's certificates takes longer than a whole call on loopback.
         if !(self.system_roots && self.base.is_encrypted()) {
-            http = http.tls_backend_preconfigured(tls().map_err(|error| no_client(&error))?);
+            http = http.tls_backend_preconfigured(tls(self.roots()?).map_err(|error| no_client(&error))?);
         }
         Ok(Client { http: http.build().map_err(|error| no_client(&error))?, settings: Arc::new(self) })
     }
+
+    fn roots(&self) -> Result<RootCertStore, Failure> {
+        let Some(pem) = &self.private_ca else {
+            return Ok(RootCertStore { roots: webpki_roots::TLS_SERVER_ROOTS.to_vec() });
+        };
+        let mut roots = RootCertStore::empty();
+        let mut certificates = CertificateDer::pem_slice_iter(pem.trim_start_matches('\u{feff}').as_bytes());
+        if !certificates.all(|read| read.is_ok_and(|root| roots.add(root).is_ok())) || roots.is_empty() {
+            let message = format!("the CA of {} must be a certificate in PEM, not a path to one", self.name);
+            return Err(Failure::refused(format!("{}-config-invalid", self.name), message));
+        }
+        Ok(roots)
+    }
 }
 
-fn tls() -> Result<rustls::ClientConfig, rustls::Error> {
+fn tls(roots: RootCertStore) -> Result<rustls::ClientConfig, rustls::Error> {
     Ok(rustls::ClientConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()))
         .with_safe_default_protocol_versions()?
-        .with_root_certificates(rustls::RootCertStore { roots: webpki_roots::TLS_SERVER_ROOTS.to_vec() })
+        .with_root_certificates(roots)
         .with_no_client_auth())
 }

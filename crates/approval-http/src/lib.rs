@@ -43,6 +43,8 @@ pub use answer::{Answer, NoAnswer};
 #[doc(hidden)]
 pub use authorizer::Authorizer;
 pub use client::{Base, Client, ClientBuilder};
+#[doc(hidden)]
+pub use form::{escaped, form_fields};
 pub use request::Request;
 #[cfg(feature = "declared")]
 #[doc(hidden)]

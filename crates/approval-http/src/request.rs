@@ -13,7 +13,7 @@ use serde::Serialize;
 
 use crate::{Answer, Client, NoAnswer, answer::Call};
 
-const IN_VALUE: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+pub(crate) const IN_VALUE: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 const IN_PATH: &AsciiSet = &IN_VALUE.remove(b'/').remove(b':').remove(b'@');
 /// These say where a request goes and where it ends.
 const OWN_HEADERS: [HeaderName; 3] = [header::HOST, header::CONTENT_LENGTH, header::TRANSFER_ENCODING];
@@ -29,6 +29,7 @@ pub struct Request {
     body: Body,
     timeout: Duration,
     is_read_only: bool,
+needs_body: bool,
     flaw: Option<String>,
 }
 
@@ -49,10 +50,20 @@ impl Request {
             body: Body::None,
             timeout: client.settings.timeout,
             is_read_only: false,
+needs_body: true,
             flaw: None,
             client,
         };
         if path.is_empty() { request } else { request.append(path.trim_start_matches('/'), IN_PATH) }
+    }
+
+    /// Replaces the path and query; see [`Base::at`](crate::Base::at).
+    #[doc(hidden)]
+    pub fn target(self, target: &str) -> Self {
+        match self.client.settings.base.at(target) {
+            Some(url) => Self { url, query: Vec::new(), ..self },
+            None => self.flawed("its path is not one"),
+        }
     }
 
     /// Adds one segment to the path, escaped. It may not be empty, `.` or `..`.
@@ -116,6 +127,13 @@ impl Request {
         Self { body: Body::Bytes(bytes.into()), ..self }.header("content-type", content_type)
     }
 
+    /// Sends `Content-Length: 0`.
+    #[doc(hidden)]
+    pub fn empty_body(mut self) -> Self {
+        self.headers.insert(header::CONTENT_LENGTH, HeaderValue::from(0));
+        Self { body: Body::None, ..self }
+    }
+
     /// Sets the body to `value` as JSON.
     pub fn json(self, value: &impl Serialize) -> Self {
         match serde_json::to_vec(value) {
@@ -158,6 +176,18 @@ impl Request {
         Self { is_read_only: true, ..self }
     }
 
+    /// Makes a 2xx an answer even if its body is too long or cut short.
+    #[doc(hidden)]
+    pub fn status_suffices(self) -> Self {
+        Self { needs_body: false, ..self }
+    }
+
+    /// Why it cannot be sent, if it cannot.
+    #[doc(hidden)]
+    pub fn flaw(&self) -> Option<&str> {
+        self.flaw.as_deref()
+    }
+
     fn flawed(mut self, flaw: impl Into<String>) -> Self {
         self.flaw.get_or_insert(flaw.into());
         self
@@ -170,7 +200,7 @@ impl Request {
 
     /// Sends it once, and returns the answer whatever its status.
     pub async fn exchange(self) -> Result<Answer, NoAnswer> {
-        let call = Call { settings: self.client.settings.clone(), is_read_only: self.is_read_only };
+        let call = Call { settings: self.client.settings.clone(), is_read_only: self.is_read_only, needs_body: self.needs_body };
         match self.build() {
             Ok(request) => Answer::read(request, call).await,
             Err(flaw) => Err(NoAnswer::unwritten(call, flaw)),

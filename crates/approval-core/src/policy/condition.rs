@@ -65,15 +65,19 @@ impl Condition {
             }
             (Some(name), Some(facts), _) => facts.get(name),
         };
-        let found = path.fold(root, |value, step| match value? {
-            Value::Array(list) => list.get(step.parse::<usize>().ok()?),
-            other => other.get(step),
-        });
-        all_hold(&self.tests, found)
+        all_hold(&self.tests, member_at(root, path))
     }
 }
 
-fn read_tests(field: Field, is_outermost: bool) -> Result<Vec<Test>> {
+/// Each step is a member's name, or a position in a list.
+pub(super) fn member_at<'a, 'b>(root: Option<&'a Value>, path: impl Iterator<Item = &'b str>) -> Option<&'a Value> {
+    path.fold(root, |value, step| match value? {
+        Value::Array(list) => list.get(step.parse::<usize>().ok()?),
+        other => other.get(step),
+    })
+}
+
+pub(super) fn read_tests(field: Field, is_outermost: bool) -> Result<Vec<Test>> {
     if !field.is_mapping() {
         return Err(field.expected("a test, such as { is: VALUE } or { max: 50 }"));
     }
@@ -177,7 +181,7 @@ impl fmt::Display for Condition {
 }
 
 /// The same for any order of the tests.
-fn spelt(tests: &[Test]) -> String {
+pub(super) fn spelt(tests: &[Test]) -> String {
     let mut each: Vec<_> = tests
         .iter()
         .map(|test| match test {
