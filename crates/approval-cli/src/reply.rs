@@ -44,6 +44,11 @@ impl Reply {
         Self { is_legible: true, ..self }
     }
 
+    /// Adds a line to the text.
+    pub fn followed_by(self, line: &str) -> Self {
+        Self { text: format!("{}\n{line}", self.text.trim_end()), ..self }
+    }
+
     /// Adds the members of `more` to the JSON form.
     pub fn with(mut self, more: Value) -> Self {
         if let (Value::Object(members), Value::Object(more)) = (&mut self.json, more) {

@@ -50,6 +50,9 @@ pub use case::{Case, SetupError};
 pub use far_side::{FarSide, Fault};
 pub use http::{HttpRequest, HttpStandIn};
 #[cfg(unix)]
+#[doc(hidden)]
+pub use program::Declared;
+#[cfg(unix)]
 pub use program::{run_program, run_program_strict};
 pub use report::{Checked, Report, Verdict};
 #[doc(hidden)]

@@ -1,4 +1,4 @@
-//! The suite for a plug-in program, whose case is a JSON file.
+//! The suite for a plug-in program or an entry of the policy, whose case is a JSON file.
 
 use std::{
     collections::BTreeMap,
@@ -54,10 +54,31 @@ fn run_as(run: &Run, program: &Path, case_file: Option<&Path>) -> Result<Report,
     if case_file.is_none() && !beside.exists() {
         return Ok(without_case(&*plugin, &beside));
     }
-    let case = CaseFile::read(case_file.unwrap_or(&beside))?;
+    let case = CaseFile::read(case_file.unwrap_or(&beside), None)?;
     // With a stand-in each, checks cannot disturb one another.
     let at_once = if case.uses(URL) { CHECKS_AT_ONCE } else { 1 };
     Ok(run.all(at_once, &async || case.stage(plugin.clone())))
+}
+
+/// An adapter that calls an HTTP API, and can be made afresh for any address.
+#[doc(hidden)]
+pub struct Declared<'a> {
+    pub adapter_at: &'a (dyn Fn(&str) -> Result<Arc<dyn Adapter>, Refusal> + Sync),
+    /// The members of a case file, which a real one adds to or replaces.
+    pub case: Value,
+    /// What the stand-in answers.
+    pub success: Value,
+}
+
+impl Declared<'_> {
+    pub fn run(&self, case_file: Option<&Path>, strict: bool) -> Result<Report, Refusal> {
+        let own = || CaseFile::of(json!({}), Some(&self.case)).map_err(|why| Refusal::new(Code::Usage, why.to_string()));
+        let case = case_file.map_or_else(own, |path| CaseFile::read(path, Some(&self.case)))?;
+        Ok(Run::new(strict).all(CHECKS_AT_ONCE, &async || {
+            let server = case.stand_in()?.acting_on_all(&self.success);
+            Ok(case.filled((self.adapter_at)(&server.url())?, URL, &server.url()).far_side(server))
+        }))
+    }
 }
 
 fn without_case(adapter: &dyn Adapter, wanted: &Path) -> Report {
@@ -104,6 +125,9 @@ struct CaseFile {
     fixed: Vec<String>,
     #[serde(default)]
     waive: BTreeMap<String, String>,
+/// The adapter is led to the stand-in without a placeholder.
+#[serde(skip)]
+is_declared: bool,
 }
 
 #[derive(Deserialize)]
@@ -115,25 +139,32 @@ struct Answer {
 }
 
 impl CaseFile {
-    fn read(path: &Path) -> Result<Self, Refusal> {
+    fn read(path: &Path, defaults: Option<&Value>) -> Result<Self, Refusal> {
         let refusal = |code, why: String| Refusal::new(code, format!("the case file {}: {why}", path.display()));
         let mut bytes = Vec::new();
         File::open(path)
             .and_then(|file| file.take(Payload::MAX_BYTES as u64 + 1).read_to_end(&mut bytes))
             .map_err(|error| refusal(Code::InputUnreadable, error.to_string()))?;
-        Self::parse(&bytes).map_err(|why| refusal(Code::Usage, why.to_string()))
+        Self::parse(&bytes, defaults).map_err(|why| refusal(Code::Usage, why.to_string()))
     }
 
-    fn parse(bytes: &[u8]) -> Result<Self, SetupError> {
+    fn parse(bytes: &[u8], defaults: Option<&Value>) -> Result<Self, SetupError> {
         if bytes.len() > Payload::MAX_BYTES {
             return Err("it is over the limit of 16 MiB; use a smaller payload".into());
         }
-        let value = approval_jcs::parse_saved(bytes)?;
-        if !value.is_object() {
-            return Err("it must be an object with `payload` and `credentials`".into());
+        Self::of(approval_jcs::parse_saved(bytes)?, defaults)
+    }
+
+    fn of(mut value: Value, defaults: Option<&Value>) -> Result<Self, SetupError> {
+        let members = value.as_object_mut().ok_or("it must be an object with `payload` and `credentials`")?;
+        for (name, default) in defaults.and_then(Value::as_object).into_iter().flatten() {
+            let given = members.entry(name).or_insert_with(|| default.clone());
+            if let Some((given, default)) = given.as_object_mut().zip(default.as_object()).filter(|_| name != "payload") {
+                default.iter().for_each(|(name, value)| _ = given.entry(name).or_insert_with(|| value.clone()));
+            }
         }
-        let case = Self::deserialize(value)?;
-        case.check()?;
+        let case = Self { is_declared: defaults.is_some(), ..Self::deserialize(value)? };
+case.check()?;
         Ok(case)
     }
 
@@ -161,7 +192,7 @@ impl CaseFile {
     }
 
     fn uses(&self, placeholder: &str) -> bool {
-        self.credentials.values().chain([&self.payload.to_string()]).any(|text| text.contains(placeholder))
+        self.is_declared && placeholder == URL || self.credentials.values().chain([&self.payload.to_string()]).any(|text| text.contains(placeholder))
     }
 
     fn stage(&self, adapter: Arc<dyn Adapter>) -> Result<Case, SetupError> {

@@ -18,6 +18,13 @@ impl Authorizer {
         Self { auth, tokens: TokenSource::new(name) }
     }
 
+    /// Lets the token endpoint use the private CA in the credential of this name.
+    #[must_use]
+    pub fn with_ca(mut self, credential: Option<String>) -> Self {
+        self.tokens.ca = credential;
+        self
+    }
+
     /// No failure is unknown, since the request has not left.
     pub async fn authorize(&self, request: Request, credentials: &Credentials) -> Result<Request, Failure> {
         let basic = |request: Request, user: &str, password: Secret| {

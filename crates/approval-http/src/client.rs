@@ -81,7 +81,7 @@ impl Client {
             connect_timeout: None,
             max_answer_bytes: 8 << 20,
             idle_time: None,
-            system_roots: false, private_ca: None,
+            system_roots: false, private_ca: None, public_roots: true,
         }
     }
 
@@ -115,6 +115,7 @@ pub struct ClientBuilder {
     idle_time: Option<Duration>,
     system_roots: bool,
  private_ca: Option<String>,
+public_roots: bool,
 }
 
 impl ClientBuilder {
@@ -148,6 +149,11 @@ impl ClientBuilder {
     /// Trusts the certificates in `pem`, and no others.
     #[doc(hidden)]
     pub fn private_ca(self, pem: &str) -> Self {
+        Self { public_roots: false, ..self.further_ca(pem) }
+    }
+
+    /// Trusts them beside the public ones.
+    pub(crate) fn further_ca(self, pem: &str) -> Self {
         Self { private_ca: Some(pem.into()), ..self }
     }
 
@@ -174,12 +180,11 @@ impl ClientBuilder {
     }
 
     fn roots(&self) -> Result<RootCertStore, Failure> {
-        let Some(pem) = &self.private_ca else {
-            return Ok(RootCertStore { roots: webpki_roots::TLS_SERVER_ROOTS.to_vec() });
-        };
-        let mut roots = RootCertStore::empty();
-        let mut certificates = CertificateDer::pem_slice_iter(pem.trim_start_matches('\u{feff}').as_bytes());
-        if !certificates.all(|read| read.is_ok_and(|root| roots.add(root).is_ok())) || roots.is_empty() {
+        let public = if self.public_roots { webpki_roots::TLS_SERVER_ROOTS } else { &[] };
+        let mut roots = RootCertStore { roots: public.to_vec() };
+        let Some(pem) = &self.private_ca else { return Ok(roots) };
+let mut certificates = CertificateDer::pem_slice_iter(pem.trim_start_matches('\u{feff}').as_bytes());
+        if !certificates.all(|read| read.is_ok_and(|root| roots.add(root).is_ok())) || roots.len() == public.len() {
             let message = format!("the CA of {} must be a certificate in PEM, not a path to one", self.name);
             return Err(Failure::refused(format!("{}-config-invalid", self.name), message));
         }

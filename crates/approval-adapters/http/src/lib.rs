@@ -44,7 +44,7 @@ impl Http {
         let base = Base::parse(&entry.request.origin).ok_or_else(|| invalid("request", "its host is not one"))?;
         let schema = Schema::with_formats(&entry.schema).map_err(|why| invalid("payload", &why))?;
         call::check_fixed(&entry.request).map_err(|why| invalid("fixed", &why))?;
-        let authorizer = Authorizer::new(&entry.name, entry.auth.clone());
+        let authorizer = Authorizer::new(&entry.name, entry.auth.clone()).with_ca(entry.ca.clone());
         Ok(Self { entry, base, schema, authorizer, client: Mutex::default() })
     }
 

@@ -12,6 +12,7 @@ mod served;
 mod table;
 mod verbs;
 mod waking;
+mod wall;
 mod workspace;
 
 use std::{error::Error, fs, num::NonZero, path::Path, thread};
@@ -20,7 +21,7 @@ use workspace::Workspace;
 
 type Result<T = ()> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
 
-const PARTS: [&str; 6] = ["commands", "rules", "history", "json", "appends", "postgres"];
+const PARTS: [&str; 7] = ["commands", "wall", "rules", "history", "json", "appends", "postgres"];
 
 fn main() -> Result {
     let (bench_flag, named): (Vec<_>, Vec<_>) = std::env::args().skip(1).partition(|word| word == "--bench");
@@ -40,7 +41,8 @@ fn main() -> Result {
     table::head();
     // First, because a child's peak memory is never reported as less than its parent's.
     wanted("commands").then(|| commands(&folder, has_sha_instructions)).transpose()?;
-    wanted("rules").then(|| rules::proposals(&folder)).transpose()?;
+    wanted("wall").then(|| wall::calls(&folder)).transpose()?;
+wanted("rules").then(|| rules::proposals(&folder)).transpose()?;
     wanted("history").then(|| search::one_address(&folder)).transpose()?;
     wanted("json").then(canonical::throughput).transpose()?;
     wanted("appends").then(|| appends::concurrent(&folder)).transpose()?;

@@ -82,6 +82,13 @@ impl HttpStandIn {
         self
     }
 
+    /// Counts a request of any method as an effect, and answers it with `success`.
+    #[cfg(unix)]
+    pub(crate) fn acting_on_all(self, success: &Value) -> Self {
+        self.shared.lock().success = Some(Answer::json(200, success));
+        self
+    }
+
     /// Every request so far, effect or not, oldest first.
     pub fn requests(&self) -> Vec<HttpRequest> {
         self.shared.lock().requests.clone()

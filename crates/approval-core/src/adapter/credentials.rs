@@ -5,9 +5,10 @@ use std::{
 };
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use zeroize::Zeroizing;
 
-use super::{CredentialStore, Renewal};
+use super::{CredentialStore, Renewal, redact::Redactor};
 
 /// One line of an adapter's credential manifest. `approval setup adapter` asks for them in order.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -202,6 +203,15 @@ impl Credentials {
         if handle.derived.iter().all(|known| known.expose() != derived.expose()) {
             handle.derived.push(derived.clone());
         }
+    }
+
+    /// `value` without any credential, for an adapter that will cut it short. After the call it is null.
+    #[doc(hidden)]
+    pub fn redacted(&self, value: Value) -> Value {
+        let handle = self.handle();
+        let Some(declared) = &handle.declared else { return Value::Null };
+        let secrets: Vec<_> = declared.values().flatten().chain(&handle.derived).cloned().collect();
+        Redactor::new(&secrets).value(value)
     }
 
     /// The right to replace a declared credential, which must be there.

@@ -79,7 +79,7 @@ impl PolicyVerb {
     }
 }
 
-fn load(path: &Path) -> Result<Arc<Policy>, Refusal> {
+pub fn load(path: &Path) -> Result<Arc<Policy>, Refusal> {
     let invalid = |error| input::in_file(path)(Refusal::new(Code::PolicyInvalid, format!("{error}")));
     Policy::parse(&input::bytes(path, policy::MAX_BYTES)?).map(Arc::new).map_err(invalid)
 }

@@ -26,20 +26,13 @@ pub fn run(context: &Context, name: &str) -> Answer {
     let workspace = context.workspace()?;
     let names: Vec<_> =
         workspace.adapters.held(&workspace.gate, name)?.credentials().into_iter().map(|spec| spec.name).collect();
-    let scripted = format!("a script gives a JSON object on stdin, whose names are among {}", names.join(", "));
-    let piped = match stdin().is_terminal() {
-        true => prompt::require_terminal(context.global.json, &scripted).map(|()| None)?,
-        false => Some(read_piped(&names, &scripted)?),
-    };
-    let unlocked = unlock_or_create(&workspace)?;
+    let piped = read_if_piped(context, &names)?;
+let unlocked = unlock_or_create(&workspace)?;
     // Asked for again, because only the vault's own key decides which program gets credentials.
     let adapter = workspace.adapters.held(&unlocked.gate, name)?;
     let answers = Answers::over(unlocked.vault.clone());
-    let found = match piped {
-        Some(piped) => take_if_it_works(&*adapter, piped, &answers)?,
-        None => ask_until_it_works(&*adapter, &answers)?,
-    };
-    answers.save()?;
+    let found = take(&*adapter, piped, &answers)?;
+answers.save()?;
     let mut stored: Vec<_> = adapter.credentials().into_iter().map(|spec| spec.name).collect();
     unlocked.vault.read(|entries| stored.retain(|name| entries.get(name).is_some()))?;
     stored.sort();
@@ -47,6 +40,19 @@ pub fn run(context: &Context, name: &str) -> Answer {
     let tried = found.as_ref().map_or("They were not tried.".into(), |found| visible(found));
     let text = format!("{tried}\nStored. An agent can now run `approval do {name} --payload FILE`.");
     Ok(Reply::new(text, json!({"adapter": name, "names": stored, "probe": found})))
+}
+
+pub(super) fn read_if_piped(context: &Context, names: &[String]) -> Result<Option<Piped>, Refusal> {
+    let scripted = format!("a script gives a JSON object on stdin, whose names are among {}", names.join(", "));
+    match stdin().is_terminal() {
+        true => prompt::require_terminal(context.global.json, &scripted).map(|()| None),
+        false => read_piped(names, &scripted).map(Some),
+    }
+}
+
+/// Takes what was piped, or else asks. Returns what the probe found.
+pub(super) fn take(adapter: &dyn Adapter, piped: Option<Piped>, answers: &Answers) -> Result<Option<String>, Refusal> {
+    piped.map_or_else(|| ask_until_it_works(adapter, answers), |piped| take_if_it_works(adapter, piped, answers))
 }
 
 /// No message quotes the input, any part of which may be a secret in the wrong place.

@@ -1,5 +1,7 @@
 //! `approval adapter`: the convention's way to execute a declared action.
 
+mod http;
+
 use std::{num::NonZeroU32, path::PathBuf, time::Duration};
 
 use approval_conformance::{run_program, run_program_strict};
@@ -25,11 +27,11 @@ pub struct Adapter {
 
 #[derive(Subcommand)]
 enum Test {
-    /// Run the conformance suite on a plug-in program. It needs no workspace
+    /// Run the conformance suite on a plug-in program, or on an `http` entry of the policy. Only a stand-in is called
     Test {
-        /// The program
-        program: PathBuf,
-        /// Its sample payload and made-up credentials [default: NAME.case.json beside it]
+        /// The program, or the entry's name
+program: PathBuf,
+        /// Its sample payload and made-up credentials [default: NAME.case.json beside a program]
         #[arg(long, value_name = "FILE")]
         case: Option<PathBuf>,
         /// Fail a check that cannot run or that warns, unless the case waives it by name
@@ -43,7 +45,10 @@ impl Adapter {
         match (self.test, self.execute) {
             (Some(Test::Test { program, case, strict }), _) => {
                 let run = if strict { run_program_strict } else { run_program };
-                let report = run(&context.cwd.join(program), case.as_deref())?;
+                let report = match http::entry(context, &program)? {
+    Some(entry) => http::test(&entry, case.as_deref(), strict)?,
+    None => run(&context.cwd.join(program), case.as_deref())?,
+};
                 Ok(Reply::new(report.to_string(), json!(report)).status((!report.ok).into()))
             }
             (None, Some(execute)) => execute.run(context),
@@ -54,7 +59,7 @@ impl Adapter {
 
 #[derive(Args)]
 struct Execute {
-    /// Such as email, agentmail, or a program that the policy pins
+    /// Such as email, agentmail, or one that the policy declares
     name: String,
     /// The action
     key: String,
