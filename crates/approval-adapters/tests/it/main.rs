@@ -7,6 +7,7 @@ mod conformance;
 mod email;
 mod email_tls;
 mod facts;
+mod http;
 mod outages;
 mod subprocess;
 

@@ -19,13 +19,23 @@ pub const PASSWORD: &str = "a-relay-password";
 pub struct Mailpit {
     pub smtp_port: u16,
     pub ca_file: PathBuf,
-    http_port: u16,
+    pub http_port: u16,
     _process: Background,
     _folder: TempDir,
 }
 
 impl Mailpit {
     pub fn start() -> Self {
+        Self::start_with(&[])
+    }
+
+    /// Its API then insists on TLS and the login too, so `messages` and `get` do not work.
+    pub fn start_with_https() -> Self {
+        let login = format!("{USER}:{PASSWORD}");
+        Self::start_with(&[("MP_UI_TLS_CERT", "cert.pem"), ("MP_UI_TLS_KEY", "key.pem"), ("MP_UI_AUTH", &login)])
+    }
+
+    fn start_with(variables: &[(&str, &str)]) -> Self {
         let folder = TempDir::new().unwrap();
         let mut authority = CertificateParams::default();
         authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
@@ -44,7 +54,8 @@ impl Mailpit {
         command.args(["--smtp", &format!("127.0.0.1:{smtp_port}"), "--listen", &format!("127.0.0.1:{http_port}")]);
         command.args(["--smtp-tls-cert", "cert.pem", "--smtp-tls-key", "key.pem", "--smtp-require-starttls"]);
         command.args(["--database", "mail.db", "--disable-version-check", "--smtp-disable-rdns"]);
-        command.env("MP_SMTP_AUTH", format!("{USER}:{PASSWORD}")).current_dir(&folder).stdout(Stdio::null());
+        command.envs(variables.iter().copied());
+command.env("MP_SMTP_AUTH", format!("{USER}:{PASSWORD}")).current_dir(&folder).stdout(Stdio::null());
         let process = Background(command.spawn().expect("mailpit is not on the PATH"));
         for port in [smtp_port, http_port] {
             eventually("Mailpit", || TcpStream::connect(("127.0.0.1", port)).ok());

@@ -19,6 +19,8 @@ mod flags;
 mod guided;
 mod history;
 mod hook;
+mod http;
+mod http_services;
 mod load;
 mod mailpit;
 mod manual;

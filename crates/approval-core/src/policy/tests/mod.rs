@@ -1,4 +1,5 @@
 mod diff;
+mod http;
 mod load;
 mod resolve;
 mod rule_diff;
