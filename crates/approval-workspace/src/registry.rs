@@ -1,11 +1,13 @@
 //! The adapters that a workspace knows by name.
 
 use std::{
-    path::PathBuf,
+    collections::HashMap,
+path::PathBuf,
     sync::{Arc, Mutex, PoisonError},
     time::Duration,
 };
 
+use approval_adapter_http::Http;
 use approval_adapters::{AgentMail, Email, Subprocess};
 use approval_core::{
     ActionKey, Adapter, AdapterSource, Code, CredentialSource, Gate, Refusal, RequestView,
@@ -28,7 +30,9 @@ pub struct Registry {
     /// They run in the agent's own process; these copies only validate and describe.
     agent_side: Vec<Shared>,
     plugins: Mutex<Vec<(policy::PluginPin, Shared)>>,
-    pub(crate) mcp_servers: McpServers,
+    /// Each holds its connections and its access token.
+apis: Mutex<HashMap<String, Arc<Http>>>,
+pub(crate) mcp_servers: McpServers,
 }
 
 impl Registry {
@@ -41,6 +45,7 @@ impl Registry {
             added: Vec::new(),
             agent_side,
             plugins: Mutex::default(),
+apis: Mutex::default(),
         };
         empty.with(Arc::new(Email::default()))?.with(Arc::new(AgentMail::default()))
     }
@@ -135,11 +140,22 @@ impl Registry {
     fn load(&self, declared: Declared) -> Result<Shared, Refusal> {
         match declared {
             Declared::Plugin(pin) => self.load_plugin(pin),
+Declared::Http(entry) => self.load_api(entry),
             Declared::Mcp(server) => Ok(self.mcp_servers.drafted(server)),
         }
     }
 
-    fn load_plugin(&self, pin: &policy::PluginPin) -> Result<Shared, Refusal> {
+    fn load_api(&self, entry: &policy::HttpEntry) -> Result<Shared, Refusal> {
+        let mut apis = self.apis.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(api) = apis.get(&entry.name).filter(|api| api.entry() == entry) {
+            return Ok(api.clone());
+        }
+        let api = Arc::new(Http::new(entry.clone())?);
+        apis.insert(entry.name.clone(), api.clone());
+        Ok(api)
+    }
+
+fn load_plugin(&self, pin: &policy::PluginPin) -> Result<Shared, Refusal> {
         let mut plugins = self.plugins.lock().unwrap_or_else(PoisonError::into_inner);
         plugins.retain(|(loaded, _)| loaded.name != pin.name || loaded == pin);
         if let Some((_, plugin)) = plugins.iter().find(|(loaded, _)| loaded == pin) {

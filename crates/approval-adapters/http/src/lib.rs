@@ -48,7 +48,11 @@ impl Http {
         Ok(Self { entry, base, schema, authorizer, client: Mutex::default() })
     }
 
-    fn call(&self, payload: &Value) -> Result<Call<'_>, Failure> {
+    pub fn entry(&self) -> &HttpEntry {
+&self.entry
+}
+
+fn call(&self, payload: &Value) -> Result<Call<'_>, Failure> {
         Call::new(&self.entry, &self.base, payload).map_err(|why| self.invalid(why))
     }
 

@@ -98,7 +98,12 @@ impl PolicyDraft {
         if let Some(fault) = self.policy.bare_boolean().filter(|_| !self.was_attested) {
             return Err(barred(format!("{fault}; a bare true or false is no name, so quote it if you mean one")));
         }
-        let (mut adapters, mut unloaded) = (Vec::new(), Vec::new());
+        // Only the adapter compiles an entry's schema. A gate that has no such adapter cannot use the entry either.
+        let loaded = self.policy.http_entries().iter().map(|entry| self.gate.adapters.get(&self.policy, &entry.name));
+        if let Some(flaw) = loaded.filter_map(Result::err).find(|refusal| refusal.code == Code::PolicyInvalid) {
+            return Err(barred(flaw.message));
+        }
+let (mut adapters, mut unloaded) = (Vec::new(), Vec::new());
         // A policy without rules is attested without running anything.
         for name in self.gate.adapters.names(&self.policy).iter().filter(|_| self.policy.has_rules()) {
             match self.gate.adapters.get(&self.policy, name) {

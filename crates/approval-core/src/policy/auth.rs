@@ -175,7 +175,7 @@ pub(super) fn private_url(field: Field) -> Result<String> {
 }
 
 /// Whether a secret may be sent there. The HTTP client checks again, with the parser that it connects by.
-fn is_private_url(url: &str) -> bool {
+pub(super) fn is_private_url(url: &str) -> bool {
     let Some((scheme, rest)) = url.split_once("://") else { return false };
     let authority = rest.split('/').next().unwrap_or_default();
     let host = authority.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok());

@@ -2,7 +2,7 @@
 
 #![allow(missing_docs)]
 
-use super::{McpServer, PluginPin, Policy};
+use super::{HttpEntry, McpServer, PluginPin, Policy};
 use crate::{
     AgentSide,
     document::{Field, Result},
@@ -12,14 +12,16 @@ use crate::{
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Declared<'a> {
     Plugin(&'a PluginPin),
-    Mcp(&'a McpServer),
+    Http(&'a HttpEntry),
+Mcp(&'a McpServer),
 }
 
 impl Policy {
     #[doc(hidden)]
     pub fn declared(&self) -> impl Iterator<Item = Declared<'_>> {
         let servers = self.mcp_servers().iter().filter(|server| server.reach.is_some());
-        self.plugins().iter().map(Declared::Plugin).chain(servers.map(Declared::Mcp))
+        let apis = self.http_entries().iter().map(Declared::Http);
+self.plugins().iter().map(Declared::Plugin).chain(apis).chain(servers.map(Declared::Mcp))
     }
 
     #[doc(hidden)]
@@ -32,7 +34,8 @@ impl<'a> Declared<'a> {
     pub fn name(self) -> &'a str {
         match self {
             Self::Plugin(pin) => &pin.name,
-            Self::Mcp(server) => &server.name,
+            Self::Http(entry) => &entry.name,
+Self::Mcp(server) => &server.name,
         }
     }
 

@@ -28,6 +28,7 @@ mod examples;
 mod extensions;
 mod fences;
 mod hook;
+mod http;
 mod limits;
 mod load;
 mod mcp;
@@ -57,6 +58,8 @@ pub use self::auth::{Auth, OAuth2};
 pub use self::examples::Example;
 #[doc(hidden)]
 pub use self::hook::HookRules;
+#[doc(hidden)]
+pub use self::http::{AnswerTests, BodyEncoding, CostMember, HttpEntry, HttpRequest, Line, Template};
 #[doc(hidden)]
 pub use self::protected::ProtectedPath;
 #[doc(hidden)]

@@ -3,6 +3,7 @@
 mod adapter;
 mod answers;
 mod entry;
+mod http;
 mod mcp;
 
 use clap::Subcommand;
@@ -15,10 +16,12 @@ pub enum Setup {
     /// Ask for an adapter's credentials, try them without sending anything, and store them
     #[command(after_help = "Without a terminal, it reads a JSON object of names and values from stdin.")]
     Adapter {
-        /// Such as email, agentmail, or a program that the policy pins
+        /// Such as email, agentmail, or one that the policy declares
         name: String,
     },
-    /// List an MCP server's tools, map them to classes, and put the server behind the wall
+    /// Draft the entry for an HTTP API, store its credential, and put it behind the wall
+Http(http::Http),
+/// List an MCP server's tools, map them to classes, and put the server behind the wall
     Mcp(mcp::Mcp),
     /// Pair a chat with this gate, and store what it needs
     Channel {
@@ -31,7 +34,8 @@ impl Setup {
     pub fn run(self, context: &Context) -> Answer {
         match self {
             Self::Adapter { name } => adapter::run(context, &name),
-            Self::Mcp(mcp) => mcp.run(context),
+            Self::Http(http) => http.run(context),
+Self::Mcp(mcp) => mcp.run(context),
             Self::Channel { name: Channel::Telegram } => channel::telegram(context),
         }
     }
