@@ -60,10 +60,12 @@ fn run_as(run: &Run, program: &Path, case_file: Option<&Path>) -> Result<Report,
     Ok(run.all(at_once, &async || case.stage(plugin.clone())))
 }
 
+type Shared = Arc<dyn Adapter>;
+
 /// An adapter that calls an HTTP API, and can be made afresh for any address.
 #[doc(hidden)]
 pub struct Declared<'a> {
-    pub adapter_at: &'a (dyn Fn(&str) -> Result<Arc<dyn Adapter>, Refusal> + Sync),
+    pub adapter_at: &'a (dyn Fn(&str) -> Result<Shared, Refusal> + Sync),
     /// The members of a case file, which a real one adds to or replaces.
     pub case: Value,
     /// What the stand-in answers.
@@ -72,7 +74,8 @@ pub struct Declared<'a> {
 
 impl Declared<'_> {
     pub fn run(&self, case_file: Option<&Path>, strict: bool) -> Result<Report, Refusal> {
-        let own = || CaseFile::of(json!({}), Some(&self.case)).map_err(|why| Refusal::new(Code::Usage, why.to_string()));
+        let own =
+            || CaseFile::of(json!({}), Some(&self.case)).map_err(|why| Refusal::new(Code::Usage, why.to_string()));
         let case = case_file.map_or_else(own, |path| CaseFile::read(path, Some(&self.case)))?;
         Ok(Run::new(strict).all(CHECKS_AT_ONCE, &async || {
             let server = case.stand_in()?.acting_on_all(&self.success);
@@ -125,9 +128,9 @@ struct CaseFile {
     fixed: Vec<String>,
     #[serde(default)]
     waive: BTreeMap<String, String>,
-/// The adapter is led to the stand-in without a placeholder.
-#[serde(skip)]
-is_declared: bool,
+    /// The adapter is led to the stand-in without a placeholder.
+    #[serde(skip)]
+    is_declared: bool,
 }
 
 #[derive(Deserialize)]
@@ -159,12 +162,13 @@ impl CaseFile {
         let members = value.as_object_mut().ok_or("it must be an object with `payload` and `credentials`")?;
         for (name, default) in defaults.and_then(Value::as_object).into_iter().flatten() {
             let given = members.entry(name).or_insert_with(|| default.clone());
-            if let Some((given, default)) = given.as_object_mut().zip(default.as_object()).filter(|_| name != "payload") {
+            if let Some((given, default)) = given.as_object_mut().zip(default.as_object()).filter(|_| name != "payload")
+            {
                 default.iter().for_each(|(name, value)| _ = given.entry(name).or_insert_with(|| value.clone()));
             }
         }
         let case = Self { is_declared: defaults.is_some(), ..Self::deserialize(value)? };
-case.check()?;
+        case.check()?;
         Ok(case)
     }
 
@@ -192,7 +196,8 @@ case.check()?;
     }
 
     fn uses(&self, placeholder: &str) -> bool {
-        self.is_declared && placeholder == URL || self.credentials.values().chain([&self.payload.to_string()]).any(|text| text.contains(placeholder))
+        self.is_declared && placeholder == URL
+            || self.credentials.values().chain([&self.payload.to_string()]).any(|text| text.contains(placeholder))
     }
 
     fn stage(&self, adapter: Arc<dyn Adapter>) -> Result<Case, SetupError> {

@@ -12,7 +12,7 @@ use crate::ClientBuilder;
 pub(crate) struct Call {
     pub settings: Arc<ClientBuilder>,
     pub is_read_only: bool,
- pub needs_body: bool,
+    pub needs_body: bool,
 }
 
 impl Call {
@@ -33,7 +33,7 @@ pub struct Answer {
     status: StatusCode,
     headers: HeaderMap,
     body: Vec<u8>,
- lost_body: Option<NoAnswer>,
+    lost_body: Option<NoAnswer>,
 }
 
 impl Answer {
@@ -102,8 +102,8 @@ impl Answer {
     }
 
     /// What the status says about the effect.
-#[doc(hidden)]
-pub fn check_status(&self) -> Result<(), Failure> {
+    #[doc(hidden)]
+    pub fn check_status(&self) -> Result<(), Failure> {
         let (may_have_acted, may_pass) = match self.status() {
             200..300 => return Ok(()),
             429 => (false, true),

@@ -4,7 +4,10 @@ use std::{fmt, sync::Arc, time::Duration};
 
 use approval_core::{Failure, is_loopback};
 use reqwest::{Url, redirect, retry};
-use rustls::{RootCertStore, pki_types::{CertificateDer, pem::PemObject}};
+use rustls::{
+    RootCertStore,
+    pki_types::{CertificateDer, pem::PemObject},
+};
 
 use crate::Request;
 
@@ -81,7 +84,9 @@ impl Client {
             connect_timeout: None,
             max_answer_bytes: 8 << 20,
             idle_time: None,
-            system_roots: false, private_ca: None, public_roots: true,
+            system_roots: false,
+            private_ca: None,
+            public_roots: true,
         }
     }
 
@@ -114,8 +119,8 @@ pub struct ClientBuilder {
     pub(crate) max_answer_bytes: usize,
     idle_time: Option<Duration>,
     system_roots: bool,
- private_ca: Option<String>,
-public_roots: bool,
+    private_ca: Option<String>,
+    public_roots: bool,
 }
 
 impl ClientBuilder {
@@ -183,7 +188,7 @@ impl ClientBuilder {
         let public = if self.public_roots { webpki_roots::TLS_SERVER_ROOTS } else { &[] };
         let mut roots = RootCertStore { roots: public.to_vec() };
         let Some(pem) = &self.private_ca else { return Ok(roots) };
-let mut certificates = CertificateDer::pem_slice_iter(pem.trim_start_matches('\u{feff}').as_bytes());
+        let mut certificates = CertificateDer::pem_slice_iter(pem.trim_start_matches('\u{feff}').as_bytes());
         if !certificates.all(|read| read.is_ok_and(|root| roots.add(root).is_ok())) || roots.len() == public.len() {
             let message = format!("the CA of {} must be a certificate in PEM, not a path to one", self.name);
             return Err(Failure::refused(format!("{}-config-invalid", self.name), message));

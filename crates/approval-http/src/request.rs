@@ -29,7 +29,7 @@ pub struct Request {
     body: Body,
     timeout: Duration,
     is_read_only: bool,
-needs_body: bool,
+    needs_body: bool,
     flaw: Option<String>,
 }
 
@@ -50,7 +50,7 @@ impl Request {
             body: Body::None,
             timeout: client.settings.timeout,
             is_read_only: false,
-needs_body: true,
+            needs_body: true,
             flaw: None,
             client,
         };
@@ -200,7 +200,11 @@ needs_body: true,
 
     /// Sends it once, and returns the answer whatever its status.
     pub async fn exchange(self) -> Result<Answer, NoAnswer> {
-        let call = Call { settings: self.client.settings.clone(), is_read_only: self.is_read_only, needs_body: self.needs_body };
+        let call = Call {
+            settings: self.client.settings.clone(),
+            is_read_only: self.is_read_only,
+            needs_body: self.needs_body,
+        };
         match self.build() {
             Ok(request) => Answer::read(request, call).await,
             Err(flaw) => Err(NoAnswer::unwritten(call, flaw)),

@@ -32,7 +32,7 @@ pub struct Endpoint {
     pub name: String,
     pub client: OAuth2,
     pub client_secret: Option<Secret>,
- pub ca: Option<Secret>,
+    pub ca: Option<Secret>,
 }
 
 impl Endpoint {
@@ -44,7 +44,7 @@ impl Endpoint {
         })?;
         let http = Client::builder(&format!("{}-token", self.name), base);
         let http = self.ca.iter().fold(http, |http, ca| http.further_ca(ca.expose()));
-let http = http.timeout(TIMEOUT).max_answer_bytes(MAX_ANSWER_BYTES).build()?;
+        let http = http.timeout(TIMEOUT).max_answer_bytes(MAX_ANSWER_BYTES).build()?;
         let places: &[_] = match (&self.client_secret, first) {
             (None, _) => &[SecretIn::Body],
             (_, SecretIn::Header) => &[SecretIn::Header, SecretIn::Body],

@@ -21,8 +21,8 @@ pub struct TokenSource {
     name: String,
     kept: Arc<Mutex<Option<Kept>>>,
     turn: Arc<tokio::sync::Mutex<()>>,
-/// The credential that holds a private CA, which the endpoint may use.
-pub(crate) ca: Option<String>,
+    /// The credential that holds a private CA, which the endpoint may use.
+    pub(crate) ca: Option<String>,
 }
 
 #[derive(Debug, Clone)]
@@ -64,7 +64,7 @@ impl TokenSource {
         let client_secret = client.client_secret.as_ref().map(|name| credentials.get(name)).transpose()?;
         let renewal = client.refresh_token.as_ref().map(|name| credentials.renewal(name)).transpose()?;
         let ca = self.ca.as_ref().map(|name| credentials.get(name)).transpose()?;
-let endpoint = Endpoint { name: self.name.clone(), client: client.clone(), client_secret, ca };
+        let endpoint = Endpoint { name: self.name.clone(), client: client.clone(), client_secret, ca };
         endpoint.login().inspect(|login| credentials.redact(login));
         let kept = match self.kept_for(&endpoint, renewal.as_ref().map(Renewal::given)).filter(Kept::is_good) {
             Some(kept) => kept,

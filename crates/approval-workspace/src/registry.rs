@@ -2,7 +2,7 @@
 
 use std::{
     collections::HashMap,
-path::PathBuf,
+    path::PathBuf,
     sync::{Arc, Mutex, PoisonError},
     time::Duration,
 };
@@ -31,8 +31,8 @@ pub struct Registry {
     agent_side: Vec<Shared>,
     plugins: Mutex<Vec<(policy::PluginPin, Shared)>>,
     /// Each holds its connections and its access token.
-apis: Mutex<HashMap<String, Arc<Http>>>,
-pub(crate) mcp_servers: McpServers,
+    apis: Mutex<HashMap<String, Arc<Http>>>,
+    pub(crate) mcp_servers: McpServers,
 }
 
 impl Registry {
@@ -45,7 +45,7 @@ impl Registry {
             added: Vec::new(),
             agent_side,
             plugins: Mutex::default(),
-apis: Mutex::default(),
+            apis: Mutex::default(),
         };
         empty.with(Arc::new(Email::default()))?.with(Arc::new(AgentMail::default()))
     }
@@ -140,7 +140,7 @@ apis: Mutex::default(),
     fn load(&self, declared: Declared) -> Result<Shared, Refusal> {
         match declared {
             Declared::Plugin(pin) => self.load_plugin(pin),
-Declared::Http(entry) => self.load_api(entry),
+            Declared::Http(entry) => self.load_api(entry),
             Declared::Mcp(server) => Ok(self.mcp_servers.drafted(server)),
         }
     }
@@ -155,7 +155,7 @@ Declared::Http(entry) => self.load_api(entry),
         Ok(api)
     }
 
-fn load_plugin(&self, pin: &policy::PluginPin) -> Result<Shared, Refusal> {
+    fn load_plugin(&self, pin: &policy::PluginPin) -> Result<Shared, Refusal> {
         let mut plugins = self.plugins.lock().unwrap_or_else(PoisonError::into_inner);
         plugins.retain(|(loaded, _)| loaded.name != pin.name || loaded == pin);
         if let Some((_, plugin)) = plugins.iter().find(|(loaded, _)| loaded == pin) {

@@ -43,8 +43,10 @@ impl<'a> Call<'a> {
         if !query.is_empty() {
             target = format!("{target}?{}", query.join("&"));
         }
-        let too_long = || format!("the URL would be over the limit of {} KiB; give shorter values", MAX_URL_BYTES >> 10);
-        let url = Some(&target).filter(|it| it.len() <= MAX_URL_BYTES).and_then(|it| base.at(it)).ok_or_else(too_long)?;
+        let too_long =
+            || format!("the URL would be over the limit of {} KiB; give shorter values", MAX_URL_BYTES >> 10);
+        let url =
+            Some(&target).filter(|it| it.len() <= MAX_URL_BYTES).and_then(|it| base.at(it)).ok_or_else(too_long)?;
 
         let count = fields.len();
         let fields: Map<_, _> = fields.into_iter().map(|(name, value)| (name, value.into())).collect();

@@ -49,10 +49,10 @@ impl Http {
     }
 
     pub fn entry(&self) -> &HttpEntry {
-&self.entry
-}
+        &self.entry
+    }
 
-fn call(&self, payload: &Value) -> Result<Call<'_>, Failure> {
+    fn call(&self, payload: &Value) -> Result<Call<'_>, Failure> {
         Call::new(&self.entry, &self.base, payload).map_err(|why| self.invalid(why))
     }
 

@@ -30,9 +30,8 @@ pub fn of(entry: &HttpEntry, answer: &Answer, credentials: &Credentials) -> Resu
 
 fn judge(entry: &HttpEntry, answer: &Answer, parsed: Option<&Value>) -> Result<(), Failure> {
     let (name, status) = (&entry.name, answer.status());
-    let refused = |code: &str, with: &str| {
-        Failure::refused(format!("{name}-{code}"), format!("{name} answered {status} {with}"))
-    };
+    let refused =
+        |code: &str, with: &str| Failure::refused(format!("{name}-{code}"), format!("{name} answered {status} {with}"));
     let in_doubt = |code: &str, with: &str| match refused(code, with) {
         failure if entry.is_read => failure,
         Failure { code, message, .. } => Failure::unknown(code, format!("{message}, so the effect may have happened")),

@@ -10,7 +10,9 @@ use std::{
 
 use approval_adapter_http::Http;
 use approval_conformance::{Case, HttpStandIn};
-use approval_core::{Adapter, Attempt, Decision, OwnerGesture, Payload, Proposal, Refusal, Value, json, policy::Policy};
+use approval_core::{
+    Adapter, Attempt, Decision, OwnerGesture, Payload, Proposal, Refusal, Value, json, policy::Policy,
+};
 
 use crate::{Granted, Result, ending, fields, message};
 
@@ -140,7 +142,8 @@ fn a_broken_schema_names_its_entry() {
 
 #[test]
 fn the_cost_is_exact_or_rounded_up_and_never_negative() {
-    let entry = format!("{POST}\npayload: {{ properties: {{ n: {{}} }}, required: [n] }}\ncost: {{ member: n, per_usd: 100 }}");
+    let entry =
+        format!("{POST}\npayload: {{ properties: {{ n: {{}} }}, required: [n] }}\ncost: {{ member: n, per_usd: 100 }}");
     let cost = |n: Value| offline(&entry).facts(&json!({"n": n})).ok().map(|facts| facts.cost().unwrap().to_string());
     for (n, dollars) in [(json!(5001), "50.01"), (json!("12.5"), "0.125"), (json!(0.000_001), "0.000001")] {
         assert_eq!(cost(n).as_deref(), Some(dollars));
@@ -175,7 +178,9 @@ payload: { properties: { id: {}, word: {}, tags: {} }, required: [id, word] }";
 
         let card = fields(&granted.adapter, &payload);
         assert_eq!(card[0], format!("Request: {method} {}{}", server.url(), sent.target));
-        assert!(card.ends_with(&["Header: x-version: 7", "Credential: shop.key, in the header X-Key"].map(String::from)));
+        assert!(
+            card.ends_with(&["Header: x-version: 7", "Credential: shop.key, in the header X-Key"].map(String::from))
+        );
         assert_eq!(granted.adapter.describe(&payload).unwrap().bodies[0].text, format!("{shown:#}"));
     }
 }

@@ -42,7 +42,7 @@ fn main() -> Result {
     // First, because a child's peak memory is never reported as less than its parent's.
     wanted("commands").then(|| commands(&folder, has_sha_instructions)).transpose()?;
     wanted("wall").then(|| wall::calls(&folder)).transpose()?;
-wanted("rules").then(|| rules::proposals(&folder)).transpose()?;
+    wanted("rules").then(|| rules::proposals(&folder)).transpose()?;
     wanted("history").then(|| search::one_address(&folder)).transpose()?;
     wanted("json").then(canonical::throughput).transpose()?;
     wanted("appends").then(|| appends::concurrent(&folder)).transpose()?;

@@ -59,13 +59,15 @@ fn compare(
         let [proposed, _, _, started, completed] = history::mail(number as u64)?;
         let payload = json!({"number": number}).to_string().into_bytes();
         let writes = || {
-            [(proposed, Some(payload)), (started, None), (completed, None)].into_iter().try_for_each(|(draft, payload)| {
-                Ok(store.commit(&mut |ledger| {
-                    let mut commit = chained(ledger, draft.clone());
-                    commit.payloads.extend(payload.clone());
-                    commit
-                })?)
-            })
+            [(proposed, Some(payload)), (started, None), (completed, None)].into_iter().try_for_each(
+                |(draft, payload)| {
+                    Ok(store.commit(&mut |ledger| {
+                        let mut commit = chained(ledger, draft.clone());
+                        commit.payloads.extend(payload.clone());
+                        commit
+                    })?)
+                },
+            )
         };
         Ok([wall(|| gated(number))?, wall(|| direct(number))?, wall(writes)?])
     })?;
@@ -104,7 +106,10 @@ impl Connection {
         let stream = TcpStream::connect(address)?;
         stream.set_nodelay(true)?;
         let json = "content-type: application/json\r\naccept: application/json, text/event-stream";
-        Ok(Self { stream: BufReader::new(stream), headers: format!("host: {address}\r\nauthorization: Bearer {key}\r\n{json}") })
+        Ok(Self {
+            stream: BufReader::new(stream),
+            headers: format!("host: {address}\r\nauthorization: Bearer {key}\r\n{json}"),
+        })
     }
 
     fn post(&mut self, path: &str, body: &Value) -> Result<Value> {
@@ -116,7 +121,8 @@ impl Connection {
     fn carry_out(&mut self, adapter: &str, payload: Value) -> Result {
         let mut answer = self.post("/v1/propose", &json!({"adapter": adapter, "payload": payload}))?;
         if answer["action"]["state"] != "executed" {
-            answer = self.post("/v1/wait", &json!({"action_key": answer["action"]["action_key"], "timeout_ms": 25_000}))?;
+            answer =
+                self.post("/v1/wait", &json!({"action_key": answer["action"]["action_key"], "timeout_ms": 25_000}))?;
         }
         if answer["action"]["state"] == "executed" { Ok(()) } else { Err(format!("the call ended in {answer}").into()) }
     }

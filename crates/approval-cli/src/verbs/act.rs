@@ -130,6 +130,14 @@ fn done(proposed: &Payload, progress: &Progress) -> String {
     if let Some(edit) = &progress.edited {
         text += &edited::report(proposed.value(), &edit.payload);
     }
+    // A mail's detail holds nothing that the lines above do not.
+    if !progress.detail.is_null() && !matches!(progress.adapter.as_deref(), Some("email" | "agentmail")) {
+        text += &format!("Answer: {:#}\n", progress.detail);
+    }
+    // A read may be made afresh each time.
+    if progress.class.as_str().starts_with("read.") {
+        return text;
+    }
     text + &format!(
         "Running this again changes nothing. To repeat it on purpose, add --key {}",
         shell_word(&progress.next_key())

@@ -82,8 +82,10 @@ fn a_broken_schema_is_not_attested_and_examples_are_run() {
     scratch.write_policy(POLICY, &entry.replace("type: string", "pattern: '('"));
     scratch.run(&["policy", "attest"]).refused("policy-invalid").says("http.refund.payload");
 
-    let rule = "{ class: financial.refund, when: { cost: { max: 50 } }, autonomy: autonomous, allow_irreversible: true }";
-    let example = |amount| format!("{{ adapter: refund, payload: {{ charge: c, amount: {amount} }}, expect: autonomous }}");
+    let rule =
+        "{ class: financial.refund, when: { cost: { max: 50 } }, autonomy: autonomous, allow_irreversible: true }";
+    let example =
+        |amount| format!("{{ adapter: refund, payload: {{ charge: c, amount: {amount} }}, expect: autonomous }}");
     scratch.write_policy(POLICY, &format!("{entry}\nrules: {{ small: {rule} }}\nexamples: [{}]", example(5001)));
     scratch.run(&["policy", "attest"]).refused("policy-invalid").says("expects autonomous and gets manual");
     scratch.attest(POLICY, &format!("{entry}\nrules: {{ small: {rule} }}\nexamples: [{}]", example(5000)));
@@ -121,7 +123,8 @@ fn the_suite_tries_a_declaration_and_never_its_api() {
     scratch.ok(&["adapter", "test", "refund"]).says("POST /charges/made-up-charge/refunds");
 
     let effect = "GET /search?q=shoes\nauthorization: Bearer {{any}}\naccept: */*\n\n";
-    let case = json!({"payload": {"q": "shoes"}, "effect": effect, "refusals": [{"status": 200, "body": {"ok": false}}]});
+    let case =
+        json!({"payload": {"q": "shoes"}, "effect": effect, "refusals": [{"status": 200, "body": {"ok": false}}]});
     let strict = |case: &str| {
         scratch.write("case.json", case);
         scratch.run(&["adapter", "test", "search", "--case", "case.json", "--strict"])

@@ -95,7 +95,8 @@ impl Gitea {
         finish(gitea("migrate"), "").ok();
         let user = "--username ada --email ada@example.org --random-password --must-change-password=false";
         finish(gitea(&format!("admin user create {user}")), "").ok();
-        let printed = finish(gitea("admin user generate-access-token --username ada --scopes all --raw"), "").ok().stdout;
+        let printed =
+            finish(gitea("admin user generate-access-token --username ada --scopes all --raw"), "").ok().stdout;
         let process = Background(gitea("web").stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap());
         eventually("Gitea", || TcpStream::connect(("127.0.0.1", port)).ok());
         let token = printed.lines().last().unwrap().into();

@@ -55,7 +55,7 @@ impl Mailpit {
         command.args(["--smtp-tls-cert", "cert.pem", "--smtp-tls-key", "key.pem", "--smtp-require-starttls"]);
         command.args(["--database", "mail.db", "--disable-version-check", "--smtp-disable-rdns"]);
         command.envs(variables.iter().copied());
-command.env("MP_SMTP_AUTH", format!("{USER}:{PASSWORD}")).current_dir(&folder).stdout(Stdio::null());
+        command.env("MP_SMTP_AUTH", format!("{USER}:{PASSWORD}")).current_dir(&folder).stdout(Stdio::null());
         let process = Background(command.spawn().expect("mailpit is not on the PATH"));
         for port in [smtp_port, http_port] {
             eventually("Mailpit", || TcpStream::connect(("127.0.0.1", port)).ok());

@@ -24,8 +24,8 @@ pub(super) struct State {
     pub refusals: Vec<Answer>,
     pub doubts: Vec<Answer>,
     pub read_only: HashSet<String>,
-/// With this, a GET is an effect too, and every effect is answered so.
-pub success: Option<Answer>,
+    /// With this, a GET is an effect too, and every effect is answered so.
+    pub success: Option<Answer>,
     pub idempotency_header: Option<String>,
     pub fault: Option<Fault>,
     pub way: usize,
@@ -69,13 +69,15 @@ impl State {
         let route = request.route();
         let set = self.answers.get(&route).cloned();
         let is_safe = matches!(request.method.as_str(), "GET" | "HEAD" | "OPTIONS") && self.success.is_none();
-let reads = is_safe || self.read_only.contains(&route);
+        let reads = is_safe || self.read_only.contains(&route);
         if reads || request.target == REDIRECT_TARGET || set.as_ref().is_some_and(|answer| answer.status >= 400) {
             return set.or(Some(Answer::json(200, &json!({}))));
         }
         let Some(fault) = self.fault else {
             let number = self.keep(request);
-            return set.or(self.success.clone()).or(Some(Answer::json(200, &json!({"id": format!("effect-{number}")}))));
+            return set
+                .or(self.success.clone())
+                .or(Some(Answer::json(200, &json!({"id": format!("effect-{number}")}))));
         };
         if !matches!(fault, Fault::Refuse | Fault::RateLimit | Fault::Redirect | Fault::StatedRefusal) {
             self.keep(request);

@@ -103,7 +103,7 @@ impl PolicyDraft {
         if let Some(flaw) = loaded.filter_map(Result::err).find(|refusal| refusal.code == Code::PolicyInvalid) {
             return Err(barred(flaw.message));
         }
-let (mut adapters, mut unloaded) = (Vec::new(), Vec::new());
+        let (mut adapters, mut unloaded) = (Vec::new(), Vec::new());
         // A policy without rules is attested without running anything.
         for name in self.gate.adapters.names(&self.policy).iter().filter(|_| self.policy.has_rules()) {
             match self.gate.adapters.get(&self.policy, name) {

@@ -13,7 +13,7 @@ use crate::{
 pub enum Declared<'a> {
     Plugin(&'a PluginPin),
     Http(&'a HttpEntry),
-Mcp(&'a McpServer),
+    Mcp(&'a McpServer),
 }
 
 impl Policy {
@@ -21,7 +21,7 @@ impl Policy {
     pub fn declared(&self) -> impl Iterator<Item = Declared<'_>> {
         let servers = self.mcp_servers().iter().filter(|server| server.reach.is_some());
         let apis = self.http_entries().iter().map(Declared::Http);
-self.plugins().iter().map(Declared::Plugin).chain(apis).chain(servers.map(Declared::Mcp))
+        self.plugins().iter().map(Declared::Plugin).chain(apis).chain(servers.map(Declared::Mcp))
     }
 
     #[doc(hidden)]
@@ -35,7 +35,7 @@ impl<'a> Declared<'a> {
         match self {
             Self::Plugin(pin) => &pin.name,
             Self::Http(entry) => &entry.name,
-Self::Mcp(server) => &server.name,
+            Self::Mcp(server) => &server.name,
         }
     }
 

@@ -25,7 +25,7 @@ pub(super) struct Extensions {
     pub plugins: Vec<PluginPin>,
     pub hook: super::HookRules,
     pub http: Vec<super::HttpEntry>,
-pub mcp: Vec<super::McpServer>,
+    pub mcp: Vec<super::McpServer>,
     pub rules: Rules,
     pub may_vary: Vec<(Pattern, Vec<String>)>,
     /// They allow and forbid nothing, so `describe` leaves them out.
@@ -39,7 +39,7 @@ impl Extensions {
             spend_within: table.optional("spend_within", Field::duration)?,
             hook: table.optional("hook", super::HookRules::read)?.unwrap_or_default(),
             http: table.optional("http", |entries| super::HttpEntry::read_all(entries, &field))?.unwrap_or_default(),
-mcp: table.optional("mcp", |entries| super::McpServer::read_all(entries, &field))?.unwrap_or_default(),
+            mcp: table.optional("mcp", |entries| super::McpServer::read_all(entries, &field))?.unwrap_or_default(),
             rules: table.optional("rules", |field| field.by_id(Rule::read))?.unwrap_or_default(),
             may_vary: table.optional("may_vary", read_may_vary)?.unwrap_or_default(),
             examples: table.optional("examples", |field| field.list(Expectation::read))?.unwrap_or_default(),
@@ -54,7 +54,7 @@ mcp: table.optional("mcp", |entries| super::McpServer::read_all(entries, &field)
             settings.permissions(format!("may_vary.\"{pattern}\""), members);
         }
         self.http.iter().for_each(|entry| entry.describe(settings));
-self.mcp.iter().for_each(|server| server.describe(settings));
+        self.mcp.iter().for_each(|server| server.describe(settings));
         self.plugins.iter().for_each(|plugin| plugin.describe(settings));
     }
 

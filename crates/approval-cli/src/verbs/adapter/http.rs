@@ -85,7 +85,9 @@ fn sample(schema: &Value, name: &str) -> Value {
         (_, Some("boolean"), _) => json!(true),
         (_, Some("integer" | "number"), _) => {
             let number = 1000 + name.bytes().map(i64::from).sum::<i64>();
-            json!(number.max(schema["minimum"].as_i64().unwrap_or(0)).min(schema["maximum"].as_i64().unwrap_or(i64::MAX)))
+            json!(
+                number.max(schema["minimum"].as_i64().unwrap_or(0)).min(schema["maximum"].as_i64().unwrap_or(i64::MAX))
+            )
         }
         _ => json!(format!("made-up-{name}")),
     }

@@ -30,7 +30,7 @@ enum Test {
     /// Run the conformance suite on a plug-in program, or on an `http` entry of the policy. Only a stand-in is called
     Test {
         /// The program, or the entry's name
-program: PathBuf,
+        program: PathBuf,
         /// Its sample payload and made-up credentials [default: NAME.case.json beside a program]
         #[arg(long, value_name = "FILE")]
         case: Option<PathBuf>,
@@ -46,9 +46,9 @@ impl Adapter {
             (Some(Test::Test { program, case, strict }), _) => {
                 let run = if strict { run_program_strict } else { run_program };
                 let report = match http::entry(context, &program)? {
-    Some(entry) => http::test(&entry, case.as_deref(), strict)?,
-    None => run(&context.cwd.join(program), case.as_deref())?,
-};
+                    Some(entry) => http::test(&entry, case.as_deref(), strict)?,
+                    None => run(&context.cwd.join(program), case.as_deref())?,
+                };
                 Ok(Reply::new(report.to_string(), json!(report)).status((!report.ok).into()))
             }
             (None, Some(execute)) => execute.run(context),

@@ -27,12 +27,12 @@ pub fn run(context: &Context, name: &str) -> Answer {
     let names: Vec<_> =
         workspace.adapters.held(&workspace.gate, name)?.credentials().into_iter().map(|spec| spec.name).collect();
     let piped = read_if_piped(context, &names)?;
-let unlocked = unlock_or_create(&workspace)?;
+    let unlocked = unlock_or_create(&workspace)?;
     // Asked for again, because only the vault's own key decides which program gets credentials.
     let adapter = workspace.adapters.held(&unlocked.gate, name)?;
     let answers = Answers::over(unlocked.vault.clone());
     let found = take(&*adapter, piped, &answers)?;
-answers.save()?;
+    answers.save()?;
     let mut stored: Vec<_> = adapter.credentials().into_iter().map(|spec| spec.name).collect();
     unlocked.vault.read(|entries| stored.retain(|name| entries.get(name).is_some()))?;
     stored.sort();

@@ -98,7 +98,10 @@ impl Drafting {
             let members = |typed: &str| typed.split([' ', ',']).filter(|it| !it.is_empty()).map(str::parse).collect();
             self.member = prompt::until(question, None, members)?;
         }
-        if self.body.is_none() && !self.member.is_empty() && ["POST", "PUT", "PATCH"].iter().any(|it| request.starts_with(it)) {
+        if self.body.is_none()
+            && !self.member.is_empty()
+            && ["POST", "PUT", "PATCH"].iter().any(|it| request.starts_with(it))
+        {
             let encoding = |typed: &str| match typed {
                 "json" | "form" => Ok(typed.into()),
                 _ => Err("type json or form".into()),
@@ -149,8 +152,10 @@ impl Drafting {
         if members.is_empty() {
             return String::new();
         }
-        let listed: String = members.iter().map(|(name, (kind, _))| format!("    {name}: {{ type: {kind} }}\n")).collect();
-        let required: Vec<_> = members.iter().filter(|(_, (_, is_required))| *is_required).map(|(name, _)| &**name).collect();
+        let listed: String =
+            members.iter().map(|(name, (kind, _))| format!("    {name}: {{ type: {kind} }}\n")).collect();
+        let required: Vec<_> =
+            members.iter().filter(|(_, (_, is_required))| *is_required).map(|(name, _)| &**name).collect();
         format!("payload:\n  properties:\n{listed}  required: [{}]\n", required.join(", "))
     }
 }
@@ -168,7 +173,9 @@ fn given_or_asked<'a, T: FromStr<Err: ToString>>(
 /// Two words without blanks are plain text in YAML, unless the last ends in a colon.
 fn request_line(text: &str) -> Result<String, String> {
     match text.split_whitespace().collect::<Vec<_>>()[..] {
-        [method, url] if method.chars().all(|c| c.is_ascii_alphabetic()) && url.starts_with("http") && !url.ends_with(':') => {
+        [method, url]
+            if method.chars().all(|c| c.is_ascii_alphabetic()) && url.starts_with("http") && !url.ends_with(':') =>
+        {
             Ok(format!("{} {url}", method.to_ascii_uppercase()))
         }
         _ => Err("write a method, a space and a URL, such as POST https://api.example.com/v1/refunds".into()),

@@ -20,8 +20,8 @@ pub enum Setup {
         name: String,
     },
     /// Draft the entry for an HTTP API, store its credential, and put it behind the wall
-Http(http::Http),
-/// List an MCP server's tools, map them to classes, and put the server behind the wall
+    Http(http::Http),
+    /// List an MCP server's tools, map them to classes, and put the server behind the wall
     Mcp(mcp::Mcp),
     /// Pair a chat with this gate, and store what it needs
     Channel {
@@ -35,7 +35,7 @@ impl Setup {
         match self {
             Self::Adapter { name } => adapter::run(context, &name),
             Self::Http(http) => http.run(context),
-Self::Mcp(mcp) => mcp.run(context),
+            Self::Mcp(mcp) => mcp.run(context),
             Self::Channel { name: Channel::Telegram } => channel::telegram(context),
         }
     }

@@ -200,7 +200,11 @@ impl AnswerTests {
             false => Err(field.fault("name a member of the answer, such as `ok` or `errors.0`")),
         };
         let tests = Self(field.clone().open_table()?.entries().map(read).collect::<Result<_>>()?);
-        if tests.is_empty() { Err(field.fault("it has no test; add one, as in { ok: { is: false } }")) } else { Ok(tests) }
+        if tests.is_empty() {
+            Err(field.fault("it has no test; add one, as in { ok: { is: false } }"))
+        } else {
+            Ok(tests)
+        }
     }
 
     pub fn is_empty(&self) -> bool {

@@ -4,10 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Map, Value};
 
-use super::{
-    Auth, Scale, Settings, Template, schema,
-    template::is_member,
-};
+use super::{Auth, Scale, Settings, Template, schema, template::is_member};
 use crate::{
     document::{Field, Result, Table},
     is_hidden,
@@ -103,9 +100,11 @@ impl HttpRequest {
         if names_in(query).any(|name| name.contains('{')) {
             return Err("the agent may not choose a parameter's name, so a placeholder can only follow its `=`".into());
         }
-        let (path, query_template) = (template(if path.is_empty() { "/" } else { path }, schema)?, template(query, schema)?);
+        let (path, query_template) =
+            (template(if path.is_empty() { "/" } else { path }, schema)?, template(query, schema)?);
         // The value would finish the escape, as `2F` does after `%`.
-        let is_escape = |after: &str| after.get(..2).is_some_and(|digits| digits.bytes().all(|b| b.is_ascii_hexdigit()));
+        let is_escape =
+            |after: &str| after.get(..2).is_some_and(|digits| digits.bytes().all(|b| b.is_ascii_hexdigit()));
         if !url.split('%').skip(1).all(is_escape) {
             return Err("a % in the URL must be followed by two hex digits".into());
         }
@@ -170,7 +169,8 @@ impl HttpRequest {
             }
             self.headers.insert(name, value);
         }
-        self.idempotency_header = table.optional("idempotency_header", |field| claim(&field.clone().text()?, &field))?;
+        self.idempotency_header =
+            table.optional("idempotency_header", |field| claim(&field.clone().text()?, &field))?;
         Ok(())
     }
 
@@ -182,7 +182,9 @@ impl HttpRequest {
         settings.add(key("idempotency_header"), idempotency_header.as_ref(), Scale::Rerouting);
         let query = query.iter().map(|(name, value)| ("query", name, value.to_string().into()));
         let headers = headers.iter().map(|(name, value)| ("headers", name, value.as_str().into()));
-        for (part, name, value) in query.chain(headers).chain(fixed.iter().map(|(name, it)| ("fixed", name, it.clone()))) {
+        for (part, name, value) in
+            query.chain(headers).chain(fixed.iter().map(|(name, it)| ("fixed", name, it.clone())))
+        {
             settings.add(key(&format!("{part}.{name:?}")), Some::<Value>(value), Scale::Rerouting);
         }
     }

@@ -18,7 +18,9 @@ impl Template {
             rest = after;
         }
         if rest.contains(['{', '}']) {
-            return Err("a placeholder is a member's name in braces, such as {id}, and no other brace is allowed".into());
+            return Err(
+                "a placeholder is a member's name in braces, such as {id}, and no other brace is allowed".into()
+            );
         }
         Ok(Self { parts, end: rest.into() })
     }

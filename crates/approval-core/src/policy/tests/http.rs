@@ -9,7 +9,9 @@ const PAYLOAD: &str = "{ properties: { id: { type: string }, n: { type: integer 
 fn entry(changes: &[(&str, &str)]) -> String {
     let usual = [("class", "shop.write"), ("payload", PAYLOAD), ("request", "POST https://example.org/a/{id}")];
     let keys: BTreeMap<_, _> = usual.iter().chain(changes).copied().collect();
-    extension(&keys.iter().fold("http:\n  shop:".into(), |text: String, (key, value)| format!("{text}\n    {key}: {value}")))
+    extension(
+        &keys.iter().fold("http:\n  shop:".into(), |text: String, (key, value)| format!("{text}\n    {key}: {value}")),
+    )
 }
 
 #[test]
