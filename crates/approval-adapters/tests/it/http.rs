@@ -158,7 +158,7 @@ async fn the_card_shows_the_request_that_is_sent() {
     let entry = "\
 class: shop.write
 request: METHOD URL/a%2Fb/{id}.json:cancel?v=1&q=is:{word}
-query: { by: me and {word} }
+query: { by: 'me and {word}' }
 headers: { X-Version: '7' }
 auth: { header: { name: X-Key, value: shop.key } }
 fixed: { dry: false }
