@@ -104,6 +104,7 @@ fn a_grant_does_not_outlast_the_entry_that_its_approver_saw() {
     scratch.ok(&["grant", key.as_str().unwrap()]);
     scratch.attest(POLICY, &refund(&other.url()));
     assert_ne!(call().status, 0);
+    assert_eq!(scratch.events("approval.requested").len(), 2);
     assert_eq!((seen.requests().len(), other.requests().len()), (0, 0));
 }
 

@@ -133,7 +133,8 @@ fn an_agent_opens_an_issue_and_merges_a_pull_request_in_gitea() {
     let issues = body("issues", json!({"state": "open"}));
     assert_eq!((issues.as_array().unwrap().len(), &issues[0]["body"]), (1, &json!(text)));
     assert_eq!(body("issues", json!({"state": "closed"})), json!([]));
-    bot.does(&scratch, "open-issue", &json!({"title": "Mail stranger@example.net"}), "1ms").exits(6);
+    let repeated = bot.does(&scratch, "open-issue", &json!({"title": "Again", "body": text}), "1ms").exits(6);
+    assert_eq!(repeated.json()["state"], "requested");
 }
 
 #[test]

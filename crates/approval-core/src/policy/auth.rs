@@ -64,7 +64,6 @@ impl Auth {
     }
 
     /// `key` is the whole path of the `auth` key.
-
     pub(super) fn describe(&self, key: &str, settings: &mut Settings) {
         let parts = match self {
             Self::Bearer { token } => vec![("bearer", Some(token))],
