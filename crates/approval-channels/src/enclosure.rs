@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use approval_core::{BodyFormat, Enclosure, Unavailable};
+use encoding_rs::{Encoding, UTF_8};
 
 const MAX_TEXT_BYTES: usize = 1 << 20;
 /// Set like code, except that CRLF ends a line.
@@ -36,9 +37,9 @@ pub fn preview(file: &Enclosure) -> Preview<'_> {
     // A shell heeds no byte order mark, so a bound script is shown as the bytes that it is.
     let is_bound = file.media_type.is_none();
     let (mut text, is_malformed) = if is_bound {
-        encoding_rs::UTF_8.decode_without_bom_handling(bytes)
+        UTF_8.decode_without_bom_handling(bytes)
     } else {
-        let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+        let (text, _, is_malformed) = charset(file).unwrap_or(UTF_8).decode(bytes);
         (text, is_malformed)
     };
     if is_malformed {
@@ -47,8 +48,15 @@ pub fn preview(file: &Enclosure) -> Preview<'_> {
     } else if text.is_empty() {
         return Preview::Absent("It is empty.");
     }
-    let caveat = (text.len() > MAX_TEXT_BYTES).then_some("Only its first 1 MiB is shown.");
-    if caveat.is_some() {
+    let is_long = text.len() > MAX_TEXT_BYTES;
+    let caveat = match (is_long, essence(file).is_some_and(|kind| kind.eq_ignore_ascii_case("message/rfc822"))) {
+        (true, _) => Some("Only its first 1 MiB is shown."),
+        (_, true) => {
+            Some("An attached mail, as source. The recipient reads its encoded parts decoded; open it to do so.")
+        }
+        _ => None,
+    };
+    if is_long {
         text = text[..text.floor_char_boundary(MAX_TEXT_BYTES)].to_owned().into();
     }
     // A script is as likely as a letter to be called `text/plain`.
@@ -62,8 +70,18 @@ pub fn preview(file: &Enclosure) -> Preview<'_> {
 
 /// Its type, if a page may draw it as an image.
 pub fn image_type(file: &Enclosure) -> Option<&'static str> {
-    let stated = file.media_type.as_deref()?;
+    let stated = essence(file)?;
     IMAGE_TYPES.into_iter().find(|known| known.eq_ignore_ascii_case(stated))
+}
+
+fn essence(file: &Enclosure) -> Option<&str> {
+    file.media_type.as_deref()?.split(';').next()
+}
+
+/// The one in which the recipient will read it.
+fn charset(file: &Enclosure) -> Option<&'static Encoding> {
+    let label = file.media_type.as_deref()?.split("; ").find_map(|parameter| parameter.strip_prefix("charset="))?;
+    Encoding::for_label_no_replacement(label.trim_matches('"').as_bytes())
 }
 
 #[cfg(test)]
@@ -94,6 +112,14 @@ mod tests {
             let file = file(name, "text/plain", bytes);
             assert_eq!([read(&file), read(&Enclosure { media_type: None, ..file })], [attached, bound]);
         }
+    }
+
+    #[test]
+    fn a_file_is_read_in_the_charset_that_it_states_and_a_mail_says_that_it_is_source() {
+        assert_eq!(read(&file("a.csv", "text/csv; charset=iso-8859-1", b"Zo\xeb")), "Zoë");
+        assert_eq!(read(&file("a.txt", "text/plain; x=y; charset=iso-2022-jp", b"\x1b$B$\"\x1b(B")), "あ");
+        assert!(read(&file("a.eml", "Message/RFC822", b"To: a")).starts_with("An attached mail"));
+        assert_eq!(image_type(&file("a.png", "image/png; x=y", b"")), Some("image/png"));
     }
 
     #[test]

@@ -233,12 +233,30 @@ fn require_secret_prompt(workspace: &Workspace) -> Result<(), Refusal> {
 /// A name that can also stand in a policy's list of approvers.
 pub fn ask_name() -> Result<Actor, Refusal> {
     let login = process::variable("USER");
-    prompt::until("Your name, as the log will show it", login.as_ref().map(Secret::expose), |typed| {
-        let id = typed.to_lowercase().split_whitespace().collect::<Vec<_>>().join("-");
-        let plain = id.starts_with(|c: char| c.is_ascii_alphanumeric())
-            && id.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
-        format!("human:{id}").parse().ok().filter(|_| plain).ok_or("Use the letters a to z, digits, - and _.".into())
+    prompt::until("Your name, as the log will show it", login.as_ref().map(Secret::expose), human_named)
+}
+
+/// Also takes a mail address, whose first part is then the name.
+pub fn ask_name_or_address() -> Result<(Actor, Option<String>), Refusal> {
+    let (login, question) =
+        (process::variable("USER"), "Your name for the log, or your mail address to set up mail too");
+    prompt::until(question, login.as_ref().map(Secret::expose), |typed| match typed.split_once('@') {
+        None => Ok((human_named(typed)?, None)),
+        Some((_, domain)) if !domain.contains('.') || typed.contains([' ', '<', ',']) => {
+            Err("Type a name, or one bare address such as ada@example.org.".into())
+        }
+        Some((local, _)) => {
+            let name = local.split('+').next().unwrap_or(local).replace('.', " ").replace('\'', "");
+            Ok((human_named(&name)?, Some(typed.into())))
+        }
     })
+}
+
+fn human_named(typed: &str) -> Result<Actor, String> {
+    let id = typed.to_lowercase().split_whitespace().collect::<Vec<_>>().join("-");
+    let plain = id.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && id.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
+    format!("human:{id}").parse().ok().filter(|_| plain).ok_or("Use the letters a to z, digits, - and _.".into())
 }
 
 fn unnamed_human() -> Refusal {

@@ -37,13 +37,17 @@ impl<'a> Draft<'a> {
         if let Some(name) = LISTS.into_iter().find(|name| fields.get(name).is_some_and(|value| !value.is_array())) {
             return Err(fields.problem(name, "must be a list, as it is in the draft"));
         }
-        Ok(Self {
-            inbox_id: id("inbox_id")?,
-            draft_id: id("draft_id")?,
-            heading: Heading::parse(&fields, MAX_RECIPIENTS)?,
-            text: fields.text("text")?,
-            approved: payload,
-        })
+        let (inbox_id, draft_id, heading) =
+            (id("inbox_id")?, id("draft_id")?, Heading::parse(&fields, MAX_RECIPIENTS)?);
+        // The service may send the draft as it stands, and there are two standards for turning such a domain into ASCII.
+        let has_unicode_domain =
+            |entry: &Value| !entry.as_str().and_then(|text| text.rsplit('@').next()).is_none_or(str::is_ascii);
+        if let Some(name) =
+            LISTS.into_iter().find(|&name| payload[name].as_array().into_iter().flatten().any(has_unicode_domain))
+        {
+            return Err(fields.problem(name, "has an international domain; write it in its xn-- form in a draft"));
+        }
+        Ok(Self { inbox_id, draft_id, heading, text: fields.text("text")?, approved: payload })
     }
 
     pub fn reading(&self) -> Reading {
@@ -70,7 +74,7 @@ impl<'a> Draft<'a> {
             "type": "object",
             "description": "A draft, exactly as it stands at AgentMail",
             "properties": properties,
-            "required": ["inbox_id", "draft_id", "to", "subject", "text"],
+            "required": ["inbox_id", "draft_id", "subject", "text"],
             "additionalProperties": false,
         })
     }

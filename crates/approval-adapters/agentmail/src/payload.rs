@@ -1,7 +1,7 @@
 //! The two kinds of payload, and the request that each becomes.
 
 use approval_core::{Facts, Failure, Reading, Value, json};
-use approval_mail::{Address, Attachment, Heading, Mail, has_encoded_word};
+use approval_mail::{Address, Attachment, Entry, Heading, Mail, has_encoded_word};
 use base64::{Engine, prelude::BASE64_STANDARD};
 
 use crate::draft::Draft;
@@ -64,19 +64,26 @@ impl<'a> Outgoing<'a> {
 
     /// The body for `messages/send`, which has no `from`, `body` or `content_type`.
     pub fn request_body(&self) -> Result<String, Failure> {
-        let Heading { to, cc, bcc, reply_to, subject } = self.heading();
-        let mut body = json!({"subject": subject});
-        for (name, list) in [("to", to), ("cc", cc), ("bcc", bcc), ("reply_to", reply_to)] {
-            if !list.is_empty() {
-                body[name] = list.iter().map(Address::to_string).collect();
+        let mut body = json!({"subject": self.heading().subject});
+        for (name, _, list) in self.heading().lists().into_iter().filter(|(.., list)| !list.0.is_empty()) {
+            if list.0.iter().any(|entry| matches!(entry, Entry::Group(..))) {
+                return Err(invalid(format!(
+                    "`{name}` holds a group, which AgentMail does not take; list its addresses"
+                )));
             }
+            body[name] = list.addresses().map(Address::to_string).collect();
         }
         match self {
             Self::Draft(draft) => body["text"] = draft.text.into(),
             Self::Direct(mail) => {
-                body[if mail.is_html { "html" } else { "text" }] = mail.body.into();
-                if let Some(id) = mail.in_reply_to.map(|id| format!("<{id}>")) {
-                    body["headers"] = json!({"In-Reply-To": id, "References": id});
+                for (name, content) in [("text", mail.text), ("html", mail.html)] {
+                    content.inspect(|&content| body[name] = content.into());
+                }
+                if let Some(id) = mail.in_reply_to {
+                    body["headers"]["In-Reply-To"] = format!("<{id}>").into();
+                }
+                if !mail.references.is_empty() {
+                    body["headers"]["References"] = mail.references_header().into();
                 }
                 if !mail.attachments.is_empty() {
                     body["attachments"] = mail.attachments.iter().map(inline).collect();
@@ -92,8 +99,13 @@ impl<'a> Outgoing<'a> {
     }
 }
 
-fn inline(Attachment { filename, content_type, bytes, .. }: &Attachment) -> Value {
-    json!({"filename": filename, "content_type": content_type, "content": BASE64_STANDARD.encode(bytes)})
+fn inline(Attachment { filename, content_type, content_id, bytes, .. }: &Attachment) -> Value {
+    let content = BASE64_STANDARD.encode(bytes);
+    let mut file = json!({"filename": filename, "content_type": content_type.to_string(), "content": content});
+    if let Some(id) = content_id {
+        (file["content_id"], file["content_disposition"]) = (json!(id), json!("inline"));
+    }
+    file
 }
 
 fn invalid(problem: impl Into<String>) -> Failure {

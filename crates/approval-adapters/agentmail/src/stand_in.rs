@@ -15,7 +15,7 @@ use approval_core::{
 use percent_encoding::percent_decode_str;
 
 const SEND_FIELDS: [&str; 9] = ["to", "cc", "bcc", "reply_to", "subject", "text", "html", "attachments", "headers"];
-const ATTACHMENT_FIELDS: [&str; 3] = ["filename", "content_type", "content"];
+const ATTACHMENT_FIELDS: [&str; 5] = ["filename", "content_type", "content", "content_id", "content_disposition"];
 
 /// One inbox. It stops listening when dropped.
 #[derive(Debug)]

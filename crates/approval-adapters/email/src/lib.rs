@@ -7,18 +7,22 @@
 //! assert!(wanted.iter().any(|credential| credential.name == "smtp.password" && credential.secret));
 //! ```
 
+mod acceptance;
+mod failure;
+mod login;
 #[cfg(feature = "mailbox")]
 mod mailbox;
 mod mime;
 mod relay;
 mod smtp;
 
-use std::time::Duration;
+use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
 use approval_core::{
     ActionKey, Adapter, Approved, CredentialSpec, Credentials, Facts, Failure, Payload, Reading, Receipt, Value,
     async_trait, json,
 };
+use approval_http::TokenSource;
 use approval_mail::{Heading, Mail};
 #[cfg(feature = "mailbox")]
 #[doc(hidden)]
@@ -41,9 +45,17 @@ const MAX_RECIPIENTS: usize = 100;
 /// let mail = json!({"from": "me@example.org", "to": "Zoë <zoe@example.org>", "subject": "Hi", "body": "Hello"});
 /// assert!(Email::default().validate(&mail).is_ok());
 /// ```
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone)]
 pub struct Email {
     limits: Limits,
+    /// Wrapped so that `Email` stays unwind safe. A panic leaves at worst no token.
+    tokens: Arc<AssertUnwindSafe<TokenSource>>,
+}
+
+impl Default for Email {
+    fn default() -> Self {
+        Self { limits: Limits::default(), tokens: Arc::new(AssertUnwindSafe(TokenSource::new("smtp"))) }
+    }
 }
 
 impl Email {
@@ -51,7 +63,7 @@ impl Email {
     /// The defaults are one minute and ten minutes.
     #[must_use]
     pub fn with_timeout(self, timeout: Duration) -> Self {
-        Self { limits: Limits { ready: timeout, accepted: timeout } }
+        Self { limits: Limits { ready: timeout, accepted: timeout }, ..self }
     }
 }
 
@@ -94,22 +106,29 @@ impl Adapter for Email {
     }
 
     async fn precheck(&self, payload: &Value, credentials: &Credentials) -> Result<(), Failure> {
-        smtp::precheck(&Relay::read(credentials)?, self.limits, &Envelope::of(&parse(payload)?)?).await
+        let relay = Relay::read(credentials, &self.tokens)?;
+        smtp::precheck(&relay, credentials, self.limits, &Envelope::of(&parse(payload)?)?).await
     }
 
     async fn act(&self, action: &Approved) -> Result<Receipt, Failure> {
         let mail = parse(action.payload())?;
-        let (relay, envelope) = (Relay::read(action.credentials())?, Envelope::of(&mail)?);
+        let (relay, envelope) = (Relay::read(action.credentials(), &self.tokens)?, Envelope::of(&mail)?);
         let id = mime::message_id(action.key(), action.payload_hash(), &mail.from);
-        smtp::send(&relay, self.limits, &envelope, &mime::message(&mail, &id)).await?;
+        let accepted =
+            smtp::send(&relay, action.credentials(), self.limits, &envelope, &mime::message(&mail, &id)).await?;
         let id = format!("<{id}>");
-        let detail = json!({"message_id": id, "recipients": envelope.recipients.len()});
+        let detail = json!({
+            "message_id": id,
+            "recipients": envelope.recipients.len(),
+            "relay_id": accepted.id(),
+            "relay_reply": accepted.reply,
+        });
         Ok(Receipt::default().with_provider_ref(id).with_detail(detail))
     }
 
     async fn probe(&self, credentials: &Credentials) -> Result<Option<String>, Failure> {
-        let relay = Relay::read(credentials)?;
-        smtp::probe(&relay, self.limits).await?;
+        let relay = Relay::read(credentials, &self.tokens)?;
+        smtp::probe(&relay, credentials, self.limits).await?;
         Ok(Some(format!("{}; nothing was sent", relay.summary())))
     }
 

@@ -1,7 +1,10 @@
-//! A mail as 7-bit text with CRLF line ends, which no relay has cause to change.
+//! A mail as text with CRLF line ends, which no relay has cause to change. It is 7-bit, but for what may not be
+//! encoded: an international address, and an attached mail.
+
+use std::iter::once;
 
 use approval_core::{ActionKey, Digest};
-use approval_mail::{Address, Attachment, Mail};
+use approval_mail::{Address, Attachment, Entry, Mail, with_crlf};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use mail_builder::{
     MessageBuilder,
@@ -20,9 +23,13 @@ pub fn message(mail: &Mail, id: &str) -> Vec<u8> {
     let heading = &mail.heading;
     let mut builder = MessageBuilder::new().message_id(id).from(address(&mail.from));
     for (name, list) in [("To", &heading.to), ("Cc", &heading.cc), ("Reply-To", &heading.reply_to)] {
-        if !list.is_empty() {
-            builder = builder.header(name, Header::new_list(list.iter().map(address).collect()));
+        if !list.0.is_empty() {
+            builder = builder.header(name, Header::new_list(list.0.iter().map(entry).collect()));
         }
+    }
+    // Filters take a mail that names nobody for spam.
+    if heading.to.0.is_empty() && heading.cc.0.is_empty() {
+        builder = builder.header("To", Raw::new("undisclosed-recipients:;"));
     }
     builder = if heading.subject.contains("=?") {
         builder.header("Subject", Raw::new(encoded_words(heading.subject)))
@@ -30,16 +37,47 @@ pub fn message(mail: &Mail, id: &str) -> Vec<u8> {
         builder.subject(heading.subject)
     };
     if let Some(id) = mail.in_reply_to {
-        builder = builder.in_reply_to(id).references(id);
+        builder = builder.in_reply_to(id);
     }
-    let body = mail.body.replace("\r\n", "\n").replace('\n', "\r\n");
-    builder = if mail.is_html { builder.html_body(body) } else { builder.text_body(body) };
-    if !mail.attachments.is_empty() {
-        builder.attachments = Some(mail.attachments.iter().map(part).collect());
+    if !mail.references.is_empty() {
+        builder = builder.references(&mail.references[..]);
     }
     let mut message = Vec::new();
-    builder.serialize(&mut message);
+    builder.body(body(mail)).serialize(&mut message);
     message
+}
+
+/// Whether a part of it needs a relay that takes 8-bit text.
+pub fn has_eight_bit_part(mail: &Mail) -> bool {
+    mail.attachments.iter().any(is_eight_bit)
+}
+
+fn is_eight_bit(attachment: &Attachment) -> bool {
+    attachment.content_type.is_mail() && !attachment.bytes.is_ascii()
+}
+
+/// mixed(alternative(text, related(HTML, inline files)), other files), without any layer that has one part.
+fn body<'a>(mail: &'a Mail) -> MimePart<'a> {
+    let layer = |kind: ContentType<'a>, parts: Vec<MimePart<'a>>| match <[_; 1]>::try_from(parts) {
+        Ok([only]) => only,
+        Err(parts) if has_eight_bit_part(mail) => MimePart::new(kind, parts).transfer_encoding("8bit"),
+        Err(parts) => MimePart::new(kind, parts),
+    };
+    let files = |inline| mail.attachments.iter().filter(move |file| file.content_id.is_some() == inline).map(part);
+    let text = mail.text.map(|text| MimePart::new("text/plain", with_crlf(text)));
+    let html = mail.html.map(|html| {
+        let parts = once(MimePart::new("text/html", with_crlf(html))).chain(files(true)).collect();
+        layer(ContentType::new("multipart/related").attribute("type", "text/html"), parts)
+    });
+    let content = layer("multipart/alternative".into(), text.into_iter().chain(html).collect());
+    layer("multipart/mixed".into(), once(content).chain(files(false)).collect())
+}
+
+fn entry(entry: &Entry) -> Header<'_> {
+    match entry {
+        Entry::One(one) => address(one),
+        Entry::Group(name, members) => Header::new_group(Some(name.as_str()), members.iter().map(address).collect()),
+    }
 }
 
 fn address(address: &Address) -> Header<'_> {
@@ -54,16 +92,28 @@ fn encoded_words(text: &str) -> String {
     chars.chunks(9).map(word).collect::<Vec<_>>().join(" ")
 }
 
-/// Always base64, even for text, so that the file that arrives has the digest that the approver saw.
-fn part<'a>(attachment: &Attachment<'a>) -> MimePart<'a> {
-    let mut content_type = ContentType::new(attachment.content_type);
-    if attachment.is_text {
+/// In base64, even for text, so that the file that arrives has the digest that the approver saw. A mail goes as it is.
+fn part<'a>(attachment: &'a Attachment) -> MimePart<'a> {
+    let Attachment { filename, content_type: stated, bytes, .. } = attachment;
+    let mut content_type = ContentType::new(stated.essence);
+    content_type.attributes.extend(stated.parameters.iter().map(|(name, value)| (name.into(), (*value).into())));
+    if attachment.is_text && !stated.is_mail() && stated.parameter("charset").is_none() {
         content_type = content_type.attribute("charset", "utf-8");
     }
-    let mut lines = String::new();
-    for line in attachment.bytes.chunks(57) {
-        BASE64_STANDARD.encode_string(line, &mut lines);
-        lines.push_str("\r\n");
+    let part = if stated.is_mail() {
+        MimePart::new(content_type, &bytes[..]).transfer_encoding(if bytes.is_ascii() { "7bit" } else { "8bit" })
+    } else {
+        let mut lines = String::new();
+        for line in bytes.chunks(57) {
+            BASE64_STANDARD.encode_string(line, &mut lines);
+            lines.push_str("\r\n");
+        }
+        MimePart::new(content_type, lines.into_bytes()).transfer_encoding("base64")
+    };
+    match attachment.content_id {
+        Some(id) => {
+            part.header("Content-Disposition", ContentType::new("inline").attribute("filename", *filename)).cid(id)
+        }
+        None => part.attachment(*filename),
     }
-    MimePart::new(content_type, lines.into_bytes()).attachment(attachment.filename).transfer_encoding("base64")
 }

@@ -1,25 +1,25 @@
 //! The conversation with the relay, driven command by command so that a failure's stage is known.
 
-use std::{error::Error as _, fmt::Display, io, iter, time::Duration};
+use std::time::Duration;
 
-use approval_core::Failure;
+use approval_core::{Credentials, Failure, Secret};
 use approval_mail::Mail;
 use lettre::{
     Address,
     transport::smtp::{
-        Error,
-        authentication::{Credentials, Mechanism},
         client::AsyncSmtpConnection as Connection,
         commands,
-        extension::ClientId,
-        response::{Response, Severity},
+        extension::{ClientId, Extension, MailBodyParameter, MailParameter},
+        response::Severity,
     },
 };
 use tokio::time::timeout;
 
 use crate::{
-    invalid_payload,
-    relay::{Login, Relay, Security},
+    acceptance::Acceptance,
+    failure::{expect, no_starttls, not_connected, not_sent, tls_failed, too_slow},
+    invalid_payload, mime,
+    relay::{Relay, Security},
 };
 
 const QUIT_LIMIT: Duration = Duration::from_secs(2);
@@ -42,6 +42,8 @@ impl Default for Limits {
 pub struct Envelope {
     sender: Address,
     pub recipients: Vec<Address>,
+    has_international_address: bool,
+    has_eight_bit_part: bool,
 }
 
 impl Envelope {
@@ -56,24 +58,53 @@ impl Envelope {
                 recipients.push(recipient);
             }
         }
-        Ok(Self { sender: parse(&mail.from.email)?, recipients })
+        let mut addresses = mail.heading.recipients().chain(mail.heading.reply_to.addresses()).chain([&mail.from]);
+        Ok(Self {
+            sender: parse(&mail.from.email)?,
+            recipients,
+            has_international_address: addresses.any(|address| !address.email.is_ascii()),
+            has_eight_bit_part: mime::has_eight_bit_part(mail),
+        })
+    }
+
+    /// What `MAIL FROM` must declare. Nothing is rewritten for a relay that lacks it.
+    fn parameters(&self, connection: &Connection) -> Result<Vec<MailParameter>, Failure> {
+        let offers = |extension| connection.server_info().supports_feature(extension);
+        let lacks =
+            |what: &str| Failure::refused("smtp-unsupported", format!("the relay lacks {what}; nothing was sent"));
+        if self.has_international_address && !offers(Extension::SmtpUtfEight) {
+            return Err(lacks("SMTPUTF8, which an address needs unless all before its @ is ASCII"));
+        }
+        if self.has_eight_bit_part && !offers(Extension::EightBitMime) {
+            return Err(lacks("8BITMIME, which an attached mail needs unless it is ASCII or application/octet-stream"));
+        }
+        let is_eight_bit =
+            (self.has_eight_bit_part || self.has_international_address) && offers(Extension::EightBitMime);
+        let body = is_eight_bit.then_some(MailParameter::Body(MailBodyParameter::EightBitMime));
+        Ok(body.into_iter().chain(self.has_international_address.then_some(MailParameter::SmtpUtfEight)).collect())
     }
 }
 
-pub async fn send(relay: &Relay, limits: Limits, envelope: &Envelope, message: &[u8]) -> Result<(), Failure> {
+pub async fn send(
+    relay: &Relay,
+    credentials: &Credentials,
+    limits: Limits,
+    envelope: &Envelope,
+    message: &[u8],
+) -> Result<Acceptance, Failure> {
     let ready = async {
-        let mut connection = open(relay).await?;
+        let mut connection = open(relay, credentials, Some(envelope)).await?;
         announce(&mut connection, envelope).await?;
         Ok::<_, Failure>(connection)
     };
-    let mut connection = timeout(limits.ready, ready).await.map_err(|_| too_slow(relay, limits))??;
+    let mut connection = timeout(limits.ready, ready).await.map_err(|_| too_slow(relay, limits.ready))??;
 
     // From here on, only the relay's own refusal proves that nothing was sent.
     let unknown = |code, what: String| Failure::unknown(code, format!("{what}, so the mail may have been sent"));
     match timeout(limits.accepted, connection.message(message)).await {
         Ok(Ok(reply)) if reply.code().severity == Severity::PositiveCompletion => {
             close(connection).await;
-            Ok(())
+            Ok(Acceptance::of(reply.message()))
         }
         Ok(Err(error)) if error.status().is_some() => Err(not_sent("the message", &error)),
         Ok(Ok(reply)) => {
@@ -88,55 +119,63 @@ pub async fn send(relay: &Relay, limits: Limits, envelope: &Envelope, message: &
     }
 }
 
-pub async fn probe(relay: &Relay, limits: Limits) -> Result<(), Failure> {
-    close(timeout(limits.ready, open(relay)).await.map_err(|_| too_slow(relay, limits))??).await;
+pub async fn probe(relay: &Relay, credentials: &Credentials, limits: Limits) -> Result<(), Failure> {
+    close(timeout(limits.ready, open(relay, credentials, None)).await.map_err(|_| too_slow(relay, limits.ready))??)
+        .await;
     Ok(())
 }
 
 /// Goes as far as the sender. Recipients are named only for a real mail: relays hold a RCPT without DATA against a
 /// client, as probing for addresses.
-pub async fn precheck(relay: &Relay, limits: Limits, envelope: &Envelope) -> Result<(), Failure> {
+pub async fn precheck(
+    relay: &Relay,
+    credentials: &Credentials,
+    limits: Limits,
+    envelope: &Envelope,
+) -> Result<(), Failure> {
     let offered = async {
-        let mut connection = open(relay).await?;
+        let mut connection = open(relay, credentials, Some(envelope)).await?;
         let answer = offer_sender(&mut connection, envelope).await;
         Ok::<_, Failure>((connection, answer))
     };
-    let (connection, answer) = timeout(limits.ready, offered).await.map_err(|_| too_slow(relay, limits))??;
+    let (connection, answer) = timeout(limits.ready, offered).await.map_err(|_| too_slow(relay, limits.ready))??;
     close(connection).await;
     // 530 asks for a login, which a human can store. Any other lasting no is to this mail, and must end its action.
     answer.or_else(|failure| if failure.temporary || failure.code == "smtp-530" { Err(failure) } else { Ok(()) })
 }
 
-async fn open(relay: &Relay) -> Result<Connection, Failure> {
-    let (server, hello) = ((relay.host.as_str(), relay.port), ClientId::default());
+async fn open(relay: &Relay, credentials: &Credentials, envelope: Option<&Envelope>) -> Result<Connection, Failure> {
+    let hello = ClientId::Domain(relay.greeting(envelope.map(|envelope| envelope.sender.domain())));
+    let Some(login) = &relay.login else { return connect(relay, &hello).await };
+    let logged_in = async |secret: Secret| {
+        let mut connection = connect(relay, &hello).await?;
+        login.present(&mut connection, &secret).await.map(|()| connection)
+    };
+    match logged_in(login.secret(credentials).await?).await {
+        Err(failure) if login.rejected(&failure) => logged_in(login.secret(credentials).await?).await,
+        opened => opened,
+    }
+}
+
+async fn connect(relay: &Relay, hello: &ClientId) -> Result<Connection, Failure> {
     let tls = match &relay.security {
         Security::Implicit(tls) => Some(tls.clone()),
         _ => None,
     };
-    let connected = Connection::connect_tokio1(server, None, &hello, tls, None).await;
+    let connected = Connection::connect_tokio1((relay.host.as_str(), relay.port), None, hello, tls, None).await;
     let mut connection = connected.map_err(|error| not_connected(relay, &error))?;
     if let Security::StartTls(tls) = &relay.security {
-        connection.starttls(tls.clone(), &hello).await.map_err(|error| tls_failed(relay, &error))?;
-    }
-    if let Some(login) = &relay.login {
-        log_in(&mut connection, login).await?;
+        if !connection.can_starttls() {
+            return Err(no_starttls(relay));
+        }
+        connection.starttls(tls.clone(), hello).await.map_err(|error| tls_failed(relay, &error))?;
     }
     Ok(connection)
 }
 
-async fn log_in(connection: &mut Connection, login: &Login) -> Result<(), Failure> {
-    const STEP: &str = "the login with smtp.user and smtp.password";
-    // lettre would send the password either way.
-    if !connection.is_encrypted() {
-        return Err(Failure::refused("smtp-tls-failed", "the connection is not encrypted, so the login was not tried"));
-    }
-    let credentials = Credentials::new(login.user.expose().to_owned(), login.password.expose().to_owned());
-    let reply = connection.auth(&[Mechanism::Plain, Mechanism::Login], &credentials).await;
-    expect(STEP, reply, Severity::PositiveCompletion)
-}
-
 async fn offer_sender(connection: &mut Connection, envelope: &Envelope) -> Result<(), Failure> {
-    let reply = connection.command(commands::Mail::new(Some(envelope.sender.clone()), Vec::new())).await;
+    let parameters = envelope.parameters(connection)?;
+    let reply = connection.command(commands::Mail::new(Some(envelope.sender.clone()), parameters)).await;
     expect(format_args!("the sender {}", envelope.sender), reply, Severity::PositiveCompletion)
 }
 
@@ -153,55 +192,4 @@ async fn announce(connection: &mut Connection, envelope: &Envelope) -> Result<()
 /// The outcome is settled by now, whatever QUIT does.
 async fn close(mut connection: Connection) {
     let _ = timeout(QUIT_LIMIT, connection.quit()).await;
-}
-
-fn expect(step: impl Display, reply: Result<Response, Error>, severity: Severity) -> Result<(), Failure> {
-    let code = reply.map_err(|error| not_sent(&step, &error))?.code();
-    if code.severity == severity {
-        return Ok(());
-    }
-    Err(Failure::refused("smtp-protocol-error", format!("the relay answered {step} with {code}; nothing was sent")))
-}
-
-fn not_sent(step: impl Display, error: &Error) -> Failure {
-    let code = error.status().map_or("smtp-protocol-error".to_owned(), |status| format!("smtp-{status}"));
-    no_effect(error, &code, format!("the relay did not take {step}: {error}; nothing was sent"))
-}
-
-/// A 4xx reply and a lost connection pass by themselves. A 5xx reply, a bad certificate and a missing extension do not.
-fn no_effect(error: &Error, code: &str, message: String) -> Failure {
-    let lasts = error.is_permanent() || error.is_client() || is_tls(error);
-    if lasts { Failure::refused(code, message) } else { Failure::temporary(code, message) }
-}
-
-/// lettre files a failed handshake under "connection", as the I/O error that rustls gives it.
-fn is_tls(error: &Error) -> bool {
-    let mut causes = iter::successors(error.source(), |&cause| cause.source());
-    let io_kind = causes.find_map(|cause| cause.downcast_ref::<io::Error>()).map(io::Error::kind);
-    error.is_tls() || io_kind == Some(io::ErrorKind::InvalidData)
-}
-
-fn not_connected(relay: &Relay, error: &Error) -> Failure {
-    if error.status().is_some() || error.is_response() {
-        return not_sent("the connection", error);
-    }
-    if is_tls(error) {
-        return tls_failed(relay, error);
-    }
-    let Relay { host, port, .. } = relay;
-    let message = format!("cannot reach {host}:{port}: {error}; check smtp.host and smtp.port");
-    no_effect(error, "smtp-connect-failed", message)
-}
-
-fn tls_failed(Relay { host, port, .. }: &Relay, error: &Error) -> Failure {
-    let advice = "check that smtp.security suits the port, and store a private CA's certificate as smtp.ca_pem";
-    no_effect(error, "smtp-tls-failed", format!("no TLS with {host}:{port}: {error}; {advice}"))
-}
-
-fn too_slow(Relay { host, port, .. }: &Relay, limits: Limits) -> Failure {
-    let advice = "A port that expects implicit TLS stays silent unless smtp.security is implicit";
-    Failure::temporary(
-        "smtp-timeout",
-        format!("{host}:{port} was not ready in {:?}; nothing was sent. {advice}", limits.ready),
-    )
 }

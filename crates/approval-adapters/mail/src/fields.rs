@@ -1,9 +1,10 @@
 use approval_core::visible;
 use serde_json::{Map, Value};
 
-use crate::Address;
+use crate::{AddressList, Entry};
 
-/// The members of a JSON object, read so that every error names its field. `null` counts as absent.
+/// The members of a JSON object, read so that every error names its field. `null` counts as absent,
+/// and so does an empty string in an optional member, which some models send for every one.
 pub struct Fields<'a> {
     members: &'a Map<String, Value>,
     prefix: String,
@@ -32,19 +33,21 @@ impl<'a> Fields<'a> {
         format!("`{}{name}` {problem}", self.prefix)
     }
 
-    /// The member `name`, if it is there.
+    /// The optional member `name`, if it is there.
     pub fn get(&self, name: &str) -> Option<&'a Value> {
-        self.members.get(name).filter(|value| !value.is_null())
+        self.members.get(name).filter(|value| !value.is_null() && *value != "")
     }
 
     /// A string that may be absent.
     pub fn optional_text(&self, name: &str) -> Result<Option<&'a str>, String> {
-        self.get(name).map(|value| value.as_str().ok_or_else(|| self.problem(name, "must be a string"))).transpose()
+        self.get(name).map(|_| self.text(name)).transpose()
     }
 
-    /// A string that must be there.
+    /// A string that must be there, and may be empty.
     pub fn text(&self, name: &str) -> Result<&'a str, String> {
-        self.optional_text(name)?.ok_or_else(|| self.problem(name, "is missing; give it as a string"))
+        let value = self.members.get(name).filter(|value| !value.is_null());
+        let value = value.ok_or_else(|| self.problem(name, "is missing; give it as a string"))?;
+        value.as_str().ok_or_else(|| self.problem(name, "must be a string"))
     }
 
     /// A string that is fit for a header: one line of at most `limit` characters.
@@ -67,23 +70,30 @@ impl<'a> Fields<'a> {
         }
     }
 
-    /// One address or a list of at most `limit`. Absent is none.
-    pub fn addresses(&self, name: &str, limit: usize) -> Result<Vec<Address>, String> {
-        let address = |value: &Value, place: &str| {
+    /// One entry or a list, with at most `limit` addresses. Absent is none.
+    pub fn addresses(&self, name: &str, limit: usize) -> Result<AddressList, String> {
+        let entry = |value: &Value, place: &str| {
             let text = value.as_str().ok_or("must be an address, written as a string");
-            text.and_then(Address::parse).map_err(|problem| self.problem(place, problem))
+            text.and_then(|text| Entry::parse(text, limit)).map_err(|problem| self.problem(place, problem))
         };
-        match self.get(name) {
-            None => Ok(Vec::new()),
-            Some(Value::Array(list)) if list.len() > limit => {
-                Err(self.problem(name, &format!("is over the limit of {limit} addresses; send several mails")))
-            }
+        let too_many = || self.problem(name, &format!("is over the limit of {limit} addresses; send several mails"));
+        let list = AddressList(match self.get(name) {
+            None => Vec::new(),
+            Some(Value::Array(list)) if list.len() > limit => return Err(too_many()),
             Some(Value::Array(list)) => {
-                list.iter().enumerate().map(|(index, value)| address(value, &format!("{name}[{index}]"))).collect()
+                let entries = list.iter().enumerate().map(|(index, value)| entry(value, &format!("{name}[{index}]")));
+                entries.collect::<Result<_, _>>()?
             }
-            Some(one) => Ok(vec![address(one, name).map_err(|problem| problem + "; give several as a JSON list")?]),
-        }
+            Some(one) => vec![entry(one, name).map_err(|problem| problem + "; give several as a JSON list")?],
+        });
+        if list.addresses().count() > limit { Err(too_many()) } else { Ok(list) }
     }
+}
+
+/// A Message-ID or a Content-ID, without its angle brackets.
+pub(crate) fn bare_id(text: &str) -> Option<&str> {
+    let id = text.strip_prefix('<').and_then(|rest| rest.strip_suffix('>')).unwrap_or(text);
+    ((1..=900).contains(&id.len()) && id.chars().all(|c| c.is_ascii_graphic() && !"<>".contains(c))).then_some(id)
 }
 
 /// Controls, and the two separators that some mail readers take for the end of a header.

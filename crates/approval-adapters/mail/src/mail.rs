@@ -3,12 +3,24 @@ use std::collections::BTreeSet;
 use approval_core::{BodyFormat, Facts, Reading};
 use serde_json::{Value, json};
 
-use crate::{Address, Attachment, Fields};
+use crate::{Address, Attachment, Fields, Heading, fields::bare_id, heading::MAX_SUBJECT_CHARS};
 
-const FIELDS: [&str; 10] =
-    ["from", "to", "cc", "bcc", "reply_to", "subject", "body", "content_type", "in_reply_to", "attachments"];
-const MAX_SUBJECT_CHARS: usize = 998;
+const FIELDS: [&str; 12] = [
+    "from",
+    "to",
+    "cc",
+    "bcc",
+    "reply_to",
+    "subject",
+    "body",
+    "content_type",
+    "html",
+    "in_reply_to",
+    "references",
+    "attachments",
+];
 const MAX_ATTACHMENTS: usize = 100;
+const MAX_REFERENCES: usize = 1000;
 
 /// A valid mail payload.
 #[derive(Debug)]
@@ -19,10 +31,12 @@ pub struct Mail<'a> {
     pub heading: Heading<'a>,
     /// The id of the message that it answers, without angle brackets.
     pub in_reply_to: Option<&'a str>,
-    /// The content.
-    pub body: &'a str,
-    /// Whether the body is HTML.
-    pub is_html: bool,
+    /// The ids of the thread, oldest first. If none are given, the id that it answers.
+    pub references: Vec<&'a str>,
+    /// The content as plain text. It has this, the HTML, or both.
+    pub text: Option<&'a str>,
+    /// The content as HTML.
+    pub html: Option<&'a str>,
     /// The files.
     pub attachments: Vec<Attachment<'a>>,
 }
@@ -31,18 +45,18 @@ impl<'a> Mail<'a> {
     /// Reads a payload. The error names the field and the fix.
     pub fn parse(payload: &'a Value, max_recipients: usize) -> Result<Self, String> {
         let fields = Fields::of(payload, "", &FIELDS)?;
-        Ok(Self {
-            from: Address::parse(fields.text("from")?).map_err(|problem| fields.problem("from", problem))?,
-            heading: Heading::parse(&fields, max_recipients)?,
-            in_reply_to: in_reply_to(&fields)?,
-            body: body(&fields)?,
-            is_html: match fields.optional_text("content_type")? {
-                None | Some("text/plain") => false,
-                Some("text/html") => true,
-                Some(_) => return Err(fields.problem("content_type", "must be text/plain or text/html")),
-            },
-            attachments: attachments(&fields)?,
-        })
+        let from = Address::parse(fields.text("from")?).map_err(|problem| fields.problem("from", problem))?;
+        let (heading, in_reply_to) = (Heading::parse(&fields, max_recipients)?, in_reply_to(&fields)?);
+        let (text, html) = contents(&fields)?;
+        let references = Some(references(&fields)?).filter(|ids| !ids.is_empty());
+        let references = references.unwrap_or_else(|| Vec::from_iter(in_reply_to));
+        let attachments = attachments(&fields, html.is_some())?;
+        Ok(Self { from, heading, in_reply_to, references, text, html, attachments })
+    }
+
+    /// The value of the `References` header.
+    pub fn references_header(&self) -> String {
+        self.references.iter().map(|id| format!("<{id}>")).collect::<Vec<_>>().join(" ")
     }
 
     /// Everything in it, for the approver.
@@ -51,12 +65,23 @@ impl<'a> Mail<'a> {
         if let Some(id) = self.in_reply_to {
             reading = reading.field("In-Reply-To", format!("<{id}>"));
         }
+        if self.references != self.in_reply_to.as_slice() {
+            reading = reading.field("References", self.references_header());
+        }
         for attachment in &self.attachments {
             let Attachment { filename, content_type, bytes, .. } = attachment;
-            reading =
-                reading.field("Attachment", attachment.summary()).attachment(filename, content_type, bytes.clone());
+            reading = reading.field("Attachment", attachment.summary());
+            reading = reading.attachment(filename, &content_type.to_string(), bytes.clone());
         }
-        reading.body(if self.is_html { BodyFormat::Html } else { BodyFormat::Text }, self.body)
+        // The HTML comes first, since it is what most recipients get to see.
+        for (format, content) in [(BodyFormat::Html, self.html), (BodyFormat::Text, self.text)] {
+            reading = content.into_iter().fold(reading, |reading, content| reading.body(format, content));
+        }
+        if let [html, text] = &mut reading.bodies[..] {
+            html.label = Some("HTML part, which most mail programs show".into());
+            text.label = Some("Text part, which the others show".into());
+        }
+        reading
     }
 
     /// What the policy may know of it.
@@ -75,17 +100,23 @@ impl<'a> Mail<'a> {
             "type": "object",
             "properties": {
                 "from": {"type": "string", "description": "The sender: a@example.org or Name <a@example.org>"},
-                "to": addresses("Recipients"),
+                "to": addresses("Recipients, needed unless cc or bcc has one"),
                 "cc": addresses("Copies"),
                 "bcc": addresses("Blind copies, which the approver sees"),
                 "reply_to": addresses("Where replies go"),
                 "subject": {"type": "string", "maxLength": MAX_SUBJECT_CHARS},
-                "body": {"type": "string"},
+                "body": {"type": "string", "description": "The text, or HTML if content_type says so"},
                 "content_type": {"type": "string", "enum": ["text/plain", "text/html"], "default": "text/plain"},
+                "html": {"type": "string", "description": "The same content in HTML, to send beside a plain body"},
                 "in_reply_to": {"type": "string", "description": "The Message-ID of the mail that this answers"},
+                "references": {
+                    "type": "array",
+                    "items": {"type": "string"},
+                    "description": "That mail's References and then its Message-ID, oldest first",
+                },
                 "attachments": {"type": "array", "items": Attachment::schema(), "maxItems": MAX_ATTACHMENTS},
             },
-            "required": ["from", "to", "subject", "body"],
+            "required": ["from", "subject", "body"],
             "additionalProperties": false,
         })
     }
@@ -93,109 +124,64 @@ impl<'a> Mail<'a> {
 
 fn in_reply_to<'a>(fields: &Fields<'a>) -> Result<Option<&'a str>, String> {
     let Some(text) = fields.optional_text("in_reply_to")? else { return Ok(None) };
-    let id = text.strip_prefix('<').and_then(|rest| rest.strip_suffix('>')).unwrap_or(text);
-    if (1..=900).contains(&id.len()) && id.chars().all(|c| c.is_ascii_graphic() && !"<>".contains(c)) {
-        Ok(Some(id))
-    } else {
-        Err(fields.problem("in_reply_to", "must be one Message-ID, such as <abc@example.org>"))
+    bare_id(text)
+        .map(Some)
+        .ok_or_else(|| fields.problem("in_reply_to", "must be one Message-ID, such as <abc@example.org>"))
+}
+
+/// A list, or the header's own text.
+fn references<'a>(fields: &Fields<'a>) -> Result<Vec<&'a str>, String> {
+    let most = MAX_REFERENCES + 1;
+    let ids: Option<Vec<_>> = match fields.get("references") {
+        None => Some(Vec::new()),
+        Some(Value::Array(list)) => list.iter().take(most).map(|id| bare_id(id.as_str()?)).collect(),
+        Some(header) => header.as_str().and_then(|header| {
+            header.split_whitespace().flat_map(|word| word.split_inclusive('>')).take(most).map(bare_id).collect()
+        }),
+    };
+    let problem = format!("must be a list of at most {MAX_REFERENCES} Message-IDs, such as <abc@example.org>");
+    ids.filter(|ids| ids.len() < most).ok_or_else(|| fields.problem("references", &problem))
+}
+
+/// The text and the HTML.
+fn contents<'a>(fields: &Fields<'a>) -> Result<(Option<&'a str>, Option<&'a str>), String> {
+    let (body, html) = (lines(fields, "body")?, fields.get("html").map(|_| lines(fields, "html")).transpose()?);
+    match (fields.optional_text("content_type")?, html) {
+        (None | Some("text/plain" | "text/html"), Some(_)) if body.is_empty() => Ok((None, html)),
+        (None | Some("text/plain"), _) => Ok((Some(body), html)),
+        (Some("text/html"), None) => Ok((None, Some(body))),
+        (Some("text/html"), _) => Err(fields.problem("html", "goes with a plain `body`; remove `content_type`")),
+        _ => Err(fields.problem("content_type", "must be text/plain or text/html")),
     }
 }
 
 /// Mail cannot carry a NUL, and relays disagree on whether a lone carriage return ends a line.
-fn body<'a>(fields: &Fields<'a>) -> Result<&'a str, String> {
-    let body = fields.text("body")?;
-    match body.lines().position(|line| line.contains(['\0', '\r'])) {
+fn lines<'a>(fields: &Fields<'a>, name: &str) -> Result<&'a str, String> {
+    let text = fields.text(name)?;
+    match text.lines().position(|line| line.contains(['\0', '\r'])) {
         Some(index) => {
             let problem = format!("holds a NUL or a lone carriage return on line {}; remove it", index + 1);
-            Err(fields.problem("body", &problem))
+            Err(fields.problem(name, &problem))
         }
-        None => Ok(body),
+        None => Ok(text),
     }
 }
 
-fn attachments<'a>(fields: &Fields<'a>) -> Result<Vec<Attachment<'a>>, String> {
-    match fields.get("attachments") {
-        None => Ok(Vec::new()),
-        Some(Value::Array(list)) if list.len() <= MAX_ATTACHMENTS => {
-            let parse = |(index, value)| Attachment::parse(value, &format!("attachments[{index}]"));
-            list.iter().enumerate().map(parse).collect()
+fn attachments<'a>(fields: &Fields<'a>, has_html: bool) -> Result<Vec<Attachment<'a>>, String> {
+    let list = match fields.get("attachments") {
+        None => return Ok(Vec::new()),
+        Some(Value::Array(list)) if list.len() <= MAX_ATTACHMENTS => list,
+        _ => return Err(fields.problem("attachments", &format!("must be a list of at most {MAX_ATTACHMENTS} files"))),
+    };
+    let mut ids = BTreeSet::new();
+    let parse = |(index, value)| {
+        let path = format!("attachments[{index}]");
+        let file = Attachment::parse(value, &path)?;
+        match file.content_id {
+            Some(_) if !has_html => Err(format!("`{path}.content_id` needs HTML to show the file in; remove it")),
+            Some(id) if !ids.insert(id) => Err(format!("`{path}.content_id` is another file's too; change it")),
+            _ => Ok(file),
         }
-        Some(_) => Err(fields.problem("attachments", &format!("must be a list of at most {MAX_ATTACHMENTS} files"))),
-    }
-}
-
-/// Who a mail or a draft goes to, and its subject.
-#[derive(Debug)]
-pub struct Heading<'a> {
-    /// At least one recipient.
-    pub to: Vec<Address>,
-    /// Copies.
-    pub cc: Vec<Address>,
-    /// Blind copies.
-    pub bcc: Vec<Address>,
-    /// Where replies go.
-    pub reply_to: Vec<Address>,
-    /// One line, which may be empty.
-    pub subject: &'a str,
-}
-
-impl<'a> Heading<'a> {
-    /// The names of the [facts](Self::facts).
-    pub const FACT_NAMES: [&'static str; 6] =
-        ["from", "recipients", "reply_to", "subject", "attachments", "has_attachments"];
-
-    /// Reads the five fields.
-    pub fn parse(fields: &Fields<'a>, max_recipients: usize) -> Result<Self, String> {
-        let heading = Self {
-            to: fields.addresses("to", max_recipients)?,
-            cc: fields.addresses("cc", max_recipients)?,
-            bcc: fields.addresses("bcc", max_recipients)?,
-            reply_to: fields.addresses("reply_to", max_recipients)?,
-            subject: fields.line("subject", MAX_SUBJECT_CHARS)?,
-        };
-        if heading.to.is_empty() {
-            return Err(fields.problem("to", "needs at least one address"));
-        }
-        if heading.recipients().count() > max_recipients {
-            return Err(format!(
-                "`to`, `cc` and `bcc` are over the limit of {max_recipients} addresses together; send several mails"
-            ));
-        }
-        Ok(heading)
-    }
-
-    /// Everyone who gets the mail.
-    pub fn recipients(&self) -> impl Iterator<Item = &Address> {
-        self.to.iter().chain(&self.cc).chain(&self.bcc)
-    }
-
-    /// The facts of a mail with this heading. Neither a name, a capital nor the order makes another target of it.
-    pub fn facts(&self, from: Option<&Address>, attachments: usize) -> Facts {
-        let bare = |address: &Address| address.email.to_ascii_lowercase();
-        let sorted = |addresses: BTreeSet<String>| Value::from_iter(addresses);
-        let mut facts = Facts::default()
-            .with_target("recipients", sorted(self.recipients().map(bare).collect()))
-            .with_target("has_attachments", attachments > 0)
-            .with("attachments", attachments)
-            .with("subject", self.subject);
-        if let Some(from) = from {
-            facts = facts.with_target("from", bare(from));
-        }
-        if !self.reply_to.is_empty() {
-            facts = facts.with_target("reply_to", sorted(self.reply_to.iter().map(bare).collect()));
-        }
-        facts
-    }
-
-    /// The top of the approver's view.
-    pub fn reading(&self, from: &str) -> Reading {
-        let mut reading = Reading::new("Email").prose_field("From", from);
-        for (label, list) in [("To", &self.to), ("Cc", &self.cc), ("Bcc", &self.bcc), ("Reply-To", &self.reply_to)] {
-            if !list.is_empty() {
-                reading =
-                    reading.prose_field(label, list.iter().map(Address::to_string).collect::<Vec<_>>().join(", "));
-            }
-        }
-        reading.prose_field("Subject", self.subject)
-    }
+    };
+    list.iter().enumerate().map(parse).collect()
 }

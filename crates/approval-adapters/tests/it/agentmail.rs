@@ -54,6 +54,29 @@ async fn every_approved_field_is_posted_in_the_terms_of_the_api() {
     assert_eq!((&done.detail["mode"], &done.detail["recipients"]), (&json!("direct"), &json!(3)));
 }
 
+#[tokio::test]
+async fn both_parts_a_thread_and_an_inline_file_are_posted_and_a_group_is_refused() {
+    let api = StandIn::start().unwrap();
+    let changes = json!({
+        "to": "", "bcc": "a@bücher.example", "html": "<img src=cid:a>", "references": "<a@example.org> <b@example.org>",
+        "attachments": [{"filename": "a", "text": "a", "content_type": "image/svg+xml;charset=utf-8", "content_id": "a"}],
+    });
+    send(&api, &with(mail(), changes)).await.unwrap();
+    let posted = json!({
+        "bcc": ["a@xn--bcher-kva.example"], "subject": "Hello", "text": "Words", "html": "<img src=cid:a>",
+        "headers": {"References": "<a@example.org> <b@example.org>"},
+        "attachments": [{
+            "filename": "a", "content_type": "image/svg+xml; charset=utf-8", "content": "YQ==",
+            "content_id": "a", "content_disposition": "inline",
+        }],
+    });
+    assert_eq!(api.sent(), [posted]);
+    let draft = json!({"inbox_id": "i", "draft_id": "d1", "to": ["a@straße.example"], "subject": "", "text": ""});
+    for (payload, named) in [(with(mail(), json!({"cc": "Team: a@example.org;"})), "a group"), (draft, "xn--")] {
+        assert!(AgentMail::default().validate(&payload).unwrap_err().message.contains(named));
+    }
+}
+
 #[test]
 fn a_bad_payload_is_refused() {
     for (payload, code) in [

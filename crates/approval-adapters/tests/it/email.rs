@@ -105,7 +105,21 @@ fn a_bad_payload_is_refused_by_field() {
         (json!({"bcc": ["a@example.org", 7]}), "`bcc[1]`"),
         (json!({"cc": vec!["a@example.org"; 100]}), "limit of 100"),
         (json!({"body": "a\r\nb\r.\r"}), "line 2"),
-        (json!({"html": "<b>"}), "`html`"),
+        (json!({"headers": {}}), "`headers`"),
+        (json!({"html": "<b>", "content_type": "text/html"}), "`html`"),
+        (json!({"html": "a\r.\r"}), "`html`"),
+        (json!({"to": "undisclosed-recipients:;"}), "`to`"),
+        (json!({"references": ["a>\r\nBcc: <b"]}), "`references`"),
+        (json!({"references": vec!["a"; 1001]}), "`references`"),
+        (file(json!({"content_id": "logo"})), "needs HTML"),
+        (file(json!({"content_type": "message/external-body; access-type=URL"})), "message/rfc822"),
+        (file(json!({"content_type": "message/rfc822", "text": "a\r.\r"})), "application/octet-stream"),
+        (file(json!({"content_type": "text/plain; name=a.exe"})), "another file"),
+        (file(json!({"content_type": "text/plain; name*=utf-8''a.exe"})), "`attachments[0].content_type`"),
+        (file(json!({"content_type": "text/plain; a=b\r\nA: b"})), "`attachments[0].content_type`"),
+        (file(json!({"content_type": "text/plain; charset=utf-8; Charset=utf-16"})), "twice"),
+        (file(json!({"content_type": "text/plain; charset=utf-16"})), "charset utf-8"),
+        (file(json!({"content_type": "text/plain; charset=utf-7", "text": "", "content_base64": "YQ=="})), "charset"),
         (json!({"content_type": "text/rtf"}), "`content_type`"),
         (json!({"in_reply_to": "a>\r\nBcc: <b"}), "`in_reply_to`"),
         (file(json!({"filename": "../a"})), "`attachments[0].filename`"),
@@ -123,7 +137,7 @@ fn a_bad_payload_is_refused_by_field() {
 #[test]
 fn the_schema_lists_the_fields_that_are_taken() {
     let names = |object: &Value| object.as_object().unwrap().keys().cloned().collect::<std::collections::BTreeSet<_>>();
-    let every_field = with(full_mail(), json!({"content_type": "text/plain"}));
+    let every_field = with(full_mail(), json!({"content_type": "text/plain", "html": "<b>", "references": []}));
     Email::default().validate(&every_field).unwrap();
     assert_eq!(names(&Email::default().schema()["properties"]), names(&every_field));
 }
@@ -154,6 +168,9 @@ async fn a_bad_setting_costs_no_grant() {
         (&[("smtp.host", "0.0.0.0")][..], "only for this machine"),
         (&[("smtp.host", "smtp://localhost:25")], "smtp.host"),
         (&[("smtp.port", "0")], "smtp.port"),
+        (&[("smtp.ehlo_name", "a\r\nRSET")], "smtp.ehlo_name"),
+        (&[("smtp.oauth.client_id", "gate")], "OAuth needs"),
+        (&[("smtp.oauth.token_url", "ftp://127.0.0.1/token")], "https://"),
         (&[("smtp.security", "ssl")], "smtp.security"),
         (&[("smtp.user", "me"), ("smtp.password", "hunter22")], "none takes no"),
         (&[("smtp.security", "starttls"), ("smtp.user", "me")], "both or neither"),

@@ -14,7 +14,9 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use rustls::{ServerConfig, ServerConnection, StreamOwned, pki_types::PrivateKeyDer};
 
-use crate::{Granted, Vault, email::mail, ending, is_alone, outages::failure, storing, with};
+use crate::{
+    Granted, Vault, email::mail, email_forms::rich_mail, ending, is_alone, message, outages::failure, storing, with,
+};
 
 const PASSWORD: &str = "correct horse";
 
@@ -46,7 +48,7 @@ impl Pki {
 
 type Heard = Arc<Mutex<Vec<String>>>;
 
-/// Starts a relay for a precheck and a send. It notes each command's verb, with `tls` before it once encrypted.
+/// Starts a relay. It notes each command's verb, with `tls` before it once encrypted.
 fn relay(pki: &Pki, security: &'static str) -> (Vault, Heard) {
     let config = ServerConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()))
         .with_safe_default_protocol_versions()
@@ -67,25 +69,31 @@ fn relay(pki: &Pki, security: &'static str) -> (Vault, Heard) {
         }
         converse(&mut tls, "tls ", &heard)
     };
-    thread::spawn(move || listener.incoming().flatten().take(2).for_each(|plain| drop(serve(plain))));
+    thread::spawn(move || listener.incoming().flatten().for_each(|plain| drop(serve(plain))));
     result
 }
 
 fn converse(stream: impl Read + Write, layer: &str, heard: &Heard) -> io::Result<()> {
     let login = format!("AUTH PLAIN {}", BASE64_STANDARD.encode(format!("\0me\0{PASSWORD}")));
+    let by_token = format!("AUTH XOAUTH2 {}", BASE64_STANDARD.encode("user=me\x01auth=Bearer access-2\x01\x01"));
+    let mut is_international = false;
     let mut stream = BufReader::new(stream);
     while let Some(line) = (&mut stream).lines().next().transpose()? {
         let verb = line.split(' ').next().unwrap();
         heard.lock().unwrap().push(format!("{layer}{verb}"));
+        is_international |= line.ends_with("BODY=8BITMIME SMTPUTF8");
         let reply = match verb {
-            "EHLO" => "250-relay\r\n250-STARTTLS\r\n250 AUTH PLAIN\r\n",
+            "EHLO" if line.contains("refused") || line.contains("127.0.0.1") => "421 not by that name\r\n",
+            "EHLO" => "250-relay\r\n250-STARTTLS\r\n250-SMTPUTF8\r\n250-8BITMIME\r\n250 AUTH PLAIN XOAUTH2\r\n",
+            "RCPT" if !line.is_ascii() && !is_international => "553 not declared\r\n",
             "STARTTLS" => return stream.get_mut().write_all(b"220 go on\r\n"),
-            "AUTH" if line == login => "235 welcome\r\n",
-            "AUTH" => "535 wrong\r\n",
+            "AUTH" if line == login || line == by_token => "235 welcome\r\n",
+            "AUTH" if line.contains("XOAUTH2") => "334 e30=\r\n",
+            "AUTH" | "" => "535 wrong\r\n",
             "DATA" => {
                 stream.get_mut().write_all(b"354 go on\r\n")?;
                 (&mut stream).lines().map_while(Result::ok).find(|line| line == ".");
-                "250 kept\r\n"
+                "250 2.0.0 Ok: queued as 4Q7 for access-2\r\n"
             }
             _ => "250 ok\r\n",
         };
@@ -108,6 +116,57 @@ async fn the_login_and_the_mail_travel_only_inside_tls() {
             heard.lock().unwrap().join(", "),
             format!("{start}, tls QUIT, {start}, tls RCPT, tls DATA, tls QUIT")
         );
+    }
+}
+
+/// Issues `access-1`, `access-2` and so on, of which the relay takes the second.
+fn with_oauth(vault: Vault) -> Vault {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}/token", listener.local_addr().unwrap());
+    thread::spawn(move || {
+        for (count, mut stream) in (1..).zip(listener.incoming().flatten()) {
+            BufReader::new(&stream).lines().map_while(Result::ok).find(String::is_empty);
+            let body = json!({"access_token": format!("access-{count}"), "expires_in": 3600}).to_string();
+            write!(stream, "HTTP/1.1 200 OK\r\ncontent-length: {}\r\n\r\n{body}", body.len()).unwrap();
+            let _ = io::copy(&mut stream, &mut io::sink());
+        }
+    });
+    let client = [("smtp.oauth.client_id", "gate"), ("smtp.oauth.client_secret", "a client secret")];
+    storing(storing(vault, &client), &[("smtp.password", ""), ("smtp.oauth.token_url", &url)])
+}
+
+#[tokio::test]
+async fn a_refused_token_is_replaced_once_and_the_relays_id_is_kept_without_it() {
+    let vault = with_oauth(relay(&Pki::new("127.0.0.1"), "starttls").0);
+    let done = send(&vault).await.unwrap();
+    assert_eq!(done.detail["relay_id"], "4Q7");
+    assert_eq!(done.detail["relay_reply"], "2.0.0 Ok: queued as 4Q7 for [redacted]");
+    assert_eq!(done.detail["message_id"], done.provider_ref.unwrap().id);
+    assert_eq!(ending(&send(&vault).await), ("unspent", "smtp-535"));
+}
+
+#[tokio::test]
+async fn the_greeting_is_the_senders_domain_unless_it_is_set() {
+    let vault = relay(&Pki::new("127.0.0.1"), "starttls").0;
+    let granted = Granted::new(Email::default(), &with(mail(), json!({"from": "me@refused.example"})));
+    assert_eq!(ending(&granted.execute(&vault).await), ("unspent", "smtp-421"));
+    granted.execute(&storing(vault, &[("smtp.ehlo_name", "gate.example.org")])).await.unwrap();
+}
+
+#[tokio::test]
+async fn an_international_address_is_declared() {
+    let granted = Granted::new(Email::default(), &with(mail(), json!({"to": "zoë@example.org"})));
+    granted.execute(&relay(&Pki::new("127.0.0.1"), "implicit").0).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_certificates_flaw_is_named() {
+    let (right, misnamed) = (Pki::new("127.0.0.1"), Pki::new("other.example"));
+    for security in ["starttls", "implicit"] {
+        let untrusted = send(&storing(relay(&right, security).0, &[("smtp.ca_pem", "")])).await;
+        assert!(message(&untrusted).contains("issuer that is not trusted; store"), "{untrusted:?}");
+        let other = send(&relay(&misnamed, security).0).await;
+        assert!(message(&other).contains("is for another name"), "{other:?}");
     }
 }
 
@@ -192,13 +251,28 @@ async fn mailpit_reads_the_mail_as_it_was_approved() {
         let vault = storing(pki.vault(smtp.port(), security), &[("smtp.password", "horse123")]);
         Granted::new(Email::default(), &payload).execute(&vault).await.unwrap();
 
-        let mut api = TcpStream::connect(web).unwrap();
-        write!(api, "GET /api/v1/message/latest HTTP/1.0\r\nHost: {web}\r\n\r\n").unwrap();
-        let answer = io::read_to_string(api).unwrap();
-        let read: Value = serde_json::from_str(answer.split_once("\r\n\r\n").unwrap().1).unwrap();
+        let latest = || {
+            let mut api = TcpStream::connect(web).unwrap();
+            write!(api, "GET /api/v1/message/latest HTTP/1.0\r\nHost: {web}\r\n\r\n").unwrap();
+            let answer = io::read_to_string(api).unwrap();
+            serde_json::from_str::<Value>(answer.split_once("\r\n\r\n").unwrap().1).unwrap()
+        };
+        let read = latest();
         assert_eq!((&read["Subject"], &read["Text"]), (&payload["subject"], &json!("Hello,\r\n.\r\nZoë\r\n")));
         let file = &read["Attachments"][0];
         assert_eq!((&file["FileName"], &file["Size"]), (&json!("reçu.txt"), &json!(6)));
+
+        // Mailpit takes no quoted mailbox.
+        let payload = with(rich_mail(), json!({"to": rich_mail()["to"][0], "cc": "zoë@example.org"}));
+        let done = Granted::new(Email::default(), &payload).execute(&vault).await.unwrap();
+        let read = latest();
+        let each = |list: &str, name| {
+            Value::from_iter(read[list].as_array().unwrap().iter().map(|it| it[name as &str].clone()))
+        };
+        assert_eq!((&read["ID"], &read["HTML"]), (&done.detail["relay_id"], &payload["html"]));
+        assert_eq!(each("To", "Name"), json!(["Doe, Jane", "山田"]));
+        assert_eq!((each("Cc", "Address"), each("Inline", "ContentID")), (json!(["zoë@example.org"]), json!(["logo"])));
+        assert_eq!(each("Attachments", "FileName"), json!(["a.ics", "a.eml", payload["attachments"][3]["filename"]]));
     }
 }
 

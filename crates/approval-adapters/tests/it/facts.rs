@@ -36,6 +36,17 @@ fn a_mail_states_bare_sorted_addresses_and_its_target() {
 }
 
 #[test]
+fn every_way_to_write_an_address_gives_its_one_spelling() {
+    let changes = json!({
+        "to": ["boss.example.org:;", "Team: \"Boss\"@example.org, Z <ZOË@example.net>;"],
+        "cc": "a@ex\u{430}mple.org", "reply_to": "Desk: \"the desk\"@example.net;",
+    });
+    let stated = &facts(&Email::default(), &with(mail(), changes))["facts"];
+    assert_eq!(stated["recipients"], json!(["a@xn--exmple-4nf.org", "boss@example.org", "zoë@example.net"]));
+    assert_eq!(stated["reply_to"], json!(["\"the desk\"@example.net"]));
+}
+
+#[test]
 fn a_draft_states_what_the_same_mail_would_but_no_sender_that_it_does_not_know() {
     let adapter = AgentMail::default();
     assert_eq!(facts(&adapter, &draft()), facts(&adapter, &mail()));
@@ -45,7 +56,7 @@ fn a_draft_states_what_the_same_mail_would_but_no_sender_that_it_does_not_know()
 /// A member that is added to a schema fails this until it is in the target, or is listed as reaching nobody.
 #[test]
 fn an_address_in_any_member_is_in_the_target_or_reaches_nobody() {
-    let reach_nobody = ["subject", "body", "text", "in_reply_to", "draft_id"];
+    let reach_nobody = ["subject", "body", "text", "html", "in_reply_to", "references", "draft_id"];
     let (email, agentmail) = (Email::default(), AgentMail::default());
     let kinds: [(&dyn Adapter, Value, Value); 3] = [
         (&email, mail(), email.schema()),

@@ -5,6 +5,7 @@ mod agentmail;
 mod agentmail_draft;
 mod conformance;
 mod email;
+mod email_forms;
 mod email_tls;
 mod facts;
 mod http;

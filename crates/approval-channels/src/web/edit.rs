@@ -1,6 +1,6 @@
 //! Editing a request and approving the edit: a mail in a mail's fields, and anything else as JSON.
 
-use approval_core::{BodyFormat, Code, Payload, Refusal, RequestView};
+use approval_core::{Code, Payload, Refusal, RequestView};
 use axum::http::StatusCode;
 use maud::{Markup, html};
 
@@ -75,7 +75,8 @@ fn editable(view: &RequestView) -> Result<&Payload, Refusal> {
             view.action.state
         ));
     };
-    let bytes = payload.value()["body"].as_str().filter(|_| is_mail(view)).map_or(payload.canonical().len(), str::len);
+    let contents = mail_form::CONTENTS.into_iter().filter_map(|name| payload.value()[name].as_str());
+    let bytes = if is_mail(view) { contents.map(str::len).sum() } else { payload.canonical().len() };
     if bytes > MAX_EDITED_BYTES {
         return refused("it is over the limit of 1 MiB for editing in a browser; use `approval inbox`");
     }
@@ -141,7 +142,7 @@ fn mail_fields(view: &RequestView, value: &dyn Fn(&str) -> String, beside: &dyn 
     let open = mail_form::LISTS.into_iter().chain([("subject", "Subject")]);
     let mut fixed = view.reading.as_ref().map(|reading| reading.fields.clone()).unwrap_or_default();
     fixed.retain(|field| !open.clone().any(|(_, label)| label == field.label));
-    let is_html = view.reading.iter().flat_map(|reading| &reading.bodies).any(|body| body.format == BodyFormat::Html);
+    let member = |name: &str| view.payload.as_ref().and_then(|mail| mail.value()[name].as_str()).unwrap_or_default();
     html! {
         (card::fields(&fixed, &view.findings))
         .inputs {
@@ -153,7 +154,13 @@ fn mail_fields(view: &RequestView, value: &dyn Fn(&str) -> String, beside: &dyn 
                 (beside(name))
             }
         }
-        (text_area("body", "Body", is_html, value))
+        @if !member("html").is_empty() {
+            h3.part { "HTML part, which most mail programs show. Make each change in both parts" }
+            (text_area("html", "HTML part", true, value))
+            (beside("html"))
+            h3.part { "Text part" }
+        }
+        (text_area("body", "Body", member("content_type") == "text/html", value))
         (beside("body"))
     }
 }

@@ -1,9 +1,13 @@
 //! A mail's payload as the fields of a form, and back. What the human did not touch stays byte for byte.
 
 use approval_core::Value;
+use approval_mail::split_addresses;
 
 /// Each list's member in the payload, and its label.
 pub const LISTS: [(&str, &str); 4] = [("to", "To"), ("cc", "Cc"), ("bcc", "Bcc"), ("reply_to", "Reply-To")];
+
+/// The members that hold its content.
+pub const CONTENTS: [&str; 2] = ["body", "html"];
 
 /// What the field `name` first holds.
 pub fn shown(mail: &Value, name: &str) -> String {
@@ -18,7 +22,7 @@ pub fn edited<'a>(original: &Value, typed: impl Fn(&str) -> Option<&'a str>) -> 
     let mut mail = original.as_object().cloned().unwrap_or_default();
     let changed = |name| typed(name).map(unix_lines).filter(|text| *text != shown(original, name));
     for (name, _) in LISTS {
-        match changed(name).as_deref().map(addresses) {
+        match changed(name).as_deref().map(split_addresses) {
             Some(list) if list.is_empty() => drop(mail.remove(name)),
             Some(list) => drop(mail.insert(name.into(), list.into())),
             None => {}
@@ -26,8 +30,10 @@ pub fn edited<'a>(original: &Value, typed: impl Fn(&str) -> Option<&'a str>) -> 
     }
     // Enter at the end of a one-line field is a habit, and no part of the subject.
     mail.extend(changed("subject").map(|subject| ("subject".into(), subject.trim_matches('\n').into())));
-    let before = original["body"].as_str().unwrap_or_default();
-    mail.extend(changed("body").map(|body| ("body".into(), with_line_ends_of(before, body).into())));
+    for name in CONTENTS {
+        let before = original[name].as_str().unwrap_or_default();
+        mail.extend(changed(name).map(|text| (name.into(), with_line_ends_of(before, text).into())));
+    }
     mail.into()
 }
 
@@ -35,9 +41,9 @@ pub fn edited<'a>(original: &Value, typed: impl Fn(&str) -> Option<&'a str>) -> 
 pub fn problem<'a>(complaint: &str, typed: impl Fn(&str) -> &'a str) -> Option<(&'static str, String)> {
     let (member, rest) = complaint.split_once('`')?.1.split_once('`')?;
     let (member, index) = member.trim_end_matches(']').split_once('[').unwrap_or((member, ""));
-    let mut fields = LISTS.into_iter().chain([("subject", "The subject"), ("body", "The text")]);
+    let mut fields = LISTS.into_iter().chain([("subject", "The subject"), ("body", "The text"), ("html", "The HTML")]);
     let (name, label) = fields.find(|(name, _)| *name == member)?;
-    let address = index.parse().ok().and_then(|index: usize| addresses(typed(name)).get(index).copied());
+    let address = index.parse().ok().and_then(|index: usize| split_addresses(typed(name)).get(index).copied());
     let what = address.map_or(label.into(), |address| format!("“{address}”"));
     Some((name, format!("{what}{}.", rest.replace('`', ""))))
 }
@@ -50,24 +56,6 @@ fn unix_lines(text: &str) -> String {
 fn with_line_ends_of(original: &str, text: String) -> String {
     let mostly_crlf = 2 * original.matches("\r\n").count() > original.matches('\n').count();
     if mostly_crlf { text.replace('\n', "\r\n") } else { text }
-}
-
-/// A separator ends an address only once there is one, so `Doe, Jane <jane@example.org>` stays whole.
-fn addresses(typed: &str) -> Vec<&str> {
-    let (mut is_quoted, mut is_escaped, mut has_address) = (false, false, false);
-    let ends_one = |c| {
-        match c {
-            _ if is_escaped => is_escaped = false,
-            '\\' => is_escaped = is_quoted,
-            '"' => is_quoted = !is_quoted,
-            '@' if !is_quoted => has_address = true,
-            ',' | ';' | '\n' if !is_quoted => return std::mem::take(&mut has_address),
-            _ => {}
-        }
-        false
-    };
-    let is_filler = |c: char| c.is_whitespace() || ",;".contains(c);
-    typed.split(ends_one).map(|one| one.trim_matches(is_filler)).filter(|one| !one.is_empty()).collect()
 }
 
 #[cfg(test)]

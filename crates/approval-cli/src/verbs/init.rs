@@ -10,9 +10,9 @@ use approval_core::{Actor, OwnerGesture, OwnerKey, Refusal, json};
 use approval_workspace::{Paths, Workspace, io_refusal};
 use clap::{Args, ValueEnum};
 
-use super::protect::protect;
+use super::{protect::protect, setup::first_mail};
 use crate::{
-    context::{Context, ask_name},
+    context::{Context, ask_name, ask_name_or_address},
     process, prompt,
     reply::{Answer, Reply, say},
 };
@@ -70,16 +70,32 @@ impl Init {
         if paths.require_workspace().is_ok() && paths.policy.exists() && paths.vault.exists() {
             return Ok(Reply::new("This is a workspace already. `approval status` says where it stands.", ().into()));
         }
-        let human = context.named_human()?.map_or_else(ask_name, Ok)?;
+        let (human, address) = match (context.named_human()?, self.preset) {
+            (Some(human), _) => (human, None),
+            (None, Preset::Assistant) => ask_name_or_address()?,
+            (None, Preset::Coding) => (ask_name()?, None),
+        };
         let gesture = OwnerGesture::assert_the_owner_is_present(human, "cli")?;
         let checkpoint_key = OwnerKey::generate()?;
         let scaffold = scaffold(&paths, &self.preset.policy(Some(gesture.human()), Some(&checkpoint_key)))?;
         let whose = if scaffold.existing.iter().any(|path| paths.policy.ends_with(path)) { "your" } else { "a first" };
         say(&format!("\nThis is {whose} policy, {}. You can change it at any time.\n", paths.policy.display()));
         let workspace = Workspace::open(paths, process::host()?)?;
-        protect(&workspace, &gesture, Some(checkpoint_key))
+        let (_, unlocked) = protect(&workspace, &gesture, Some(checkpoint_key))
             .inspect_err(|_| say("Run `approval init` again when you are ready."))?;
+        let mail = address.map(|address| {
+            say(&format!("\nNow the server that sends mail for {}.", approval_core::visible(&address)));
+            first_mail(&workspace, &unlocked, &address)
+        });
+        match &mail {
+            Some(Ok(report)) => say(report),
+            Some(Err(refusal)) => say(&format!("Mail is not set up: {}", approval_core::visible(&refusal.message))),
+            None => {}
+        }
         let next = match self.preset {
+            Preset::Assistant if matches!(mail, Some(Ok(_))) => {
+                "  approval inbox    decide what agents ask\n  approval serve    hold the vault, and print the inbox link"
+            }
             Preset::Assistant => {
                 "  approval setup adapter email    store and try your mail settings\n  approval serve                  hold the vault, and print the inbox link"
             }

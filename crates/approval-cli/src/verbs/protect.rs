@@ -1,14 +1,14 @@
 //! `approval protect`.
 
-use approval_core::{OwnerGesture, OwnerKey, json};
-use approval_workspace::{CHECKPOINT_KEY, Workspace};
+use approval_core::{OwnerGesture, OwnerKey, Refusal, json};
+use approval_workspace::{CHECKPOINT_KEY, Unlocked, Workspace};
 use clap::Args;
 
 use super::policy::attest;
 use crate::{
     context::{Context, first_passphrase, with_passphrase},
     prompt,
-    reply::{Answer, say},
+    reply::{Answer, Reply, say},
 };
 
 #[derive(Args)]
@@ -17,12 +17,16 @@ pub struct Protect {}
 impl Protect {
     pub fn run(self, context: &Context) -> Answer {
         let workspace = context.workspace_to_attest()?;
-        protect(&workspace, &context.gesture(&workspace)?, None)
+        protect(&workspace, &context.gesture(&workspace)?, None).map(|(reply, _)| reply)
     }
 }
 
 /// `checkpoint_key` is one that the policy already lists.
-pub fn protect(workspace: &Workspace, gesture: &OwnerGesture, checkpoint_key: Option<OwnerKey>) -> Answer {
+pub fn protect(
+    workspace: &Workspace,
+    gesture: &OwnerGesture,
+    checkpoint_key: Option<OwnerKey>,
+) -> Result<(Reply, Unlocked), Refusal> {
     let draft = attest::show_and_confirm(&workspace.gate, &workspace.paths)?;
     let shown = draft.policy().sha256();
     // After the passphrase, as it may run the policy's programs, and before protection voids the attestation in force.
@@ -49,8 +53,9 @@ pub fn protect(workspace: &Workspace, gesture: &OwnerGesture, checkpoint_key: Op
             "\nTo have checkpoints verified, add this to the policy:\n  audit: {{ checkpoint_keys: [\"{checkpoint_key}\"] }}"
         );
     }
-    let public_key = unlocked.owner_key.map(|key| key.public().to_string());
+    let public_key = unlocked.owner_key.as_ref().map(|key| key.public().to_string());
     let unseen = attest::warnings_text(if prompt::on_terminal() { &[] } else { &attested.warnings });
-    Ok(attest::report(&workspace.paths, shown, &attested, &unseen, &text)
-        .with(json!({"public_key": public_key, "checkpoint_key": checkpoint_key})))
+    let reply = attest::report(&workspace.paths, shown, &attested, &unseen, &text)
+        .with(json!({"public_key": public_key, "checkpoint_key": checkpoint_key}));
+    Ok((reply, unlocked))
 }

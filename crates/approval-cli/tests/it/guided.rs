@@ -1,5 +1,6 @@
 //! A new user at a terminal.
 
+use approval_adapters::email::Mailbox;
 use approval_core::{Value, json};
 
 use crate::{
@@ -12,16 +13,52 @@ const DECIDE: &str = "[q]uit?";
 
 /// No identity and no passphrase in the environment.
 fn newcomer() -> Scratch {
+    let (scratch, mut init) = init_as("Ada Lovelace");
+    init.sees("approval setup adapter email").exits(0);
+    scratch
+}
+
+fn init_as(name: &str) -> (Scratch, Terminal) {
     let mut scratch = Scratch::empty();
     scratch.env.retain(|name, _| !name.starts_with("APPROVAL_"));
-    Terminal::open(scratch.command(&["init"]))
-        .answers("Your name", "Ada Lovelace")
-        .answers("Put this policy in force?", "y")
-        .answers_unseen("New vault passphrase:", PASSPHRASE)
-        .answers_unseen("Once more:", PASSPHRASE)
-        .sees("approval setup adapter email")
-        .exits(0);
-    scratch
+    let mut init = Terminal::open(scratch.command(&["init"]));
+    init.answers("Your name", name).answers("Put this policy in force?", "y");
+    init.answers_unseen("New vault passphrase:", PASSPHRASE).answers_unseen("Once more:", PASSPHRASE);
+    (scratch, init)
+}
+
+#[test]
+fn the_first_mail_takes_eight_prompts() {
+    let mailbox = Mailbox::start().unwrap();
+    let (scratch, mut init) = init_as("Ada.Lovelace+gate@example.org");
+    init.answers("SMTP server", &format!("127.0.0.1:{}", mailbox.credentials()["smtp.port"]));
+    init.answers("Encryption", "none").sees("Stored.").exits(0);
+    scratch.propose(&mail(), &[]).exits(6);
+    let mut inbox = Terminal::open(scratch.command(&["inbox"]));
+    inbox.answers_unseen("Vault passphrase:", PASSPHRASE).answers(DECIDE, "a").sees("Carried out").exits(0);
+    assert_eq!((init.answered + inbox.answered, mailbox.messages().len()), (8, 1));
+    assert_eq!(scratch.records()[0]["actor"], "human:ada-lovelace");
+}
+
+/// The last question stays unanswered, since the provider would be dialled next.
+#[test]
+fn a_known_provider_is_asked_only_for_its_secret() {
+    init_as("ada@GMail.com").1.sees("App password");
+    let (_scratch, mut init) = init_as("ada@example.org");
+    init.answers("Provider", "sendgird").sees("Type one of").answers("Provider", "sendgrid").sees("API key");
+}
+
+#[test]
+fn set_up_asks_only_what_applies_and_says_why_tls_failed() {
+    let (scratch, mailbox) = (Scratch::cooperative(POLICY), Mailbox::start().unwrap());
+    let mut setup = Terminal::open(scratch.command(&["setup", "adapter", "email"]));
+    setup.answers("SMTP server", &format!("127.0.0.1:{}", mailbox.credentials()["smtp.port"]));
+    setup.answers("Encryption", "").answers("User name", "").sees("does not offer STARTTLS").answers(DECIDE, "c");
+    setup.answers("SMTP server", "").answers("Encryption", "implicit").answers("User name", "");
+    setup.answers("private CA", "").answers("greet", "").sees("does not speak TLS").answers(DECIDE, "c");
+    setup.answers("SMTP server", "").answers("Encryption", "none").answers("greet", "").sees("Stored.").exits(0);
+    let screen = setup.screen();
+    assert!(!screen.contains("Password") && !screen.contains("internal"), "{screen}");
 }
 
 #[test]
@@ -53,11 +90,14 @@ fn from_an_empty_folder_to_a_delivered_mail() {
     let (scratch, relay) = (newcomer(), Mailpit::start());
     let mut setup = Terminal::open(scratch.command(&["setup", "adapter", "email"]));
     setup.answers_unseen("Vault passphrase:", "a slip").answers_unseen("Vault passphrase:", PASSPHRASE);
-    setup.answers("SMTP server", "127.0.0.1").answers("Port", &relay.smtp_port.to_string()).answers("Encryption", "");
+    setup.answers("SMTP server", &format!("127.0.0.1:{}", relay.smtp_port)).answers("Encryption", "");
     setup.answers("User name", mailpit::USER).answers_unseen("Password", "a wrong one");
-    setup.answers("private CA", relay.ca_file.to_str().unwrap()).sees("That did not work").answers(DECIDE, "c");
-    setup.answers("SMTP server", "").answers("Port", "").answers("Encryption", "").answers("User name", "");
-    setup.answers_unseen("Password", mailpit::PASSWORD).answers("private CA", "").sees("Stored.").exits(0);
+    setup.sees("issuer that is not trusted");
+    for (password, ca_file) in [("", relay.ca_file.to_str().unwrap()), (mailpit::PASSWORD, "")] {
+        setup.answers(DECIDE, "c").answers("SMTP server", "").answers("Encryption", "").answers("User name", "");
+        setup.answers_unseen("Password", password).answers("private CA", ca_file).answers("greet", "");
+    }
+    setup.sees("Stored.").exits(0);
     assert!(!setup.screen().contains(mailpit::PASSWORD) && relay.messages().is_empty());
 
     let mut message = mail();

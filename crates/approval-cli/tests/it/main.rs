@@ -39,6 +39,7 @@ mod policy;
 mod postgres;
 mod promises;
 mod releases;
+mod renewal;
 mod replicas;
 mod rules_everywhere;
 mod serve;

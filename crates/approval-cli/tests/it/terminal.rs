@@ -22,6 +22,8 @@ pub struct Terminal {
     screen: Arc<Mutex<Vec<u8>>>,
     /// How much of the screen has been waited for.
     read: usize,
+    /// How many lines were typed.
+    pub answered: usize,
     process: Background,
 }
 
@@ -41,7 +43,7 @@ impl Terminal {
                 drawn.lock().unwrap().extend(&chunk[..count]);
             }
         });
-        Self { keyboard, screen, read: 0, process }
+        Self { keyboard, screen, read: 0, answered: 0, process }
     }
 
     pub fn screen(&self) -> String {
@@ -78,6 +80,7 @@ impl Terminal {
     }
 
     pub fn types(&mut self, line: &str) -> &mut Self {
+        self.answered += 1;
         self.keyboard.write_all(format!("{line}\n").as_bytes()).unwrap();
         self
     }

@@ -128,6 +128,24 @@ fn an_edit_that_is_refused_comes_back_as_typed_and_a_good_one_replaces_the_origi
 }
 
 #[test]
+fn both_parts_of_a_mail_are_shown_and_edited_and_the_rest_stays() {
+    let scratch = Scratch::protected(POLICY);
+    let _mailbox = scratch.mailbox();
+    let original = mail_with(json!({"html": "<p>Pay 9</p>", "body": "Pay 1", "references": ["<a@example.org>"]}));
+    let key = scratch.pending(&original);
+    scratch.ok(&["show", &key]).says("<p>Pay 9</p>").says("Pay 1").says("<a@example.org>");
+    let served = scratch.serve();
+    let alice = served.operator();
+    let shown = |page: Page| page.says("&lt;p&gt;Pay 9").says("Pay 1").says("&lt;a@example.org");
+    let form = shown(alice.get(&edit_link(&shown(alice.get("")).says("/preview?body=0")))).form();
+    let to = ["Team: a@example.org, b@example.org;", "c@example.org"];
+    alice.submit(&form, &[("html", "<p>Pay 1</p>"), ("to", &to.join(", "))]).is(200);
+    let mut edited = original.clone();
+    (edited["html"], edited["to"]) = (json!("<p>Pay 1</p>"), json!(to));
+    assert_eq!(scratch.propose(&original, &["--wait", "2m"]).ok().json()["edited"]["payload"], edited);
+}
+
+#[test]
 fn anything_else_is_edited_as_json_and_a_start_without_an_outcome_is_settled() {
     let scratch = Scratch::protected(POLICY);
     scratch.slow_adapter(POLICY);

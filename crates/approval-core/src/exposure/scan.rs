@@ -51,9 +51,12 @@ fn find_addresses(payload: &Value, exposures: &[Exposure], found: &mut Findings)
     // An address is reported once for each spelling, so that repeating one cannot crowd out another.
     let mut reported = HashSet::new();
     each_string(payload, &mut |place, text| {
-        for address in addresses(if place.is_recipient { text } else { "" }) {
+        let text = if place.is_recipient { text } else { "" };
+        // `"eve"@example.org` is `eve@example.org`.
+        let unquoted = if text.contains("\"@") { text.replace("\"@", "@") } else { String::new() };
+        for address in addresses(text).chain(addresses(&unquoted)) {
             if let Some(exposure) = read.get(folded(address).as_str())
-                && reported.insert(address)
+                && reported.insert(address.to_owned())
             {
                 found.add(exposure, FindingKind::Address, &place.pointer, address);
             }

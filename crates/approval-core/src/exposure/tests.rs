@@ -101,6 +101,13 @@ fn text_on_three_sites_is_boilerplate_but_an_address_never_is() {
 }
 
 #[test]
+fn neither_quotes_nor_a_group_hide_an_address() {
+    for to in ["\"eve\"@x.example", "Team:eve@x.example;"] {
+        assert_eq!(matched(&having_read("Write to eve@x.example"), json!({"to": to})), ["eve@x.example"]);
+    }
+}
+
+#[test]
 fn one_author_cannot_make_boilerplate() {
     let long = format!("https://{}.siteN.evil.example/", "x".repeat(286));
     let names = [

@@ -5,7 +5,7 @@ use std::{
     io::{IsTerminal, stdin},
 };
 
-use super::answers::Answers;
+use super::{answers::Answers, email};
 use crate::{
     context::{Context, unlock_or_create},
     input,
@@ -15,8 +15,10 @@ use crate::{
     verbs::vault::MAX_VALUE_BYTES,
 };
 use approval_core::{Adapter, Code, CredentialSpec, Payload, Refusal, Secret, Value, json, probe, visible};
+use approval_workspace::{Unlocked, Workspace};
 
 const CLEAR: &str = "-";
+const EMAIL: &str = "email";
 
 /// `None` clears a name.
 type Piped = BTreeMap<String, Option<Secret>>;
@@ -31,14 +33,16 @@ pub fn run(context: &Context, name: &str) -> Answer {
     // Asked for again, because only the vault's own key decides which program gets credentials.
     let adapter = workspace.adapters.held(&unlocked.gate, name)?;
     let answers = Answers::over(unlocked.vault.clone());
-    let found = take(&*adapter, piped, &answers)?;
+    let found = match piped {
+        None if name == EMAIL => ask_for_mail(&*adapter, &answers, None)?,
+        piped => take(&*adapter, piped, &answers)?,
+    };
     answers.save()?;
     let mut stored: Vec<_> = adapter.credentials().into_iter().map(|spec| spec.name).collect();
     unlocked.vault.read(|entries| stored.retain(|name| entries.get(name).is_some()))?;
     stored.sort();
     stored.dedup();
-    let tried = found.as_ref().map_or("They were not tried.".into(), |found| visible(found));
-    let text = format!("{tried}\nStored. An agent can now run `approval do {name} --payload FILE`.");
+    let text = report(name, found.as_deref());
     Ok(Reply::new(text, json!({"adapter": name, "names": stored, "probe": found})))
 }
 
@@ -53,6 +57,18 @@ pub(super) fn read_if_piped(context: &Context, names: &[String]) -> Result<Optio
 /// Takes what was piped, or else asks. Returns what the probe found.
 pub(super) fn take(adapter: &dyn Adapter, piped: Option<Piped>, answers: &Answers) -> Result<Option<String>, Refusal> {
     piped.map_or_else(|| ask_until_it_works(adapter, answers), |piped| take_if_it_works(adapter, piped, answers))
+}
+
+/// The email adapter's set-up as a part of `init`, which has the vault open and knows the human's address.
+pub fn first_mail(workspace: &Workspace, unlocked: &Unlocked, address: &str) -> Result<String, Refusal> {
+    let (adapter, answers) = (workspace.adapters.held(&unlocked.gate, EMAIL)?, Answers::over(unlocked.vault.clone()));
+    let found = ask_for_mail(&*adapter, &answers, Some(address))?;
+    answers.save().map(|()| report(EMAIL, found.as_deref()))
+}
+
+fn report(name: &str, found: Option<&str>) -> String {
+    let tried = found.map_or("They were not tried.".into(), visible);
+    format!("{tried}\nStored. An agent can now run `approval do {name} --payload FILE`.")
 }
 
 /// No message quotes the input, any part of which may be a secret in the wrong place.
@@ -105,9 +121,21 @@ fn is_choice(spec: &CredentialSpec, answer: &str) -> bool {
 
 /// Returns what the probe found, if the answers passed one.
 pub(super) fn ask_until_it_works(adapter: &dyn Adapter, answers: &Answers) -> Result<Option<String>, Refusal> {
+    until_it_works(adapter, answers, || adapter.credentials().iter().try_for_each(|spec| ask(spec, answers)))
+}
+
+fn ask_for_mail(adapter: &dyn Adapter, answers: &Answers, address: Option<&str>) -> Result<Option<String>, Refusal> {
+    until_it_works(adapter, answers, || email::ask_round(adapter.credentials(), answers, address))
+}
+
+fn until_it_works(
+    adapter: &dyn Adapter,
+    answers: &Answers,
+    ask_round: impl Fn() -> Result<(), Refusal>,
+) -> Result<Option<String>, Refusal> {
     say(&format!("Enter keeps what is in brackets, and {CLEAR} clears an optional value."));
     loop {
-        adapter.credentials().iter().try_for_each(|spec| ask(spec, answers))?;
+        ask_round()?;
         match block_on(probe(adapter, answers)) {
             Ok(found) => return Ok(found),
             Err(refusal) => say(&format!("That did not work: {}", visible(&refusal.message))),
@@ -120,7 +148,7 @@ pub(super) fn ask_until_it_works(adapter: &dyn Adapter, answers: &Answers) -> Re
     }
 }
 
-fn ask(spec: &CredentialSpec, answers: &Answers) -> Result<(), Refusal> {
+pub(super) fn ask(spec: &CredentialSpec, answers: &Answers) -> Result<(), Refusal> {
     let is_file = spec.name.ends_with("_pem");
     let mut question = visible(&spec.description).into_owned();
     if is_file {

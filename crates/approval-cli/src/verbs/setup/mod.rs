@@ -2,11 +2,15 @@
 
 mod adapter;
 mod answers;
+mod email;
 mod entry;
 mod http;
 mod mcp;
+mod providers;
 
 use clap::Subcommand;
+
+pub use self::adapter::first_mail;
 
 use super::channel::{self, Channel};
 use crate::{context::Context, reply::Answer};
