@@ -28,6 +28,7 @@ mod mcp_http;
 mod mcp_proxy;
 mod mcp_relay;
 mod mcp_serve;
+mod mcp_setup;
 mod mcp_stand_in;
 mod mcp_support;
 mod mcp_wall;
