@@ -45,14 +45,14 @@ fn a_human_is_asked_for_the_token_and_for_each_class() {
     terminal.answers("URL", &notes.url()).answers("bearer token?", "y").answers_unseen("API token", TOKEN);
     terminal.answers("Take all", "n").answers("erase (- for none) [read.notes]", "ops.destroy");
     terminal.answers("look (- for none) [notes.write]", "read.notes").answers("post (", "-");
-    terminal.answers("[y/N]", "y").sees("no class, so it asks").exits(0);
+    terminal.answers("in force?", "y").sees("no class, so it asks").exits(0);
     assert!(policy_text(&scratch).contains("\"erase\": \"ops.destroy\"\n      \"look\": \"read.notes\"\n```"));
     let served = scratch.serve();
     assert!(result(&scratch.enrol("bot", &served), "notes", "look", json!({"text": "seen"})).contains("seen"));
 
     notes.books().tools[1] = tool("look", "Now \u{1b}[2J it writes.");
     let mut terminal = Terminal::open(scratch.command(&["setup", "mcp", "notes", "--class", "post=chat.post"]));
-    terminal.sees("-  \"description\": \"As it was.\"").answers("Accept these changes?", "y").answers("[y/N]", "y");
+    terminal.sees("-  \"description\": \"As it was.\"").answers("Accept these changes?", "y").answers("in force?", "y");
     terminal.exits(0);
     assert_eq!(scratch.events("route.accepted").pop().unwrap()["actor"], "human:alice");
     scratch.ok(&["status"]);
@@ -64,13 +64,27 @@ fn for_a_script_an_annotation_maps_nothing_and_a_typo_is_refused() {
     notes.books().tools[0]["annotations"] = json!({"readOnlyHint": true});
     let program = notes.program(&scratch);
     let set_up = |class| {
-        scratch.run(&["setup", "mcp", "notes", "--json", "--env", "TOKEN", "--class", class, "--", program.to_str().unwrap()])
+        scratch.run(&[
+            "setup",
+            "mcp",
+            "notes",
+            "--json",
+            "--env",
+            "TOKEN",
+            "--class",
+            class,
+            "--",
+            program.to_str().unwrap(),
+        ])
     };
     set_up("look=read.notes").refused("credential-unavailable").says("notes.token");
     scratch.store([("notes.token", TOKEN)]);
     set_up("lok=read.notes").refused("usage").says("it has erase, look");
     assert!(!policy_text(&scratch).contains("mcp:"));
-    assert_eq!(set_up("look=read.notes").ok().json()["tools"]["erase"], json!({"class": null, "suggested": "read.notes"}));
+    assert_eq!(
+        set_up("look=read.notes").ok().json()["tools"]["erase"],
+        json!({"class": null, "suggested": "read.notes"})
+    );
     assert!(!policy_text(&scratch).contains("erase"));
 }
 
@@ -88,9 +102,17 @@ fn published_servers_work_over_both_transports_and_in_both_revisions() {
     let scratch = Scratch::protected(POLICY);
     let home = scratch.home.path().to_str().unwrap();
     let (repository, [sheets, regions]) = (format!("{home}/repo"), [free_port(), free_port()]);
-    assert!(Command::new("git").args(["init", "--quiet", "--initial-branch=trunk", &repository]).status().unwrap().success());
+    assert!(
+        Command::new("git")
+            .args(["init", "--quiet", "--initial-branch=trunk", &repository])
+            .status()
+            .unwrap()
+            .success()
+    );
     let mut excel = Command::new("excel-mcp-server");
-    excel.args(["streamable-http", "--allow-dir", home, "--host", "127.0.0.1", "--port"]).env("EXCEL_MCP_AUTH_TOKEN", TOKEN);
+    excel
+        .args(["streamable-http", "--allow-dir", home, "--host", "127.0.0.1", "--port"])
+        .env("EXCEL_MCP_AUTH_TOKEN", TOKEN);
     let mut newest = Command::new("python3");
     newest.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/it/mcp_newest.py"));
     let running = [listening(&mut excel, sheets), listening(&mut newest, regions)];

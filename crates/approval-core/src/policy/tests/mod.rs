@@ -1,6 +1,7 @@
 mod diff;
 mod http;
 mod load;
+mod mcp;
 mod resolve;
 mod rule_diff;
 mod rules;
