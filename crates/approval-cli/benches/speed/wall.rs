@@ -22,10 +22,12 @@ use crate::{
 };
 
 const ROUNDS: usize = 301;
+const POSTED: &str = "Posted.";
 const ALLOWANCE: Duration = Duration::from_millis(1);
 
 pub fn calls(folder: &Path) -> Result {
     let api = serve(|_| json!({"id": "m-1"}))?;
+    let tools = serve(answer_as_mcp_server)?;
     let entries = format!(
         "http:
   post:
@@ -33,7 +35,12 @@ pub fn calls(folder: &Path) -> Result {
     request: POST http://{api}/v1/messages
     auth: {{ bearer: far.key }}
     payload: {{ properties: {{ text: {{ type: string }} }} }}
-    reference: id"
+    reference: id
+mcp:
+  chat:
+    url: http://{tools}/mcp
+    auth: {{ bearer: far.key }}
+    tools: {{ post: communicate.chat }}"
     );
     let (_server, mut agent) = behind_the_wall(&folder.join("wall"), &entries)?;
     let mut direct = Connection::open(&api, "a-made-up-key")?;
@@ -43,7 +50,24 @@ pub fn calls(folder: &Path) -> Result {
         &folder.join("http-writes"),
         |number| agent.carry_out("post", message(number)),
         |number| direct.post("/v1/messages", &message(number)).map(drop),
+    )?;
+    let mut direct = Connection::open(&tools, "a-made-up-key")?;
+    compare(
+        "An allowed MCP call",
+        &folder.join("mcp-writes"),
+        |number| agent.call_tool("chat__post", message(number)),
+        |number| direct.call_tool("post", message(number)),
     )
+}
+
+fn answer_as_mcp_server(request: Value) -> Value {
+    let schema = json!({"type": "object", "properties": {"text": {"type": "string"}}});
+    let result = match request["method"].as_str() {
+        Some("initialize") => json!({"protocolVersion": "2025-11-25", "capabilities": {"tools": {}}}),
+        Some("tools/list") => json!({"tools": [{"name": "post", "inputSchema": schema}], "ttlMs": 60_000}),
+        _ => json!({"content": [{"type": "text", "text": POSTED}]}),
+    };
+    json!({"jsonrpc": "2.0", "id": request["id"], "result": result})
 }
 
 /// Prints the rows for one kind of call. Both closures are given the round's number.
@@ -115,6 +139,17 @@ impl Connection {
     fn post(&mut self, path: &str, body: &Value) -> Result<Value> {
         write_message(self.stream.get_ref(), &format!("POST {path} HTTP/1.1\r\n{}", self.headers), body)?;
         Ok(read_message(&mut self.stream)?)
+    }
+
+    fn call_tool(&mut self, name: &str, arguments: Value) -> Result {
+        let params = json!({"name": name, "arguments": arguments});
+        let answer =
+            self.post("/mcp", &json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}))?;
+        if answer["result"]["content"][0]["text"] == POSTED {
+            Ok(())
+        } else {
+            Err(format!("the call ended in {answer}").into())
+        }
     }
 
     /// Anything but a fresh success is an error, so that a refusal is never timed as the work.

@@ -81,7 +81,12 @@ fn of_class(context: &Context, class: &Class, reversible: Option<bool>) -> Answe
 fn of_action(context: &Context, file: &Path, example: &Example) -> Answer {
     let paths = context.paths();
     let gate = match paths.require_workspace() {
-        Ok(()) => context.workspace()?.gate,
+        Ok(()) => {
+            let workspace = context.workspace()?;
+            // This recalls an MCP server's tools from the log. An adapter that only the draft has is no error.
+            let _ = workspace.adapters.held(&workspace.gate, &example.adapter);
+            workspace.gate
+        }
         Err(_) => Gate::in_memory("").with_adapter_source(Arc::new(Registry::new(paths.root)?)),
     };
     let mut draft = gate.draft(&load(&paths.policy)?)?;
