@@ -5,7 +5,7 @@ use std::{
     fs,
     sync::{
         Arc,
-        atomic::{AtomicUsize, Ordering},
+        atomic::{AtomicBool, AtomicUsize, Ordering},
     },
     thread,
     time::{Duration, Instant},
@@ -27,6 +27,9 @@ const CALLERS: usize = 48;
 const ASKING: usize = 10;
 /// The most that one server executes at once, and so can leave without an outcome when it is killed.
 const EXECUTED_AT_ONCE: usize = 16;
+
+/// Once the first replica is dead, its port may be another test's.
+static IS_FIRST_DEAD: AtomicBool = AtomicBool::new(false);
 
 #[test]
 #[ignore = "needs PostgreSQL"]
@@ -54,6 +57,7 @@ fn three_replicas_outlast_a_kill_and_a_database_restart() {
         };
         reach(3);
         replicas[0].signal(Signal::KILL);
+        IS_FIRST_DEAD.store(true, Ordering::SeqCst);
         reach(6);
         cluster.crash();
         assert!(next.load(Ordering::SeqCst) < ACTIONS, "the restart came too late to prove anything");
@@ -95,6 +99,7 @@ fn act(number: usize, callers: &[Caller], owner: &Gate) -> Vec<(String, u64)> {
     let (key, mut payload, asks) = (format!("mail-{number}"), mail(), number.is_multiple_of(ASKING));
     payload["subject"] = json!(key);
     let body = json!({"adapter": "email", "payload": payload, "action_key": key, "ask_human": asks}).to_string();
+    let callers = &callers[usize::from(IS_FIRST_DEAD.load(Ordering::SeqCst))..];
     let mut turns = callers.iter().cycle().skip(number % callers.len());
     // Only a dead replica sends the caller on to the next. The others must ride out the restart.
     let (status, answer) = eventually("an answer", || turns.next()?.send("POST", "propose", body.as_bytes()).ok());
