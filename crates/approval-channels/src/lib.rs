@@ -8,6 +8,7 @@
 pub mod card;
 mod enclosure;
 pub mod legible;
+pub mod notices;
 pub mod queue_file;
 pub mod telegram;
 pub mod terminal;

@@ -65,6 +65,14 @@ impl Email {
     pub fn with_timeout(self, timeout: Duration) -> Self {
         Self { limits: Limits { ready: timeout, accepted: timeout }, ..self }
     }
+
+    /// Sends a mail of the gate's own, such as a notice. `id` starts its Message-ID.
+    #[doc(hidden)]
+    pub async fn send_own(&self, payload: &Value, id: &str, credentials: &Credentials) -> Result<(), Failure> {
+        let (mail, relay) = (parse(payload)?, Relay::read(credentials, &self.tokens)?);
+        let message = mime::message(&mail, &format!("{id}@{}", mail.from.domain()));
+        smtp::send(&relay, credentials, self.limits, &Envelope::of(&mail)?, &message).await.map(drop)
+    }
 }
 
 #[async_trait]

@@ -1,9 +1,10 @@
 //! The Bot API. The token is in every URL, so no error leaves here as it came.
 
-use std::{fmt, time::Duration};
+use std::{fmt, sync::Arc, time::Duration};
 
 use approval_core::{Code, Refusal, Secret, Value, json};
 use approval_http::{Base, Client, Request};
+use tokio::sync::Semaphore;
 
 use super::API_BASE;
 use crate::words::clipped;
@@ -13,17 +14,22 @@ const TIMEOUT: Duration = Duration::from_secs(40);
 const UPLOAD_TIMEOUT: Duration = Duration::from_secs(300);
 const IDLE_TIME: Duration = Duration::from_secs(90);
 pub const LONGEST_POLL: u32 = 25;
+/// Anybody in the chat can press, and each answer that stalls holds a connection.
+const MAX_UNAWAITED: usize = 100;
 
+#[derive(Clone)]
 pub struct Api {
     client: Client,
     token: Secret,
+    unawaited: Arc<Semaphore>,
 }
 
 impl Api {
     pub fn new(base: Option<&str>, token: Secret) -> Result<Self, Refusal> {
         let base = checked_base(base.unwrap_or("https://api.telegram.org"))?;
         let client = Client::builder("telegram", base).timeout(TIMEOUT).keep_connections(IDLE_TIME).build();
-        Ok(Self { client: client.map_err(|failure| Refusal::new(Code::Internal, failure.message))?, token })
+        let client = client.map_err(|failure| Refusal::new(Code::Internal, failure.message))?;
+        Ok(Self { client, token, unawaited: Arc::new(Semaphore::new(MAX_UNAWAITED)) })
     }
 
     /// Waits up to `seconds` for updates of one kind. `offset` confirms the last batch, and moves past this one.
@@ -43,6 +49,17 @@ impl Api {
         let fields = [("chat_id", &*chat), ("disable_notification", "true")];
         let request = self.post("sendDocument").text_file(&fields, "document", name, text);
         self.exchange(request.timeout(UPLOAD_TIMEOUT)).await
+    }
+
+    /// Tells whoever pressed, in the background: the next press must not wait for that.
+    pub fn answer_press(&self, answer: Value) {
+        let (api, Ok(permit)) = (self.clone(), self.unawaited.clone().try_acquire_owned()) else { return };
+        tokio::spawn(async move {
+            if let Err(error) = api.call("answerCallbackQuery", answer).await {
+                tracing::debug!("Telegram: a press went unanswered: {error}");
+            }
+            drop(permit);
+        });
     }
 
     pub async fn call(&self, method: &str, arguments: Value) -> Result<Value, ApiError> {

@@ -23,11 +23,7 @@ pub async fn handle(bot: &Bot, query: Value) -> Option<Post> {
         }
     };
     let (show_alert, text) = (answer.is_err(), clipped(&answer.map_or_else(|why| why, String::from), MAX_ANSWER));
-    let told =
-        bot.api.call("answerCallbackQuery", json!({"callback_query_id": id, "text": text, "show_alert": show_alert}));
-    if let Err(error) = told.await {
-        tracing::debug!("Telegram: a press went unanswered: {error}");
-    }
+    bot.api.answer_press(json!({"callback_query_id": id, "text": text, "show_alert": show_alert}));
     post
 }
 

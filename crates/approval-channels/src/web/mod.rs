@@ -34,6 +34,7 @@ use axum::{
 pub use logins::{LINK_LIFE, Logins};
 use queue::Queue;
 use site::Site;
+pub(crate) use visit::id as action_id;
 use visit::private;
 
 const DEFAULT_PORT: u16 = 4680;

@@ -16,11 +16,12 @@ use crate::card::{Card, stuck};
 
 const TABS: [(&str, &str); 5] =
     [("", "Inbox"), ("stuck", "Stuck"), ("review", "Review"), ("history", "History"), ("standing", "Standing")];
-const SCRIPTS: [(&str, &str); 4] = [
+const SCRIPTS: [(&str, &str); 5] = [
     ("inbox.js", include_str!("assets/inbox.js")),
     ("dom.js", include_str!("assets/dom.js")),
     ("drafts.js", include_str!("assets/drafts.js")),
     ("keys.js", include_str!("assets/keys.js")),
+    ("notify.js", include_str!("assets/notify.js")),
 ];
 const STYLES: &str =
     concat!(include_str!("assets/inbox.css"), include_str!("assets/content.css"), include_str!("assets/history.css"));
@@ -64,9 +65,12 @@ impl Visit {
 
     /// How much waits behind each of the first tabs. Nothing waits behind the others.
     pub fn counts(&self) -> Result<[usize; 3], Refusal> {
-        let (gate, open) = (self.gate(), self.gate().open_actions()?);
+        self.counts_among(&self.gate().open_actions()?)
+    }
+
+    pub fn counts_among(&self, open: &[Action]) -> Result<[usize; 3], Refusal> {
         let requests = open.iter().filter(|action| action.state == State::Requested).count();
-        Ok([requests, stuck(gate, &open)?.len(), gate.samples()?.len()])
+        Ok([requests, stuck(self.gate(), open)?.len(), self.gate().samples()?.len()])
     }
 
     pub fn form_token(&self) -> Markup {

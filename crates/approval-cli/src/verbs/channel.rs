@@ -1,11 +1,10 @@
-//! `approval setup channel`: pair a bot with a chat, and say what the policy still needs.
+//! `approval setup channel telegram`: pair a bot with a chat, and say what the policy still needs.
 
 use approval_channels::{
     telegram::{API_BASE, CHANNEL, CHAT_ID, Pairing, Sender, TOKEN},
     words::quoted,
 };
 use approval_core::{Code, Refusal, Secret, json, policy::Approver, visible};
-use clap::ValueEnum;
 
 use crate::{
     context::{Context, unlock_or_create},
@@ -13,12 +12,6 @@ use crate::{
     prompt,
     reply::{Answer, Reply, say},
 };
-
-#[derive(Clone, Copy, ValueEnum)]
-pub enum Channel {
-    /// Requests with Approve and Reject buttons, from a bot of your own
-    Telegram,
-}
 
 pub fn telegram(context: &Context) -> Answer {
     context.refuse_agents()?;

@@ -1,9 +1,9 @@
 //! `approval inbox`: reading and deciding at the terminal, and carrying out what is allowed.
 
-use std::{collections::HashSet, time::Duration};
+use std::{collections::HashSet, thread, time::Duration};
 
 use approval_channels::card::{Card, Choice, Viewer};
-use approval_core::{Action, ActionKey, Code, Decision, Payload, Refusal, State, visible};
+use approval_core::{Action, ActionKey, Code, Decision, Gate, Payload, Refusal, State, log::EventKind, visible};
 use approval_workspace::{Executor, Unlocked, Workspace, io_refusal};
 use clap::Args;
 use console::Term;
@@ -19,10 +19,12 @@ use crate::{
 
 /// Keys that come sooner after a request is drawn were meant for what was there before.
 const READING_PAUSE: Duration = Duration::from_millis(700);
+/// A burst of requests rings no more often than this.
+const BELL_PAUSE: Duration = Duration::from_secs(1);
 
 #[derive(Args)]
 pub struct Inbox {
-    /// Stay open, and show new requests as they arrive
+    /// Stay open, and ring and show new requests as they arrive
     #[arg(long)]
     watch: bool,
 }
@@ -50,6 +52,9 @@ impl Inbox {
         )?;
         let workspace = context.workspace()?;
         let owner = context.owner(&workspace)?;
+        if self.watch {
+            ring_for_requests(owner.gate.clone())?;
+        }
         let mut session = Session { workspace, owner, seen: HashSet::new(), deliveries: None };
         let mut idle = false;
         loop {
@@ -88,6 +93,29 @@ impl Inbox {
             }
         }
     }
+}
+
+/// From a thread of its own, since the inbox may be waiting for the answer to an earlier request.
+fn ring_for_requests(gate: Gate) -> Result<(), Refusal> {
+    let mut seen = gate.standing()?.head.map_or(0, |head| head.seq);
+    thread::spawn(move || {
+        loop {
+            thread::sleep(BELL_PAUSE);
+            let mut is_asked = false;
+            while let Ok(page) = gate.records(seen, 1024)
+                && let Some(last) = page.last()
+            {
+                let asked = page.iter().filter(|record| record.kind() == EventKind::Requested);
+                let is_pending = |key| gate.action(key).is_ok_and(|action| action.state == State::Requested);
+                is_asked = is_asked || asked.filter_map(|record| record.action_key()).any(is_pending);
+                seen = last.seq();
+            }
+            if is_asked {
+                let _ = Term::stderr().write_str("\x07");
+            }
+        }
+    });
+    Ok(())
 }
 
 impl Session {

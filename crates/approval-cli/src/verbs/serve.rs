@@ -6,6 +6,7 @@ use std::{
 };
 
 use approval_channels::{
+    notices::Notices,
     queue_file::QueueFile,
     telegram::Telegram,
     web::{self, Web},
@@ -68,7 +69,7 @@ impl Serve {
             let web = Web::bind(&server.unlocked, operator.human(), settings).await?;
             let stop = stop_signal().map_err(cannot_start)?;
             announce(&server.agent_port.url, &web.login_link, context.global.json)?;
-            server.run(vec![Box::new(web), Box::new(Telegram), Box::new(QueueFile)], stop).await;
+            server.run(vec![Box::new(web), Box::new(Telegram), Box::new(Notices), Box::new(QueueFile)], stop).await;
             Ok(Reply::printed())
         })
     }

@@ -43,6 +43,8 @@ pub struct Chat {
     /// Each is the answer to the next call of its method.
     pub faults: Vec<(&'static str, Refused)>,
     pub has_webhook: bool,
+    /// No call that answers a press returns.
+    pub stalls_answers: bool,
     pub conflicts: usize,
     updates: Vec<Value>,
     last_update: i64,
@@ -161,6 +163,10 @@ impl Shared {
         match method {
             "getMe" => Ok(json!({"id": 7001, "is_bot": true, "username": "gate_bot"})),
             "getUpdates" => self.poll(chat, arguments),
+            "answerCallbackQuery" if chat.stalls_answers => {
+                drop(self.changed.wait_while(chat, |chat| chat.stalls_answers));
+                Ok(json!(true))
+            }
             "answerCallbackQuery" => {
                 let text = arguments["text"].as_str().unwrap();
                 chat.limit(units(text) <= 200, "an answer is over 200 characters")?;

@@ -18,6 +18,21 @@ fn saved_state(rig: &Rig, count: usize) -> String {
 }
 
 #[test]
+fn a_stalled_answer_to_one_press_does_not_hold_up_the_next() {
+    let rig = Rig::new();
+    rig.telegram.chat().stalls_answers = true;
+    let _serving = rig.serve();
+    for (number, body) in [(1, "first mail"), (2, "second mail")] {
+        rig.ask(body);
+        let message = rig.telegram.sees(body);
+        let (on, data) = (json!({"message_id": message.id, "chat": {"id": message.chat}}), message.button("Reject"));
+        rig.telegram.update("callback_query", json!({"id": body, "from": {"id": ALICE}, "message": on, "data": data}));
+        eventually("the rejection", || (rig.telegram.saying("Rejected by").len() == number).then_some(()));
+    }
+    assert!(!rig.log().contains("went unanswered"), "the second press waited for the first answer to time out");
+}
+
+#[test]
 fn a_restart_repeats_nothing_and_catches_up() {
     let rig = Rig::new();
     let (serving, _, decided) = (rig.serve(), rig.ask("still open"), rig.ask("decided meanwhile"));

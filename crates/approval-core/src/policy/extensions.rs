@@ -17,7 +17,7 @@ use super::{
 };
 use crate::document::{Field, Result};
 
-const KEYS: &[&str] = &["spend_within", "adapters", "hook", "http", "mcp", "rules", "may_vary", "examples"];
+const KEYS: &[&str] = &["spend_within", "adapters", "hook", "http", "mcp", "notices", "rules", "may_vary", "examples"];
 
 #[derive(Debug, Clone, Default)]
 pub(super) struct Extensions {
@@ -26,6 +26,7 @@ pub(super) struct Extensions {
     pub hook: super::HookRules,
     pub http: Vec<super::HttpEntry>,
     pub mcp: Vec<super::McpServer>,
+    pub notices: Vec<super::Destination>,
     pub rules: Rules,
     pub may_vary: Vec<(Pattern, Vec<String>)>,
     /// They allow and forbid nothing, so `describe` leaves them out.
@@ -40,6 +41,7 @@ impl Extensions {
             hook: table.optional("hook", super::HookRules::read)?.unwrap_or_default(),
             http: table.optional("http", |entries| super::HttpEntry::read_all(entries, &field))?.unwrap_or_default(),
             mcp: table.optional("mcp", |entries| super::McpServer::read_all(entries, &field))?.unwrap_or_default(),
+            notices: table.optional("notices", |field| field.by_id(super::Destination::read))?.unwrap_or_default(),
             rules: table.optional("rules", |field| field.by_id(Rule::read))?.unwrap_or_default(),
             may_vary: table.optional("may_vary", read_may_vary)?.unwrap_or_default(),
             examples: table.optional("examples", |field| field.list(Expectation::read))?.unwrap_or_default(),
@@ -55,6 +57,7 @@ impl Extensions {
         }
         self.http.iter().for_each(|entry| entry.describe(settings));
         self.mcp.iter().for_each(|server| server.describe(settings));
+        self.notices.iter().for_each(|destination| destination.describe(settings));
         self.plugins.iter().for_each(|plugin| plugin.describe(settings));
     }
 

@@ -33,6 +33,7 @@ mod limits;
 mod load;
 mod mcp;
 mod misspelt;
+mod notices;
 mod overlap;
 mod pattern;
 mod protected;
@@ -84,6 +85,7 @@ use self::{
 pub use self::{
     declared::Declared,
     mcp::{McpServer, Reach, Variable},
+    notices::{Destination, NoticeFormat},
 };
 use crate::document::{self, Fault};
 

@@ -4,6 +4,7 @@
 import { all, one, problem, steadily, tell } from "./dom.js";
 import * as drafts from "./drafts.js";
 import { listenForKeys } from "./keys.js";
+import { notifyOf, offerNotifications } from "./notify.js";
 
 const SLOW = 4000;
 const GIVE_UP = 120000;
@@ -109,6 +110,7 @@ async function ask() {
     const parts = parse(await response.text());
     if (!response.ok) return toast(one(".notice", parts)?.textContent ?? "The server does not answer.");
     steadily(() => apply(parts));
+    notifyOf(parts);
     await leaveStaleStep();
     toast(await historyIsBehind() ? "There is new activity. Show it" : "", true);
   } catch {
@@ -223,6 +225,7 @@ if (home) {
   all(".card").forEach(drafts.restore);
   for (const link of all("[data-cancel]")) link.href = sessionStorage.getItem(`from-${link.dataset.cancel}`) || link.href;
   listenForKeys();
+  offerNotifications();
   addEventListener("click", onClick);
   addEventListener("input", (event) => drafts.keep(event.target));
   addEventListener("pointerdown", () => (lastTouch = performance.now()));

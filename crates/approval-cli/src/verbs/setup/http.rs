@@ -183,7 +183,7 @@ fn request_line(text: &str) -> Result<String, String> {
 }
 
 /// `text` as YAML, in quotes if it needs them.
-fn word(text: &str) -> String {
+pub(super) fn word(text: &str) -> String {
     let is_plain = text.starts_with(|c: char| c.is_ascii_alphabetic())
         && text.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c))
         && !["true", "false", "null"].contains(&&*text.to_ascii_lowercase());

@@ -6,13 +6,14 @@ mod email;
 mod entry;
 mod http;
 mod mcp;
+mod notices;
 mod providers;
 
 use clap::Subcommand;
 
 pub use self::adapter::first_mail;
 
-use super::channel::{self, Channel};
+use super::channel;
 use crate::{context::Context, reply::Answer};
 
 #[derive(Subcommand)]
@@ -27,11 +28,19 @@ pub enum Setup {
     Http(http::Http),
     /// List an MCP server's tools, map them to classes, and put the server behind the wall
     Mcp(mcp::Mcp),
-    /// Pair a chat with this gate, and store what it needs
-    Channel {
-        /// The web inbox needs no set-up
-        name: Channel,
-    },
+    /// Have requests reach a chat, a webhook or a mailbox. The web inbox needs no set-up
+    #[command(subcommand)]
+    Channel(Channel),
+}
+
+#[derive(Subcommand)]
+pub enum Channel {
+    /// Requests with Approve and Reject buttons, from a bot of your own
+    Telegram,
+    /// Notices to Slack, to ntfy, or as a signed webhook
+    Webhook(notices::Webhook),
+    /// Notices by mail, through the email adapter's relay
+    Email(notices::Email),
 }
 
 impl Setup {
@@ -40,7 +49,9 @@ impl Setup {
             Self::Adapter { name } => adapter::run(context, &name),
             Self::Http(http) => http.run(context),
             Self::Mcp(mcp) => mcp.run(context),
-            Self::Channel { name: Channel::Telegram } => channel::telegram(context),
+            Self::Channel(Channel::Telegram) => channel::telegram(context),
+            Self::Channel(Channel::Webhook(webhook)) => webhook.run(context),
+            Self::Channel(Channel::Email(email)) => email.run(context),
         }
     }
 }

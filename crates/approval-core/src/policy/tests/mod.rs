@@ -2,6 +2,7 @@ mod diff;
 mod http;
 mod load;
 mod mcp;
+mod notices;
 mod resolve;
 mod rule_diff;
 mod rules;
