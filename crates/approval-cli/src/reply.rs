@@ -57,6 +57,11 @@ impl Reply {
         self
     }
 
+    /// A member of the JSON form.
+    pub fn member(&self, name: &str) -> &Value {
+        &self.json[name]
+    }
+
     pub fn print(mut self, json: bool) -> ExitCode {
         if let Value::Object(members) = &mut self.json {
             members.entry("ok").or_insert((self.status == 0).into());

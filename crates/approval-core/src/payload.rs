@@ -47,7 +47,21 @@ impl Payload {
     /// Reads JSON text, and refuses any that two readers could read differently.
     pub fn parse(text: &[u8]) -> Result<Self, Refusal> {
         within_limit(text)?;
-        Self::new(&approval_jcs::parse_saved(text).map_err(unhashable)?)
+        let advised = |error| format!("{error}{}", Self::advice_for_tool_call(text, ""));
+        Self::new(&approval_jcs::parse_saved(text).map_err(|it| Refusal::new(Code::PayloadUnhashable, advised(it)))?)
+    }
+
+    /// What to add to the refusal of `text`, if only 64-bit integers are wrong with it and an MCP tool's call is at
+    /// `pointer`. The tool's schema may not take the string that the refusal advises.
+    #[doc(hidden)]
+    pub fn advice_for_tool_call(text: &[u8], pointer: &str) -> &'static str {
+        let wide = approval_jcs::parse_wide(text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text));
+        match wide.as_ref().ok().and_then(|wide| wide.pointer(pointer)) {
+            Some(call) if call["tool"].is_string() && call["arguments"].is_object() => {
+                r#", or, where an MCP tool needs a number, write null and put "integers": {"/arguments/NAME": "DIGITS"} beside "arguments""#
+            }
+            _ => "",
+        }
     }
 
     /// The SHA-256 of the canonical bytes: what a grant binds.

@@ -1,6 +1,6 @@
 //! What an execution returns. Both forms serialize as the convention's adapter result.
 
-use std::fmt;
+use std::{fmt, time::Duration};
 
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
@@ -55,6 +55,7 @@ struct Progress {
     started_seq: Option<u64>,
     outcome: Option<(Outcome, u64)>,
     is_temporary: bool,
+    retry_after: Duration,
 }
 
 impl NotExecuted {
@@ -76,6 +77,12 @@ impl NotExecuted {
     /// Whether the adapter said that the cause [should pass](crate::Failure::temporary).
     pub fn is_temporary(&self) -> bool {
         self.0.is_temporary
+    }
+
+    /// The least pause before another try, if its precheck asked for one.
+    #[doc(hidden)]
+    pub fn retry_after(&self) -> Duration {
+        self.0.retry_after
     }
 
     /// The number of the start's record.
@@ -115,7 +122,13 @@ impl NotExecuted {
             started_seq: None,
             outcome: None,
             is_temporary: false,
+            retry_after: Duration::ZERO,
         }))
+    }
+
+    pub(crate) fn paused(mut self, retry_after: Duration) -> Self {
+        self.0.retry_after = retry_after;
+        self
     }
 
     pub(crate) fn redacted(mut self, redactions: usize) -> Self {

@@ -1,6 +1,11 @@
 //! What an answer, or the lack of one, says about the effect.
 
-use std::{error::Error, fmt, sync::Arc, time::Duration};
+use std::{
+    error::Error,
+    fmt,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
 
 use approval_core::{Failure, Receipt, Value};
 use reqwest::{RequestBuilder, Response, StatusCode, header::HeaderMap};
@@ -69,9 +74,12 @@ impl Answer {
         self.headers.get(name)?.to_str().ok()
     }
 
-    /// The pause that `Retry-After` asks for, if it gives one in seconds.
+    /// The pause that `Retry-After` asks for, in seconds or until a date.
     pub fn retry_after(&self) -> Option<Duration> {
-        self.header("retry-after")?.parse().ok().map(Duration::from_secs)
+        let (asked, date) = (self.header("retry-after")?, |text| httpdate::parse_http_date(text).ok());
+        // The far side's own clock, since ours may differ.
+        let now = || self.header("date").and_then(date).unwrap_or_else(SystemTime::now);
+        asked.parse().ok().map(Duration::from_secs).or_else(|| date(asked)?.duration_since(now()).ok())
     }
 
     /// The body. Unless the status is a 2xx, one that was cut short or is over the limit is empty.
@@ -114,7 +122,10 @@ impl Answer {
             _ => (true, false),
         };
         let what = format!("answered {} {}", self.status(), self.status.canonical_reason().unwrap_or_default());
-        Err(self.call.failure(may_have_acted, may_pass, self.status.as_str(), what.trim_end()))
+        Err(self
+            .call
+            .failure(may_have_acted, may_pass, self.status.as_str(), what.trim_end())
+            .with_retry_after(self.retry_after()))
     }
 
     fn garbled(&self, with: &str) -> Failure {

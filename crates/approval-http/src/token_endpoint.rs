@@ -60,7 +60,8 @@ impl Endpoint {
             }
             if matches!(answer.status(), 408 | 429 | 500..) {
                 let message = format!("the token endpoint of {} is not available ({})", self.name, errors.join(", "));
-                return Err(Failure::temporary(format!("{}-token-unavailable", self.name), message));
+                return Err(Failure::temporary(format!("{}-token-unavailable", self.name), message)
+                    .with_retry_after(answer.retry_after()));
             }
         }
         errors.dedup();

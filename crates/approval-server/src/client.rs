@@ -116,9 +116,10 @@ impl Gateway for Client {
 
     async fn propose(&self, adapter: &str, proposal: Proposal) -> Result<Progress, Refusal> {
         let est_cost_usd = proposal.stated_cost();
-        let Proposal { payload, key: action_key, class, summary, ask_human, repeatable, .. } = proposal;
+        let Proposal { payload, key: action_key, class, summary, ask_human, repeatable, is_repeat, .. } = proposal;
         let (adapter, payload) = (adapter.into(), payload.value().clone());
-        let call = Propose { adapter, payload, action_key, class, summary, est_cost_usd, ask_human, repeatable };
+        let call =
+            Propose { adapter, payload, action_key, class, summary, est_cost_usd, ask_human, repeatable, is_repeat };
         Ok(self.call(&call, LONGEST_HOLD).await?.action)
     }
 

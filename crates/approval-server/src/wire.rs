@@ -88,6 +88,9 @@ pub struct Propose {
     /// Without a key, make a new action once an equal one has started or been refused. Repeating such a call can repeat the effect.
     #[serde(default)]
     pub repeatable: bool,
+    /// It repeats an equal call that had no key. It is refused until the last such action has a known outcome, and unless `action_key` is the key that the refusal names.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_repeat: bool,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]

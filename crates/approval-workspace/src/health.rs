@@ -201,14 +201,15 @@ fn needs(workspace: &Workspace, standing: &Standing, open: &[Action]) -> Result<
 
 fn tool_needs(gate: &Gate, server: &McpServer) -> Result<Vec<Need>, Refusal> {
     let (name, on_record) = (&server.name, gate.tools_on_record(&server.name)?);
+    let named = server.named_tools();
     let need = |code: &str, mut tools: Vec<String>, what: &str| {
-        tools.retain(|tool| server.reach.is_some() && server.tools.contains_key(tool));
+        tools.retain(|tool| server.reach.is_some() && named.contains(tool));
         let (message, command) =
             (format!("mcp.{name}: {what}: {}", tools.join(", ")), format!("approval setup mcp {name}"));
         (!tools.is_empty()).then(|| Need { code: code.into(), message, command, wrong: true, action: None })
     };
     let changed = "these tools ask a human, since their description or schema has changed after they were mapped";
-    let missing = "the policy maps tools that the server lacks";
+    let missing = "the policy names tools that the server lacks";
     let needs = [need("tool-changed", on_record.changed, changed), need("tool-missing", on_record.missing, missing)];
     Ok(needs.into_iter().flatten().collect())
 }

@@ -108,7 +108,9 @@ impl Answer {
         let is_code = |text: &&str| text.len() <= 64 && text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'_'));
         let theirs = self.body["code"].as_str().filter(is_code).map(|code| format!(" {code}")).unwrap_or_default();
         let failure = if matches!(self.status, 408 | 429 | 500..) { Failure::temporary } else { Failure::refused };
-        failure(code, format!("{what}: AgentMail answered {}{theirs}{advice}", self.status))
+        let mut failure = failure(code, format!("{what}: AgentMail answered {}{theirs}{advice}", self.status));
+        failure.retry_after = self.retry_after.unwrap_or_default();
+        failure
     }
 }
 

@@ -7,13 +7,23 @@ use std::{
 };
 
 use approval_core::{
-    Adapter, Approved, Class, CredentialSpec, Credentials, Facts, Failure, Handling, Reading, Receipt, Value,
-    async_trait, json,
+    Adapter, Approved, Class, Code, CredentialSource, CredentialSpec, Credentials, Facts, Failure, Handling, Reading,
+    Receipt, Refusal, Tools, Value, async_trait, consult, json,
     policy::{Concern, McpServer, Reach},
     shell_word,
 };
 
-use crate::{CALL_TIME, ToolCall, catalog::Catalog, connection::Connection, locked, refresh::Tried, reply::not_sent};
+use crate::{
+    CALL_TIME, ToolCall,
+    catalog::Catalog,
+    connection::Connection,
+    locked,
+    refresh::Tried,
+    reply::{not_sent, unreadable},
+};
+
+/// So that a read's own time limit comes before the gate's, which would leave it unknown.
+const SPARE_TIME: Duration = Duration::from_secs(5);
 
 pub struct McpAdapter {
     pub(crate) server: McpServer,
@@ -52,6 +62,16 @@ impl McpAdapter {
         self.catalog().on_record.hash.is_some()
     }
 
+    /// The tools, with secrets redacted, from a connection that is then closed. Nothing is recorded.
+    pub async fn probe_tools(&self, vault: &dyn CredentialSource) -> Result<Tools, Refusal> {
+        let listed = consult(self, vault, |credentials| async move { Ok(json!(self.list_once(&credentials).await?)) });
+        listed.await.and_then(|listed| serde_json::from_value(listed).map_err(unreadable)).map_err(|failure| {
+            let mut refusal = Refusal::new(Code::AdapterFailed, failure.message);
+            refusal.adapter_code = Some(failure.code);
+            refusal
+        })
+    }
+
     /// Returns once a server that was started has gone.
     pub async fn close(&self) {
         self.connection.close().await;
@@ -59,6 +79,18 @@ impl McpAdapter {
 
     pub(crate) fn catalog(&self) -> Arc<Catalog> {
         locked(&self.catalog).clone()
+    }
+
+    async fn list_once(&self, credentials: &Credentials) -> Result<Tools, Failure> {
+        let listed = self.connection.list(credentials).await.map_err(|mut failure| {
+            let printed = self.connection.last_words();
+            if !printed.is_empty() {
+                failure.message += &format!("; it printed: {printed}");
+            }
+            failure
+        });
+        self.close().await;
+        Ok(listed?.tools)
     }
 
     fn place(&self) -> String {
@@ -132,26 +164,26 @@ impl Adapter for McpAdapter {
     }
 
     async fn probe(&self, credentials: &Credentials) -> Result<Option<String>, Failure> {
-        let listed = self.connection.list(credentials).await.map_err(|mut failure| {
-            let printed = self.connection.last_words();
-            if !printed.is_empty() {
-                failure.message += &format!("; it printed: {printed}");
-            }
-            failure
-        });
-        self.close().await;
-        Ok(Some(format!("The server answers. Tools that it lists: {}.", listed?.tools.len())))
+        Ok(Some(format!("The server answers. Tools that it lists: {}.", self.list_once(credentials).await?.len())))
     }
 
     async fn act(&self, action: &Approved) -> Result<Receipt, Failure> {
         let (call, catalog) = (read(action.payload())?, self.catalog());
         let session = self.connection.session().ok_or_else(|| not_sent("the server has ended"))?;
-        let result = session.call(&call, catalog.input_schema(&call.tool), action.credentials()).await?;
-        Ok(Receipt::default().with_detail(result))
+        // A tool that has changed may no longer be the read that was mapped.
+        let is_read = self.server.tools.get(&call.tool).is_some_and(Class::is_read) && !catalog.has_changed(&call.tool);
+        let called = session.call(&call, catalog.input_schema(&call.tool), is_read, action.credentials());
+        let late = |_| Err(Failure::unknown("mcp-no-answer", format!("the server did not answer in {CALL_TIME:?}")));
+        match tokio::time::timeout(CALL_TIME, called).await.unwrap_or_else(late) {
+            Ok(result) => Ok(Receipt::default().with_detail(result)),
+            // Not temporary: a call that ends its server would end it again, and other calls with it.
+            Err(failure) if failure.unknown && is_read => Err(Failure::refused(failure.code, failure.message)),
+            Err(failure) => Err(failure),
+        }
     }
 
     fn timeout(&self) -> Option<Duration> {
-        Some(CALL_TIME)
+        Some(CALL_TIME + SPARE_TIME)
     }
 }
 

@@ -41,7 +41,7 @@ pub struct Connection {
 impl Connection {
     pub fn new(server: &McpServer, workspace: &Path) -> Self {
         let auth = if let Some(Reach::Url { auth, .. }) = &server.reach { auth.as_deref().cloned() } else { None };
-        let (authorizer, (open, last_words)) = (Authorizer::new("mcp", auth).into(), Default::default());
+        let (authorizer, (open, last_words)) = (Authorizer::new(&server.name, auth).into(), Default::default());
         Self { server: server.clone(), workspace: workspace.into(), authorizer, open, last_words }
     }
 
@@ -106,7 +106,9 @@ impl Connection {
     async fn open_and_list(&self, environment: Environment, credentials: &Credentials) -> Result<Listing, Failure> {
         // A call that is under way keeps its session until it has its answer.
         locked(&self.open).take();
-        let mut session = Session::new(self.transport(&environment).await?);
+        let secrets = self.credentials().into_iter().filter(|spec| spec.secret);
+        let given = secrets.filter_map(|spec| credentials.get(&spec.name).ok()).collect();
+        let mut session = Session::new(self.transport(&environment).await?, given);
         let listed = async {
             session.open(credentials).await?;
             session.list(credentials).await
@@ -123,7 +125,9 @@ impl Connection {
 
     async fn transport(&self, environment: &Environment) -> Result<Transport, Failure> {
         match self.server.reach {
-            Some(Reach::Url { ref url, .. }) => Http::new(url, self.authorizer.clone()).map(Transport::Http),
+            Some(Reach::Url { ref url, .. }) => {
+                Http::new(&self.server.name, url, self.authorizer.clone()).map(Transport::Http)
+            }
             Some(Reach::Command { sha256, .. }) => self.start(sha256, environment.clone()).await.map(Transport::Pipes),
             None => Err(Failure::refused("mcp-config-invalid", "this entry is for the proxy")),
         }

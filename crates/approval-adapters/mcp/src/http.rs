@@ -27,6 +27,7 @@ const CONNECT_TIME: Duration = Duration::from_secs(10);
 const IDLE_TIME: Duration = Duration::from_secs(4);
 
 pub struct Http {
+    name: String,
     client: Client,
     authorizer: Arc<Authorizer>,
     session: OnceLock<String>,
@@ -34,11 +35,17 @@ pub struct Http {
 }
 
 impl Http {
-    pub fn new(url: &str, authorizer: Arc<Authorizer>) -> Result<Self, Failure> {
+    pub fn new(name: &str, url: &str, authorizer: Arc<Authorizer>) -> Result<Self, Failure> {
         let base = Base::parse(url).ok_or_else(|| Failure::refused("mcp-config-invalid", "the URL is not safe"))?;
-        let client = Client::builder("mcp", base).timeout(CALL_TIME).connect_timeout(CONNECT_TIME);
+        let client = Client::builder(name, base).timeout(CALL_TIME).connect_timeout(CONNECT_TIME);
         let client = client.max_answer_bytes(MAX_REPLY_BYTES).keep_connections(IDLE_TIME).build()?;
-        Ok(Self { client, authorizer, session: OnceLock::new(), has_expired: AtomicBool::new(false) })
+        Ok(Self {
+            name: name.into(),
+            client,
+            authorizer,
+            session: OnceLock::new(),
+            has_expired: AtomicBool::new(false),
+        })
     }
 
     pub async fn request(
@@ -46,9 +53,10 @@ impl Http {
         id: u64,
         message: &Value,
         headers: &[(String, String)],
+        is_read: bool,
         credentials: &Credentials,
     ) -> Result<Reply, Failure> {
-        let answer = self.post(message, headers, credentials).await?;
+        let answer = self.post(message, headers, is_read, credentials).await?;
         let reply = messages(&answer).await.into_iter().find_map(|message| {
             let is_ours = message["id"] == id || message["id"].is_null();
             reply_in(message).filter(|reply| is_ours && (reply.is_err() || answer.is_success()))
@@ -63,6 +71,7 @@ impl Http {
         &self,
         message: &Value,
         headers: &[(String, String)],
+        is_read: bool,
         credentials: &Credentials,
     ) -> Result<Answer, Failure> {
         let body = to_wire(message).map_err(|error| not_sent(&error.to_string()))?;
@@ -71,7 +80,7 @@ impl Http {
         request = headers.iter().fold(request, |request, (name, value)| request.header(name, header_value(value)));
         let session = self.session.get();
         request = session.iter().fold(request, |request, session| request.header(SESSION, session));
-        if message["method"] != "tools/call" {
+        if is_read {
             request = request.read_only();
         }
         let answer = self.authorizer.authorize(request, credentials).await?.exchange().await?;
@@ -86,10 +95,10 @@ impl Http {
             401 if self.authorizer.rejected() => return Err(not_sent("the server refused the access token")),
             401 | 403 => {
                 let advice = "check the entry's `auth` and its credential; a login through a browser is not supported";
-                let status = answer.status();
+                let (name, status) = (&self.name, answer.status());
                 return Err(Failure::refused(
-                    format!("mcp-{status}"),
-                    format!("the server answered {status}; {advice}"),
+                    format!("{name}-{status}"),
+                    format!("{name} answered {status}; {advice}"),
                 ));
             }
             _ => {}

@@ -12,6 +12,8 @@ use crate::{McpAdapter, catalog::Catalog, locked, reply::unreadable, session::Li
 /// A list holds for as long as its server says, within these bounds.
 const SHORTEST_LIFE: Duration = Duration::from_secs(1);
 const LONGEST_LIFE: Duration = Duration::from_secs(60);
+/// However long a pause a server asks for, it is tried again after this.
+const LONGEST_PAUSE: Duration = Duration::from_secs(15 * 60);
 
 /// The last try at listing the tools.
 #[derive(Clone)]
@@ -20,6 +22,12 @@ pub(crate) struct Tried {
     /// How long the list holds.
     pub result: Result<Duration, Failure>,
     failures_in_a_row: u32,
+}
+
+impl Tried {
+    fn pause_asked_for(&self) -> Duration {
+        self.result.as_ref().err().map(|failure| failure.retry_after.min(LONGEST_PAUSE)).unwrap_or_default()
+    }
 }
 
 impl McpAdapter {
@@ -65,7 +73,7 @@ impl McpAdapter {
             true => LONGEST_LIFE,
             false => SHORTEST_LIFE.saturating_mul(2u32.saturating_pow(tried.failures_in_a_row)).min(LONGEST_LIFE),
         };
-        tried.at.elapsed() > pause && self.listing.try_lock().is_ok()
+        tried.at.elapsed() > pause.max(tried.pause_asked_for()) && self.listing.try_lock().is_ok()
     }
 
     pub fn has_been_tried(&self) -> bool {
@@ -73,7 +81,7 @@ impl McpAdapter {
     }
 
     /// The tools as the server lists them, with secrets redacted, and how long that holds.
-    pub async fn list(&self, vault: &dyn CredentialSource) -> Result<(Tools, Duration), Failure> {
+    async fn list(&self, vault: &dyn CredentialSource) -> Result<(Tools, Duration), Failure> {
         let listed =
             consult(self, vault, |credentials| async move { Ok(json!(self.connection.list(&credentials).await?)) });
         let Listing { tools, lasts } = serde_json::from_value(listed.await?).map_err(unreadable)?;
@@ -100,7 +108,7 @@ impl McpAdapter {
         let is_busy = self.connection.session().is_some_and(|session| session.pipes().is_some_and(|it| it.is_busy()));
         match tried.result {
             Ok(lasts) => self.is_undisturbed() && tried.at.elapsed() < if is_busy { LONGEST_LIFE } else { lasts },
-            Err(_) => tried.at.elapsed() < SHORTEST_LIFE,
+            Err(_) => tried.at.elapsed() < SHORTEST_LIFE.max(tried.pause_asked_for()),
         }
     }
 

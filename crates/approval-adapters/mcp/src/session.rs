@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use approval_core::{Credentials, Failure, Tools, Value, json};
+use approval_core::{Credentials, Failure, Secret, Tools, Value, json};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -31,6 +31,8 @@ pub struct Session {
     /// Empty during the handshake.
     revision: String,
     last_id: AtomicU64,
+    /// The secrets that it was opened with. The server can still echo one that the vault has since replaced.
+    given: Vec<Secret>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -41,21 +43,21 @@ pub struct Listing {
 }
 
 impl Session {
-    pub fn new(transport: Transport) -> Self {
-        Self { transport, revision: String::new(), last_id: AtomicU64::new(0) }
+    pub fn new(transport: Transport, given: Vec<Secret>) -> Self {
+        Self { transport, revision: String::new(), last_id: AtomicU64::new(0), given }
     }
 
     /// Most servers know the handshake. One that refuses it is spoken to in the revision that has none.
     pub async fn open(&mut self, credentials: &Credentials) -> Result<(), Failure> {
         let hello = json!({"protocolVersion": LAST_WITH_HANDSHAKE, "capabilities": {}, "clientInfo": client()});
-        let agreed = self.request("initialize", hello, None, credentials).await?.ok();
+        let agreed = self.request("initialize", hello, None, true, credentials).await?.ok();
         let revision = agreed.as_ref().and_then(|agreed| agreed["protocolVersion"].as_str());
         self.revision = revision.unwrap_or(WITHOUT_HANDSHAKE).into();
         let ready = json!({"jsonrpc": "2.0", "method": "notifications/initialized"});
         match &self.transport {
             _ if !self.has_handshake() => Ok(()),
             Transport::Pipes(pipes) => pipes.send(&ready).await,
-            Transport::Http(http) => http.post(&ready, &self.headers(&ready, None), credentials).await.map(drop),
+            Transport::Http(http) => http.post(&ready, &self.headers(&ready, None), true, credentials).await.map(drop),
         }
     }
 
@@ -64,7 +66,7 @@ impl Session {
         self.pipes().inspect(|pipes| pipes.has_new_tools().store(false, Ordering::Relaxed));
         let (mut tools, mut params, mut bytes) = (Tools::new(), json!({}), 0);
         for _ in 0..MAX_PAGES {
-            let page = self.request("tools/list", params, None, credentials).await?;
+            let page = self.request("tools/list", params, None, true, credentials).await?;
             let page = page.map_err(|error| unlisted(error.to_string()))?;
             for tool in page["tools"].as_array().into_iter().flatten() {
                 let Some(name) = tool["name"].as_str() else { continue };
@@ -91,9 +93,10 @@ impl Session {
         &self,
         call: &ToolCall,
         schema: Option<&Value>,
+        is_read: bool,
         credentials: &Credentials,
     ) -> Result<Value, Failure> {
-        outcome(self.request("tools/call", call.params().into(), schema, credentials).await?)
+        outcome(self.request("tools/call", call.params().into(), schema, is_read, credentials).await?)
     }
 
     pub fn is_open(&self) -> bool {
@@ -112,8 +115,10 @@ impl Session {
         method: &str,
         mut params: Value,
         schema: Option<&Value>,
+        is_read: bool,
         credentials: &Credentials,
     ) -> Result<Reply, Failure> {
+        self.given.iter().for_each(|secret| credentials.redact(secret));
         if !self.has_handshake() {
             let meta = &mut params["_meta"];
             meta["io.modelcontextprotocol/protocolVersion"] = self.revision.clone().into();
@@ -125,7 +130,9 @@ impl Session {
         message["params"] = params;
         match &self.transport {
             Transport::Pipes(pipes) => pipes.request(id, &message).await,
-            Transport::Http(http) => http.request(id, &message, &self.headers(&message, schema), credentials).await,
+            Transport::Http(http) => {
+                http.request(id, &message, &self.headers(&message, schema), is_read, credentials).await
+            }
         }
     }
 

@@ -2,7 +2,12 @@
 
 use std::os::unix::fs::PermissionsExt;
 
-use approval_core::{Code, Refusal, json, probe, visible};
+use approval_adapter_mcp::McpAdapter;
+use approval_core::{
+    Code, CredentialSource, Refusal, json,
+    policy::{Declared, McpServer},
+    probe, visible,
+};
 use approval_workspace::{Health, Offer, Unlocked, Workspace};
 use clap::Args;
 use serde::Serialize;
@@ -113,15 +118,22 @@ impl Doctor {
         checks: &mut Checks,
     ) -> Result<(), Refusal> {
         let gate = unlocked.map_or(&workspace.gate, |unlocked| &unlocked.gate);
+        let policy = gate.standing()?.last_attested;
         for name in workspace.adapters.held_names(gate)? {
             match (workspace.adapters.held(gate, &name), unlocked) {
                 (Err(refusal), _) => checks.add(&name, Mark::Fail, refusal.message),
                 (Ok(_), None) => {}
                 (Ok(adapter), Some(Unlocked { vault, .. })) => match Offer::new(&*adapter, Some(&**vault)).configured {
-                    Some(true) if self.probe => match block_on(probe(&*adapter, &**vault)).transpose() {
-                        Some(found) => checks.add_result(&name, found),
-                        None => checks.add(&name, Mark::Skip, "it has no way to try its credentials"),
-                    },
+                    Some(true) if self.probe => {
+                        let found = match policy.as_ref().and_then(|policy| policy.declaration(&name)) {
+                            Some(Declared::Mcp(server)) => Some(probe_server(workspace, server, &**vault)),
+                            _ => block_on(probe(&*adapter, &**vault)).transpose(),
+                        };
+                        match found {
+                            Some(found) => checks.add_result(&name, found),
+                            None => checks.add(&name, Mark::Skip, "it has no way to try its credentials"),
+                        }
+                    }
                     Some(true) => checks.add(&name, Mark::Pass, "its credentials are stored; --probe tries them"),
                     _ => {
                         checks.add(&name, Mark::Skip, format!("not set up; `approval setup adapter {name}` does that"))
@@ -131,6 +143,17 @@ impl Doctor {
         }
         Ok(())
     }
+}
+
+/// A name that the server lacks is no fault of the credentials, so the adapter's own probe passes it.
+fn probe_server(workspace: &Workspace, server: &McpServer, vault: &dyn CredentialSource) -> Result<String, Refusal> {
+    let listed = block_on(McpAdapter::new(server, &workspace.paths.root, None).probe_tools(vault))?;
+    let missing = server.missing_from(&listed).join(", ");
+    if missing.is_empty() {
+        return Ok(format!("The server answers. Tools that it lists: {}.", listed.len()));
+    }
+    let advice = format!("`approval setup mcp {}` lists those that it has", server.name);
+    Err(Refusal::new(Code::PolicyInvalid, format!("the policy names tools that the server lacks: {missing}; {advice}")))
 }
 
 fn check_gate(Health { needs, standing, .. }: Health, checks: &mut Checks) {

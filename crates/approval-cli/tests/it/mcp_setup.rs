@@ -11,7 +11,7 @@ use crate::{
     mcp_stand_in::{StandIn, TOKEN, tool},
     mcp_support::POLICY,
     serve_rig::Caller,
-    support::{Background, Scratch, eventually},
+    support::{Background, Scratch, eventually, finish},
     terminal::Terminal,
 };
 
@@ -86,6 +86,31 @@ fn for_a_script_an_annotation_maps_nothing_and_a_typo_is_refused() {
         json!({"class": null, "suggested": "read.notes"})
     );
     assert!(!policy_text(&scratch).contains("erase"));
+}
+
+#[test]
+fn a_script_gives_the_token_on_stdin_and_is_warned_of_a_misspelt_class() {
+    let (scratch, notes) = (Scratch::protected(POLICY), StandIn::start(&["erase", "look"]));
+    let flags = ["--url", &notes.url(), "--bearer", "notes.token", "--class", "erase=ops.destory"];
+    let set_up = |stdin: &str| finish(scratch.command(&[&["setup", "mcp", "notes"], &flags[..]].concat()), stdin);
+    set_up(r#"{"notes.token": "wrong"}"#).says("notes answered 401").says("nothing was stored");
+    set_up("").refused("credential-unavailable").says("a JSON object on stdin");
+    set_up(&json!({"notes.token": TOKEN}).to_string()).ok().says("did you mean `ops.destroy`?");
+    set_up("").ok();
+}
+
+#[test]
+fn after_a_401_a_human_is_asked_for_the_token_again() {
+    let (scratch, notes) = (Scratch::protected(POLICY), StandIn::start(&["look"]));
+    let set_up = ["setup", "mcp", "notes", "--url", &notes.url(), "--class", "look=read.notes"];
+    let mut terminal = Terminal::open(scratch.command(&set_up));
+    terminal.sees("401").answers("bearer token?", "y").answers_unseen("API token", "mistyped");
+    terminal.answers("again?", "y").answers_unseen("API token", TOKEN).answers("in force?", "y").exits(0);
+
+    scratch.store([("notes.token", "revoked")]);
+    let mut terminal = Terminal::open(scratch.command(&set_up[..3]));
+    terminal.sees("401").answers("again?", "y").answers_unseen("API token", TOKEN).exits(0);
+    scratch.ok(&set_up[..3]);
 }
 
 #[test]

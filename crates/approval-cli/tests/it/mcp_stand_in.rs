@@ -28,8 +28,11 @@ pub struct Books {
     /// The credential of each request, or of each start.
     pub credentials: Vec<String>,
     pub connections: usize,
+    pub list_lasts_ms: u64,
     /// Raising it ends every HTTP session.
     pub session: usize,
+    /// The status with which it turns away each call over HTTP.
+    pub refuses_calls: Option<u16>,
     /// The ids of the script and its child, from the latest start.
     pub processes: Vec<i32>,
 }
@@ -114,8 +117,12 @@ fn converse(mut stream: &TcpStream, books: &Mutex<Books>) -> Option<()> {
         let mut body = vec![0; header("content-length")?.parse().unwrap()];
         input.read_exact(&mut body).ok()?;
         let (message, session): (Value, _) = (serde_json::from_slice(&body).unwrap(), books.lock().unwrap().session);
-        books.lock().unwrap().credentials.push(header("authorization").unwrap_or_default().replace("Bearer ", ""));
+        let token = header("authorization").unwrap_or_default().replace("Bearer ", "");
+        books.lock().unwrap().credentials.push(token.clone());
+        let refusal = books.lock().unwrap().refuses_calls.filter(|_| message["method"] == "tools/call");
         let (status, body) = match header("mcp-session-id") {
+            _ if !token.starts_with("made-up") => (401, String::new()),
+            _ if refusal.is_some() => (refusal.unwrap(), String::new()),
             named if message["method"] != "initialize" && named != Some(&session.to_string()) => (404, String::new()),
             _ if message.get("id").is_none() => (202, String::new()),
             _ => (200, format!("id: 1\r\ndata:\r\n\r\nevent: message\r\ndata: {}\r\n\r\n", reply(&message, books)?)),
@@ -135,7 +142,7 @@ fn reply(request: &Value, books: &Mutex<Books>) -> Option<Value> {
     let result = match request["method"].as_str().unwrap() {
         "initialize" => json!({"protocolVersion": "2025-11-25", "capabilities": {"tools": {}}}),
         "tools/list" if params["cursor"].is_null() => json!({"tools": books.tools[..1], "nextCursor": "rest"}),
-        "tools/list" => json!({"tools": books.tools[1..]}),
+        "tools/list" => json!({"tools": books.tools[1..], "ttlMs": books.list_lasts_ms}),
         _ => {
             books.calls.push(params.clone());
             let text = Some(params["arguments"]["text"].as_str().unwrap_or_default()).filter(|&text| text != "die")?;

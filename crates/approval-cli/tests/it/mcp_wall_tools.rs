@@ -16,6 +16,20 @@ fn list() -> Value {
     request(1, "tools/list", json!({}))
 }
 
+/// The gate's own words on a call of `notes__TOOL`.
+fn told(wall: &Wall, tool: &str, text: &str) -> Value {
+    wall.bot.mcp(call(1, &format!("notes__{tool}"), json!({"text": text})))["structuredContent"].take()
+}
+
+fn repeating(tool: &str, text: &str, key: &Value) -> Value {
+    call(1, "Repeat", json!({"tool": format!("notes__{tool}"), "arguments": {"text": text}, "repeat_key": key}))
+}
+
+#[track_caller]
+fn offered_key(refusal: &Value) -> Value {
+    refusal["message"].as_str().unwrap().split_once("its repeat key is ").unwrap().1.into()
+}
+
 #[test]
 fn each_agent_is_offered_what_it_may_use_over_http_and_over_stdio() {
     let wall = Wall::new(Via::Url);
@@ -56,11 +70,82 @@ fn a_call_arrives_with_its_metadata_and_acts_once_unless_it_is_repeated_on_purpo
         let params = json!({"name": name, "arguments": arguments, "_meta": meta});
         wall.bot.mcp(request(id, "tools/call", params))["structuredContent"]["call"].take()
     };
-    let repeat = json!({"tool": "notes__post", "arguments": arguments});
     assert_eq!([1, 2].map(|id| number("notes__post", &arguments, id)), [1, 1]);
-    assert_eq!([3, 4].map(|id| number("Repeat", &repeat, id)), [2, 3]);
+    let repeat = |key: &Value| {
+        let meta = json!({"example.org/tenant": "north"});
+        let arguments = json!({"tool": "notes__post", "arguments": arguments, "repeat_key": key});
+        let params = json!({"name": "Repeat", "arguments": arguments, "_meta": meta});
+        wall.bot.mcp(request(3, "tools/call", params))["structuredContent"].take()
+    };
+    let key = offered_key(&repeat(&json!("")));
+    let (second, again) = (repeat(&key), repeat(&key));
+    assert_eq!(offered_key(&repeat(&json!("my-own"))), second["repeat_key"]);
+    let third = repeat(&second["repeat_key"]);
+    assert_eq!([second, again, third].map(|mut told| told["detail"]["structuredContent"]["call"].take()), [2, 2, 3]);
     let sent = json!({"name": "post", "arguments": arguments, "_meta": {"example.org/tenant": "north"}});
     assert_eq!(wall.notes.books().calls, vec![sent; 3]);
+}
+
+#[test]
+fn a_call_with_an_unknown_outcome_is_not_repeated_until_a_human_has_reconciled_it() {
+    let wall = Wall::new(Via::Url);
+    assert_tool_error(&wall.bot.mcp(repeating("post", "die", &Value::Null)), "none to repeat");
+    assert_tool_error(&wall.bot.mcp(repeating("look", "", &Value::Null)), "afresh");
+    let (of_another, unknown) = (told(&wall, "post", "fail")["repeat_key"].take(), told(&wall, "post", "die"));
+    for key in [Value::Null, json!("my-own"), of_another] {
+        assert_tool_error(&wall.bot.mcp(repeating("post", "die", &key)), "execution-indeterminate");
+    }
+    assert_eq!(wall.notes.books().calls.len(), 2);
+    let key = unknown["action_key"].as_str().unwrap();
+    wall.scratch.ok(&["execution", "reconcile", key, "--resolution", "not-executed", "--note", "Not there."]);
+    wall.bot.mcp(repeating("post", "die", &told(&wall, "post", "die")["repeat_key"]));
+    assert_tool_error(&wall.bot.mcp(repeating("post", "die", &Value::Null)), "execution-indeterminate");
+    assert_eq!(wall.notes.books().calls.len(), 3);
+}
+
+#[test]
+fn a_repeat_and_a_humans_retry_send_once_in_either_order() {
+    let wall = Wall::new(Via::Url);
+    wall.notes.books().refuses_calls = Some(401);
+    let [one, two] = ["one", "two"].map(|text| told(&wall, "post", text));
+    let repeat =
+        |text, failed: &Value| wall.bot.mcp(repeating("post", text, &failed["repeat_key"]))["structuredContent"].take();
+    let retry = |failed: &Value| wall.scratch.run(&["retry", failed["action_key"].as_str().unwrap()]);
+    let two_again = repeat("two", &two);
+    wall.notes.books().refuses_calls = None;
+    retry(&one).ok();
+    assert_eq!(repeat("one", &one)["done"], true);
+    assert_eq!(repeat("two", &two_again)["done"], true);
+    [two, two_again].iter().for_each(|failed| _ = retry(failed).refused("not-retryable"));
+    assert_eq!(wall.notes.books().calls.len(), 2);
+}
+
+#[test]
+fn the_same_repeat_waits_for_one_request_and_then_gets_its_result() {
+    let wall = Wall::new(Via::Url);
+    wall.call("deploy", "hi");
+    grant(&wall.scratch, &asked(&wall.scratch, 1));
+    wall.scratch.await_events("execution.completed", 1);
+    let (mut client, _process) = connect(wall.bot.command(&wall.scratch, &["mcp", "serve", "--wait", "10ms"]));
+    let key = offered_key(&client.ask(repeating("deploy", "hi", &Value::Null))["structuredContent"]);
+    for key in [&key, &key, &Value::Null] {
+        assert_tool_error(&client.ask(repeating("deploy", "hi", key)), "pending");
+    }
+    grant(&wall.scratch, &asked(&wall.scratch, 2));
+    wall.scratch.await_events("execution.completed", 2);
+    let done = client.ask(repeating("deploy", "hi", &key));
+    assert_eq!(done["structuredContent"]["detail"]["structuredContent"]["call"], 2, "{done}");
+    assert_eq!(wall.scratch.events("approval.requested").len(), 2);
+}
+
+#[test]
+fn a_mistyped_name_is_answered_with_the_nearest_that_are_listed() {
+    let wall = Wall::new(Via::Url);
+    let calling = |name| wall.bot.mcp(call(1, name, json!({})));
+    assert_tool_error(&calling("notes__psot"), "the nearest are notes__post, ");
+    assert_tool_error(&calling("deploy"), "the nearest are notes__deploy, ");
+    assert_tool_error(&calling("email"), "`approval setup adapter email`");
+    assert!(!calling("notes__destro").to_string().contains("destroy"));
 }
 
 #[test]

@@ -19,6 +19,17 @@ fn attesting_points_out_names_that_are_probably_misspelt() {
 }
 
 #[test]
+fn drafting_an_entry_points_out_a_class_that_nearly_fits_a_pattern() {
+    let scratch = Scratch::cooperative(&format!("{POLICY}  financial.*: {{ autonomy: manual }}\n"));
+    let flags = ["setup", "http", "f", "--request", "POST http://127.0.0.1/x", "--auth", "none", "--class"];
+    let set_up = |class| scratch.ok(&[&flags[..], &[class]].concat());
+    set_up("finacial.refund").says("did you mean `financial.refund`?");
+    for sound in ["financial.refund", "db.write", "ops.destroy"] {
+        assert!(!set_up(sound).text().contains("Warning"), "{sound}");
+    }
+}
+
+#[test]
 fn tightening_says_that_standing_approvals_outlast_it() {
     let scratch = Scratch::cooperative(POLICY);
     scratch.ok(&["allow", "--like", &scratch.pending(&mail()), "--for", "1h"]);

@@ -243,12 +243,23 @@ pub struct Failure {
     /// The status of a command that ran and failed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub exit_code: Option<i32>,
+    /// The least pause before another try, if the far side asked for one.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub retry_after: Duration,
 }
 
 impl Failure {
     /// There was certainly no effect.
     pub fn refused(code: impl Into<String>, message: impl Into<String>) -> Self {
-        Self { code: code.into(), message: message.into(), unknown: false, temporary: false, exit_code: None }
+        Self {
+            code: code.into(),
+            message: message.into(),
+            unknown: false,
+            temporary: false,
+            exit_code: None,
+            retry_after: Duration::ZERO,
+        }
     }
 
     /// There was certainly no effect, and the cause should pass: the far side is down, busy or asks for a later try.
@@ -268,6 +279,16 @@ impl Failure {
     #[must_use]
     pub fn with_exit_code(self, exit_code: i32) -> Self {
         Self { exit_code: Some(exit_code), ..self }
+    }
+
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_retry_after(mut self, pause: Option<Duration>) -> Self {
+        if let Some(pause) = pause.filter(|pause| self.temporary && pause.as_secs() > 0) {
+            self.message += &format!(", and asks for a pause of {} s", pause.as_secs());
+            self.retry_after = pause;
+        }
+        self
     }
 
     pub(crate) fn into_refusal(self, code: Code) -> Refusal {

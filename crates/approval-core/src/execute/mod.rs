@@ -5,6 +5,8 @@ mod own_log;
 mod permit;
 mod untrusted;
 
+use std::time::Duration;
+
 use async_trait::async_trait;
 use own_log::OwnLog;
 pub use permit::Permit;
@@ -86,7 +88,7 @@ impl Gate {
 #[async_trait]
 pub trait Pause: Send {
     /// False if there is to be no further try.
-    async fn after(&mut self, failure: &Refusal) -> bool;
+    async fn after(&mut self, failure: &Refusal, at_least: Duration) -> bool;
 }
 
 /// Where an execution's start and outcome are recorded: this process's gate, or a server's.
@@ -116,6 +118,7 @@ pub async fn perform(
     held.precheck(payload).instrument(debug_span!("precheck")).await.map_err(|failure| {
         unspent(failure.clone().into_refusal(Code::AdapterPrecheckRefused), held.redactions())
             .temporary(failure.temporary)
+            .paused(failure.retry_after)
     })?;
     let start = books.start().await.map_err(|refusal| unspent(refusal, 0))?;
     let mut acted = held.act(key.clone(), payload.clone(), start.hash).instrument(debug_span!("act")).await;

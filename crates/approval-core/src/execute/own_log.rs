@@ -62,7 +62,7 @@ impl Bookkeeper for OwnLog<'_> {
         self.expect(outcome_of(Err(failure)), Some(failure));
         let Some(pause) = &mut self.pause else { return false };
         let refusal = failure.clone().into_refusal(Code::AdapterFailed);
-        while pause.after(&refusal).await {
+        while pause.after(&refusal, failure.retry_after).await {
             let spend = self.spend.clone();
             match self.gate.off_thread(move |gate| gate.objection_to_another_try(&spend)).await {
                 Ok(None) => {

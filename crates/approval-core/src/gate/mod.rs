@@ -22,6 +22,7 @@ mod propose;
 mod prune;
 mod recheck;
 mod register;
+mod repeat;
 mod replay;
 mod request;
 mod review;

@@ -51,6 +51,9 @@ pub struct Proposal {
     /// An agent's host runs it and reports no outcome.
     #[doc(hidden)]
     pub harness: bool,
+    /// It repeats an equal proposal that had no key, so its key must be the one that the last such action offers.
+    #[doc(hidden)]
+    pub is_repeat: bool,
 }
 
 impl Proposal {
@@ -69,6 +72,7 @@ impl Proposal {
             repeatable: false,
             hand_over: false,
             harness: false,
+            is_repeat: false,
         }
     }
 
@@ -166,6 +170,13 @@ impl Gate {
         let (class, facts) = class_and_facts(adapter, proposal.class.as_ref(), &proposal.payload)?;
         let intake =
             Intake { actor, proposal, adapter: checked_name(adapter)?, class, reversible: adapter.reversible(), facts };
+        if proposal.is_repeat {
+            if intake.facts.handling().repeats {
+                refuse!(Usage, "a read is made afresh each time; make it as usual");
+            }
+            // Outside the write, which need not wait for a long series. An action that offers a key has ended.
+            self.read(|txn| txn.check_repeat(actor, &intake.nth_key(1)?, proposal.key.as_ref()))?;
+        }
         self.write(|txn| {
             let key = txn.key_for(&intake)?;
             if !span.is_disabled() {
@@ -211,23 +222,16 @@ impl Txn<'_> {
         if let Some(key) = &intake.proposal.key {
             return Ok(key.clone());
         }
-        let identity =
-            Payload::new(&json!([intake.actor, intake.adapter, intake.class, intake.proposal.payload.hash()]))?;
-        let base = format!("{}-{:.16}", intake.adapter, identity.hash());
-        let nth = |n: u64| {
-            let key = if n == 1 { base.clone() } else { format!("{base}.{n}") };
-            key.parse::<ActionKey>().map_err(|error| Refusal::new(Code::Usage, error.to_string()))
-        };
         let is_read = intake.facts.handling().repeats;
         if !intake.proposal.repeatable && !is_read {
-            return nth(1);
+            return intake.nth_key(1);
         }
         // Keys of a series start in order, so the first unspent one is found by doubling and then halving.
         let is_over = |action: Action| match is_read && action.asked().is_some() {
             true => action.is_answer_delivered,
             false => action.has_started() || action.replaced_by.is_some(),
         };
-        let is_spent = |n| Ok::<_, Refusal>(self.find_action(&nth(n)?)?.is_some_and(is_over));
+        let is_spent = |n| Ok::<_, Refusal>(self.find_action(&intake.nth_key(n)?)?.is_some_and(is_over));
         let (mut spent, mut free) = (0, 1);
         while free < u64::MAX / 2 && is_spent(free)? {
             (spent, free) = (free, free * 2);
@@ -236,7 +240,7 @@ impl Txn<'_> {
             let middle = spent.midpoint(free);
             *(if is_spent(middle)? { &mut spent } else { &mut free }) = middle;
         }
-        nth(free)
+        intake.nth_key(free)
     }
 
     fn route(&mut self, policy: &Policy, mut action: Action, intake: &Intake) -> Result<Action, Refusal> {
@@ -272,6 +276,14 @@ impl Txn<'_> {
 }
 
 impl Intake<'_> {
+    /// The key of the `n`th equal proposal that brings none.
+    fn nth_key(&self, n: u64) -> Result<ActionKey, Refusal> {
+        let identity = Payload::new(&json!([self.actor, self.adapter, self.class, self.proposal.payload.hash()]))?;
+        let base = format!("{}-{:.16}", self.adapter, identity.hash());
+        let key = if n == 1 { base } else { format!("{base}.{n}") };
+        key.parse::<ActionKey>().map_err(|error| Refusal::new(Code::Usage, error.to_string()))
+    }
+
     fn declaration(&self, key: &ActionKey) -> Declaration {
         let mut declared = Declaration::new(self.class.clone(), key.clone());
         declared.summary = self.proposal.summary.clone();

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     ActionKey, Actor, ActorKind, Class, Payload, Refusal, Timestamp,
-    policy::{Assessment, Case, Concern, Verdict},
+    policy::{Assessment, Case, Concern, Declared, McpServer, Verdict},
 };
 
 const MAX_LISTED: usize = 10_000;
@@ -72,6 +72,7 @@ impl PolicyDraft {
 
     /// `None` if it cannot be judged.
     fn reassess(&self, mut action: Action) -> Option<Assessment> {
+        let is_unmapped = self.map_tool(&mut action);
         let stored = self.policy.has_rules_for(&action.class).then(|| self.stored_payload(&action)).flatten();
         let facts = stored.as_ref().and_then(|payload| self.gate.facts(&self.policy, &action, payload));
         // The same agent may be authenticated next time, and the replay must not hide what would then go unasked.
@@ -89,7 +90,7 @@ impl PolicyDraft {
         let recorded = std::mem::take(&mut case.concerns);
         let is_drawn = !recorded.is_empty() && self.policy.assess(&case).rule.live_rate.is_some();
         case.concerns.extend(recorded.into_iter().filter(|concern| match concern {
-            Concern::UntrustedContent | Concern::Failures | Concern::Requester => true,
+            Concern::UntrustedContent | Concern::Failures | Concern::Requester | Concern::ToolChanged => true,
             Concern::LiveDraw | Concern::NoSamplingSecret => is_drawn,
             _ => false,
         }));
@@ -97,8 +98,23 @@ impl PolicyDraft {
         // A proposal that started at once has no request, and is known by being its own task.
         let is_proposal =
             action.is_proposal() || (action.request.is_none() && action.task == action.key.clone().into());
-        let case = case.with(Concern::NoCost, is_proposal && action.lacks_cost());
+        let case =
+            case.with(Concern::NoCost, is_proposal && action.lacks_cost()).with(Concern::ToolUnmapped, is_unmapped);
         Some(self.policy.assess(&case.with(Concern::Requester, action.wants_human)))
+    }
+
+    /// Gives the call of a server's tool the class that this policy has for the tool, and says whether it has none.
+    fn map_tool(&self, action: &mut Action) -> bool {
+        let Some(Declared::Mcp(server)) = action.adapter.as_deref().and_then(|name| self.policy.declaration(name))
+        else {
+            return false;
+        };
+        let stored = self.stored_payload(action);
+        let Some(tool) = stored.as_ref().and_then(|payload| payload.value()["tool"].as_str()) else {
+            return action.class.as_str() == McpServer::UNMAPPED_CLASS;
+        };
+        action.class = server.class_of(tool).unwrap_or_else(|| action.class.clone());
+        !server.tools.contains_key(tool)
     }
 
     /// Straight from the store, since a verb's view of the policy would cost more than the payload.

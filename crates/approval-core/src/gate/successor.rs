@@ -138,7 +138,7 @@ impl Txn<'_> {
     /// A later action with the same bytes that has happened or still may. It is found if a human was asked about it, or
     /// it has the advised key.
     pub fn proposed_again(&self, failed: &Action) -> Result<Option<Action>, Refusal> {
-        let mut keys = Vec::from_iter(failed.repeat_key());
+        let mut keys = self.repeats_after(failed)?;
         self.walk_back(&Topic::Requests(failed.requester.clone()), |record| {
             let is_same =
                 matches!(record.event(), Event::Requested(asked) if asked.payload_hash == failed.payload_hash);

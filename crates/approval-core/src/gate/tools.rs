@@ -27,7 +27,7 @@ pub struct ToolsOnRecord {
     pub hash: Option<Digest>,
     /// They differ from what was mapped.
     pub changed: Vec<String>,
-    /// The policy maps them, and the server lacks them.
+    /// The policy names them, and the server lacks them.
     pub missing: Vec<String>,
 }
 
@@ -57,10 +57,10 @@ impl Gate {
             let before = txn.tools_on_record(&server.name)?;
             let stored = txn.mapped_tools(&before)?;
             let mut mapped = stored.clone().unwrap_or_default();
-            let mut now = ToolsOnRecord::default();
+            let mut now = ToolsOnRecord { missing: server.missing_from(listed), ..ToolsOnRecord::default() };
             for name in server.tools.keys() {
                 match (listed.get(name), mapped.get(name).filter(|_| accepted_by.is_none())) {
-                    (None, _) => now.missing.push(name.clone()),
+                    (None, _) => {}
                     (Some(tool), None) => _ = mapped.insert(name.clone(), tool.clone()),
                     (Some(tool), Some(was)) if has_same_terms(tool, was) => {}
                     (Some(_), Some(_)) => now.changed.push(name.clone()),

@@ -66,6 +66,16 @@ impl McpServer {
         self.untrusted.iter().any(|listed| listed == tool || listed == EVERY_TOOL)
     }
 
+    /// The tools that it names, under `tools` or `untrusted`.
+    pub fn named_tools(&self) -> BTreeSet<&String> {
+        self.tools.keys().chain(self.untrusted.iter().filter(|&name| name != EVERY_TOOL)).collect()
+    }
+
+    /// Those of them that are not `listed`.
+    pub fn missing_from(&self, listed: &crate::Tools) -> Vec<String> {
+        self.named_tools().into_iter().filter(|&name| !listed.contains_key(name)).cloned().collect()
+    }
+
     pub fn can_map(tool: &str) -> bool {
         !tool.is_empty() && tool.chars().all(|c| c.is_ascii_graphic() && c != '*')
     }

@@ -1,12 +1,12 @@
-//! Names in rules that are probably slips. Each could be meant, so they are only warned of.
+//! Names in rules and entries that are probably slips. Each could be meant, so they are only warned of.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use serde_json::Value;
 
-use super::{Policy, condition::Test, rules::Rule, vet::serves};
+use super::{Pattern, Policy, condition::Test, rules::Rule, vet::serves};
 use crate::{
-    Actor, Adapter,
+    Actor, Adapter, Class,
     document::{nearest, suggest},
 };
 
@@ -37,8 +37,35 @@ impl Policy {
             }));
             warnings.extend(slips.map(|why| format!("line {}: rules.{name}: {why}", rule.line)));
         }
+        warnings.extend(self.misspelt_classes());
         warnings
     }
+
+    /// An entry's class with a slip in it escapes the level and the limits that were meant for it.
+    fn misspelt_classes(&self) -> Vec<String> {
+        let of_rules = self.extensions.rules.iter().map(|(_, rule)| &rule.terms.pattern);
+        let patterns: Vec<_> = self.classes.iter().map(|entry| &entry.pattern).chain(of_rules).collect();
+        let of_apis = self.http_entries().iter().map(|entry| (format!("http.{}", entry.name), &entry.class));
+        let of_tools = (self.mcp_servers().iter())
+            .flat_map(|server| server.tools.values().map(|class| (format!("mcp.{}", server.name), class)));
+        let warning = |(key, class): (String, &Class)| {
+            let closest = patterns.iter().filter(|pattern| pattern.matches(class)).map(|pattern| pattern.rank()).min();
+            let mut closer = patterns.iter().filter(|pattern| closest.is_none_or(|rank| pattern.rank() < rank));
+            let (pattern, meant) = closer.find_map(|pattern| Some((pattern, respelt(class, pattern)?)))?;
+            Some(format!("{key}: its class {class} does not fall under {pattern}; did you mean `{meant}`?"))
+        };
+        of_apis.chain(of_tools).collect::<BTreeSet<_>>().into_iter().filter_map(warning).collect()
+    }
+}
+
+/// The class that fits `pattern`, if `class` does but for slips within its words.
+fn respelt(class: &Class, pattern: &Pattern) -> Option<String> {
+    let mut segments = pattern.segments();
+    let words = class.as_str().split('.').map(|word| match segments.next() {
+        Some("*") | None => Some(word),
+        Some(segment) => nearest(word, &[segment]),
+    });
+    Some(words.collect::<Option<Vec<_>>>()?.join(".")).filter(|meant| pattern.matches_text(meant))
 }
 
 fn unknown(named: &Option<Vec<String>>, known: &[&str], what: &str) -> Vec<String> {

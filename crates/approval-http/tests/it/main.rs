@@ -171,3 +171,12 @@ fn plain_http_is_for_loopback_alone() {
         assert_eq!(Client::new("pay", other).unwrap_err().code, "pay-config-invalid", "{other}");
     }
 }
+
+#[tokio::test]
+async fn a_temporary_failure_carries_the_pause_that_was_asked_for() {
+    for (asked, seconds) in [("7", 7), ("Wed, 21 Oct 2015 07:28:30 GMT", 30), ("soon", 0)] {
+        let head = format!("HTTP/1.1 429 X\r\ndate: Wed, 21 Oct 2015 07:28:00 GMT\r\nretry-after: {asked}");
+        let server = Server::start(Some(format!("{head}\r\ncontent-length: 0\r\n\r\n")));
+        assert_eq!(server.post().send().await.unwrap_err().retry_after, Duration::from_secs(seconds));
+    }
+}

@@ -61,6 +61,9 @@ pub struct Repeat {
     pub tool: String,
     /// Its arguments
     pub arguments: Option<JsonObject>,
+    /// From the result of the last such call. If that had none, leave this out: nothing is done, and you are told it
+    #[schemars(with = "Option<String>")]
+    pub repeat_key: Option<ActionKey>,
 }
 
 pub fn tools(offers: &[Offer], wait: Duration) -> Vec<Tool> {
@@ -86,7 +89,8 @@ pub fn tools(offers: &[Offer], wait: Duration) -> Vec<Tool> {
         }
     }
     let repeats = "A tool named SERVER__TOOL that is not a read acts once for the same arguments, and after that \
-        returns its first result. Use this to make it act once more, or to try again after it failed.";
+        returns its first result. Use this to make it act once more, or to try again after it failed. \
+        It acts once for each repeat_key.";
     let has_served = offers.iter().any(|offer| offer.tools.as_ref().is_some_and(|tools| !tools.is_empty()));
     let repeat = has_served.then(|| own_tool(REPEAT.into(), repeats.into(), schema::<Repeat>()));
     tools.into_iter().chain(own).chain(repeat).filter(|tool| taken.insert(tool.name.clone())).collect()

@@ -19,6 +19,7 @@ const SEPARATOR: &str = "__";
 /// Comes before the hash in a name that had to be changed. No adapter's name has a capital.
 const HASH_MARK: &str = "_H";
 const HASH_DIGITS: usize = 12;
+const MAX_SUGGESTED: usize = 3;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Target {
@@ -83,6 +84,23 @@ pub fn of_tool(server: &str, tool: &str, offers: &[Offer]) -> String {
     let room = MAX_NAME_BYTES - HASH_MARK.len() - HASH_DIGITS;
     let start: String = name.chars().map(|c| if is_allowed(c) { c } else { '_' }).take(room).collect();
     format!("{start}{HASH_MARK}{:.HASH_DIGITS$}", Digest::of(format!("{server}/{tool}")).to_string())
+}
+
+/// Whether `name` could be the adapter's own tool, or one of its server's.
+pub fn is_of_adapter(name: &str, adapter: &str) -> bool {
+    name == of_adapter(adapter) || name.strip_prefix(adapter).is_some_and(|rest| rest.starts_with(SEPARATOR))
+}
+
+/// The likeliest first. A model may also have left out the server's part.
+pub fn nearest<'a>(given: &str, known: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
+    let given: String = given.chars().take(MAX_NAME_BYTES).collect();
+    let mut known: Vec<_> = known.collect();
+    known.sort_by_cached_key(|name| {
+        let own = name.split_once(SEPARATOR).map_or(*name, |(_, tool)| tool);
+        strsim::osa_distance(&given, name).min(strsim::osa_distance(&given, own))
+    });
+    known.truncate(MAX_SUGGESTED);
+    known
 }
 
 #[cfg(test)]

@@ -25,6 +25,13 @@ impl Report {
         result
     }
 
+    /// In our own words, since only they hold the key for the next repeat.
+    pub fn as_repeat(&self) -> CallToolResult {
+        let mut result = self.as_status();
+        result.is_error = Some(self.progress.verdict().is_err());
+        result
+    }
+
     /// Still pending is no error: nothing about the call needs correcting.
     pub fn as_outcome(&self) -> CallToolResult {
         if let Some(result) = self.progress.edited.is_none().then(|| self.servers_result()).flatten() {
@@ -46,6 +53,10 @@ impl Report {
         result
     }
 
+    fn is_served_read(&self) -> bool {
+        self.is_served && self.progress.class.is_read()
+    }
+
     fn servers_result(&self) -> Option<CallToolResult> {
         self.is_served.then(|| CallToolResult::deserialize(&self.progress.detail).ok())?
     }
@@ -56,7 +67,7 @@ impl Report {
         report["done"] = verdict.is_ok().into();
         report["next"] = self.next(&verdict).into();
         let is_revoked = verdict.as_ref().is_err_and(|refusal| refusal.code == Code::Rejected);
-        if matches!(progress.state, State::Executed | State::Failed) && !is_revoked && !is_served {
+        if matches!(progress.state, State::Executed | State::Failed) && !is_revoked && !self.is_served_read() {
             report["repeat_key"] = progress.next_key().into();
         }
         if let Some(payload) = report.pointer_mut("/edited/payload") {
@@ -65,7 +76,7 @@ impl Report {
             }
             leave_out_base64(payload, "");
         }
-        // The verdict would advise a new key, for which a server's tool has no argument.
+        // The verdict would advise a key, for which a server's tool has no argument.
         if let Some(problem) = progress.problem.as_ref().filter(|_| *is_served && progress.state == State::Failed) {
             verdict = Err(problem.clone());
         }
@@ -89,8 +100,9 @@ impl Report {
             }
             Err(Code::Rejected) => "Not done. Tell the user, and do not try another way.",
             Err(Code::ExecutionIndeterminate) => "It may have happened. Tell the user, and do not try it again.",
+            Err(_) if progress.state == State::Failed && self.is_served_read() => "Not done. You may call it again.",
             Err(_) if progress.state == State::Failed && *is_served => {
-                "Not done. To try the same arguments again, call Repeat."
+                "Not done. To try the same arguments again, call Repeat with this repeat_key."
             }
             Err(_) if progress.state == State::Failed => "Not done. To try again, pass repeat_key as key.",
             Err(_) => "Not done. See message.",

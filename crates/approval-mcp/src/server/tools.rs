@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 
 use super::{
     Server,
-    catalog::{Act, Repeat, Status, Which},
+    catalog::{self, Act, Repeat, Status, Which},
     names::{self, REPEAT, STATUS, Target, WAIT, WITHDRAW},
     report::Report,
 };
@@ -32,7 +32,7 @@ impl Server {
                 self.report(gateway.withdraw(&key, WithdrawReason::Cancelled, "").await?).await.as_status()
             }
             REPEAT => {
-                let Repeat { tool, arguments } = read(&call)?;
+                let Repeat { tool, arguments, repeat_key } = read(&call)?;
                 let Target { adapter, tool: Some(tool) } = self.target(&tool).await? else {
                     return Err(Refusal::new(Code::Usage, "call that tool itself, and pass its repeat_key as key"));
                 };
@@ -40,8 +40,8 @@ impl Server {
                 params.extend([("name".into(), tool.into()), ("arguments".into(), json!(arguments))]);
                 let (call, _) = ToolCall::from_params(params.into()).map_err(|why| Refusal::new(Code::Usage, why))?;
                 let mut proposal = served_proposal(call)?;
-                proposal.repeatable = true;
-                self.act(&adapter, proposal, true).await?
+                (proposal.key, proposal.is_repeat) = (repeat_key, true);
+                self.act(&adapter, proposal, true).await?.as_repeat()
             }
             name => {
                 let Target { adapter, tool } = self.target(name).await?;
@@ -50,14 +50,14 @@ impl Server {
                     Some(tool) => served_proposal(ToolCall { tool, ..call })?,
                     None => proposal(read(&call)?)?,
                 };
-                self.act(&adapter, proposal, is_served).await?
+                self.act(&adapter, proposal, is_served).await?.as_answer()
             }
         })
     }
 
-    async fn act(&self, adapter: &str, proposal: Proposal, is_served: bool) -> Result<CallToolResult, Refusal> {
+    async fn act(&self, adapter: &str, proposal: Proposal, is_served: bool) -> Result<Report, Refusal> {
         let progress = carry_out(&*self.gateway, adapter, proposal, self.wait, &|_| {}).await?;
-        Ok(Report { progress, is_served }.as_answer())
+        Ok(Report { progress, is_served })
     }
 
     /// A gateway without the vault cannot tell which adapters are configured, so it offers all.
@@ -72,11 +72,20 @@ impl Server {
         if let Some(target) = self.names.target(name) {
             return Ok(target);
         }
-        self.offers().await?;
-        self.names.target(name).ok_or_else(|| {
-            let advice = "list the tools, or ask a human to run `approval setup adapter NAME`";
-            Refusal::new(Code::AdapterUnknown, format!("there is no tool {name:?}; {advice}"))
-        })
+        let offers = self.offers().await?;
+        if let Some(target) = self.names.target(name) {
+            return Ok(target);
+        }
+        let lacks_credentials =
+            |offer: &Offer| offer.configured == Some(false) && names::is_of_adapter(name, &offer.name);
+        let advice = match self.gateway.adapters().await?.into_iter().find(lacks_credentials) {
+            Some(offer) => format!("a human can set it up with `approval setup adapter {}`", offer.name),
+            None => {
+                let tools = catalog::tools(&offers, self.wait);
+                format!("the nearest are {}", names::nearest(name, tools.iter().map(|tool| &*tool.name)).join(", "))
+            }
+        };
+        Err(Refusal::new(Code::AdapterUnknown, format!("there is no tool {name:?}; {advice}")))
     }
 
     async fn report(&self, progress: Progress) -> Report {

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use approval_core::{Code, Refusal, Value, json};
+use approval_core::{Code, Payload, Refusal, Value, json};
 use axum::{
     body::{Body, Bytes, HttpBody},
     extract::Request,
@@ -77,7 +77,10 @@ pub fn refuse_query(head: &Parts) -> Result<(), Refusal> {
 }
 
 fn parse<C: Call>(bytes: &[u8]) -> Result<C, Refusal> {
-    let unreadable = |error| Refusal::new(Code::PayloadUnhashable, format!("the body is not strict JSON: {error}"));
+    let unreadable = |error| {
+        let advice = Payload::advice_for_tool_call(bytes, "/payload");
+        Refusal::new(Code::PayloadUnhashable, format!("the body is not strict JSON: {error}{advice}"))
+    };
     match approval_jcs::parse_saved(bytes).map_err(unreadable)? {
         body @ Value::Object(_) => from_value(body),
         _ => Err(usage("the body must be a JSON object".into())),

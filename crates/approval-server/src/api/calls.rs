@@ -35,7 +35,8 @@ impl Answer for Propose {
         let mut proposal = Proposal::new(api.payload(self.payload).await?).with_cost(self.est_cost_usd);
         (proposal.key, proposal.class, proposal.summary) = (self.action_key, self.class, self.summary);
 
-        (proposal.ask_human, proposal.repeatable) = (self.ask_human, self.repeatable);
+        (proposal.ask_human, proposal.repeatable, proposal.is_repeat) =
+            (self.ask_human, self.repeatable, self.is_repeat);
         Ok(api.report(gateway.propose(&self.adapter, proposal).await?))
     }
 }

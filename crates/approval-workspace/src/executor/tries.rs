@@ -12,6 +12,8 @@ use tokio::{
 use super::{Executor, Job, Shared, Stage};
 
 const MINUTE: Duration = Duration::from_secs(60);
+/// However long a pause the far side asks for before the start, it is tried again after this.
+const LONGEST_ASKED_PAUSE: Duration = MINUTE.saturating_mul(15);
 const PAUSES: ExponentialBuilder =
     ExponentialBuilder::new().with_max_delay(MINUTE.saturating_mul(5)).without_max_times();
 /// Each refusal by a budget is a record, and a budget recovers slowly.
@@ -69,7 +71,7 @@ impl Tries {
             if !self.take_slot().await {
                 break Stage::Left;
             }
-            let (obstacle, is_outage) = match self.try_once().await {
+            let (obstacle, is_outage, at_least) = match self.try_once().await {
                 Ok(Ok(executed)) => {
                     tracing::info!(%id, adapter = %executed.adapter, "executed");
                     break Stage::Ended(Ok(executed.into()));
@@ -84,8 +86,8 @@ impl Tries {
                     tracing::warn!(%id, %code, adapter_code, "started and did not complete");
                     break Stage::Ended(Err(not.into()));
                 }
-                Ok(Err(not)) => (not.refusal().clone(), not.is_temporary()),
-                Err(refusal) => (refusal, false),
+                Ok(Err(not)) => (not.refusal().clone(), not.is_temporary(), not.retry_after()),
+                Err(refusal) => (refusal, false, Duration::ZERO),
             };
             if self.has_moved_within(Duration::ZERO).await {
                 break Stage::Left;
@@ -97,7 +99,7 @@ impl Tries {
             }
             let pause =
                 if obstacle.code == Code::BudgetExceeded { BUDGET_PAUSE } else { self.pauses.next().unwrap_or(MINUTE) };
-            if !self.hold(obstacle, is_outage, pause).await {
+            if !self.hold(obstacle, is_outage, pause.max(at_least.min(LONGEST_ASKED_PAUSE))).await {
                 break Stage::Left;
             }
         };
@@ -174,12 +176,13 @@ impl Tries {
 
 #[async_trait]
 impl Pause for Tries {
-    async fn after(&mut self, failure: &Refusal) -> bool {
+    async fn after(&mut self, failure: &Refusal, at_least: Duration) -> bool {
         if self.gives_up_at.is_none() {
             self.pauses = PAUSES.build();
         }
         let gives_up_at = *self.gives_up_at.get_or_insert_with(|| Instant::now() + TRYING_AFTER_START);
-        let Some(pause) = self.pauses.next().filter(|&pause| Instant::now() + pause < gives_up_at) else {
+        let left = gives_up_at.saturating_duration_since(Instant::now());
+        let Some(pause) = self.pauses.next().map(|pause| pause.max(at_least)).filter(|&pause| pause < left) else {
             return false;
         };
         tracing::warn!(id = %self.attempt.key.short_id(), adapter_code = failure.adapter_code, "failed for now, and will be tried again");

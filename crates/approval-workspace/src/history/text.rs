@@ -2,9 +2,12 @@
 
 use std::cmp::Reverse;
 
+use approval_adapter_mcp::ToolCall;
 use approval_core::{Content, Facts, PastAction, Value, shell_word};
+use serde::Deserialize;
 
 use super::word::{folded, has, words};
+use crate::agent_side::ToolCallPayload;
 
 /// Of a target that is a whole payload or command. One that an adapter marks is never cut.
 const MAX_GIST_CHARS: usize = 200;
@@ -25,12 +28,21 @@ pub fn target(content: &Content, words: &[String]) -> String {
     let gist = match fact("argv").and_then(Value::as_array) {
         Some(argv) => argv.iter().filter_map(Value::as_str).map(shell_word).collect::<Vec<_>>().join(" "),
         None => {
-            let input = fact("tool").and(payload.get("input").or(payload.get("arguments"))).unwrap_or(payload);
+            let exact = payload.get("integers").and_then(|_| exact_arguments(payload));
+            let input = fact("tool")
+                .and(payload.get("input").or(exact.as_ref()).or(payload.get("arguments")))
+                .unwrap_or(payload);
             let text = listed(fact("tool").and(input.get("command").or(input.get("file_path"))).unwrap_or(input));
             fact("tool").filter(|&tool| tool == "apply_patch").and_then(|_| patched_files(&text)).unwrap_or(text)
         }
     };
     clipped(&gist, MAX_GIST_CHARS)
+}
+
+/// Of an MCP tool's call, behind the wall or through the proxy.
+fn exact_arguments(payload: &Value) -> Option<Value> {
+    let call = ToolCall::read(payload).ok().or_else(|| Some(ToolCallPayload::deserialize(payload).ok()?.call));
+    call.map(|call| call.exact_arguments())
 }
 
 fn patched_files(patch: &str) -> Option<String> {

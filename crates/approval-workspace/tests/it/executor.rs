@@ -131,6 +131,22 @@ async fn a_temporary_failure_is_tried_again_inside_one_start_until_a_result_is_u
 }
 
 #[tokio::test]
+async fn no_try_comes_before_the_pause_that_the_far_side_asked_for() {
+    let asking = |seconds| vec![busy().with_retry_after(Some(Duration::from_secs(seconds)))];
+    let ended = async |rig: Rig| {
+        let (granted, began) = (rig.granted_to("agent:bot"), std::time::Instant::now());
+        rig.executor.take_up(&granted).unwrap().ended().await;
+        (rig.action().state, rig.tries().len(), began.elapsed())
+    };
+    let rigs = (Rig::new(asking(3), vec![]), Rig::new(vec![], asking(3)), Rig::new(vec![], asking(u64::MAX)));
+    let (before, after, too_long) = tokio::join!(ended(rigs.0), ended(rigs.1), ended(rigs.2));
+    for (state, _, took) in [before, after] {
+        assert!(state == State::Executed && took >= Duration::from_secs(3), "{state} after {took:?}");
+    }
+    assert_eq!((too_long.0, too_long.1), (State::Failed, 1));
+}
+
+#[tokio::test]
 async fn revoking_ends_the_tries() {
     let rig = Rig::new(vec![], vec![busy(); 9]);
     rig.held_up().await;

@@ -6,4 +6,5 @@ mod health;
 mod history;
 mod registry;
 mod scratch;
+mod vault;
 mod verify;

@@ -47,11 +47,24 @@ pub fn run(context: &Context, name: &str) -> Answer {
 }
 
 pub(super) fn read_if_piped(context: &Context, names: &[String]) -> Result<Option<Piped>, Refusal> {
-    let scripted = format!("a script gives a JSON object on stdin, whose names are among {}", names.join(", "));
     match stdin().is_terminal() {
-        true => prompt::require_terminal(context.global.json, &scripted).map(|()| None),
-        false => read_piped(names, &scripted).map(Some),
+        true => prompt::require_terminal(context.global.json, &scripted(names)).map(|()| None),
+        false => parse_piped(&piped_text()?, names).map(Some),
     }
+}
+
+/// For a set-up that is also run to look again, with the credentials stored. A terminal is not read.
+pub(super) fn read_if_any(names: &[String]) -> Result<Piped, Refusal> {
+    let text = (!names.is_empty() && !stdin().is_terminal()).then(piped_text).transpose()?;
+    text.filter(|text| !text.expose().trim().is_empty()).map_or(Ok(Piped::new()), |text| parse_piped(&text, names))
+}
+
+fn piped_text() -> Result<Secret, Refusal> {
+    input::text("-".as_ref(), MAX_VALUE_BYTES).map(Secret::new)
+}
+
+pub(super) fn scripted(names: &[String]) -> String {
+    format!("a script gives a JSON object on stdin, whose names are among {}", names.join(", "))
 }
 
 /// Takes what was piped, or else asks. Returns what the probe found.
@@ -72,9 +85,8 @@ fn report(name: &str, found: Option<&str>) -> String {
 }
 
 /// No message quotes the input, any part of which may be a secret in the wrong place.
-fn read_piped(names: &[String], scripted: &str) -> Result<Piped, Refusal> {
-    let usage = |problem: &str| Refusal::new(Code::Usage, format!("{problem}; {scripted}"));
-    let text = Secret::new(input::text("-".as_ref(), MAX_VALUE_BYTES)?);
+fn parse_piped(text: &Secret, names: &[String]) -> Result<Piped, Refusal> {
+    let usage = |problem: &str| Refusal::new(Code::Usage, format!("{problem}; {}", scripted(names)));
     let parsed = Payload::parse(text.expose().as_bytes()).ok();
     let members = parsed.as_ref().and_then(|parsed| parsed.value().as_object());
     let members = members.ok_or_else(|| usage("there is no terminal, and stdin is not one JSON object"))?;
@@ -120,7 +132,7 @@ fn is_choice(spec: &CredentialSpec, answer: &str) -> bool {
 }
 
 /// Returns what the probe found, if the answers passed one.
-pub(super) fn ask_until_it_works(adapter: &dyn Adapter, answers: &Answers) -> Result<Option<String>, Refusal> {
+fn ask_until_it_works(adapter: &dyn Adapter, answers: &Answers) -> Result<Option<String>, Refusal> {
     until_it_works(adapter, answers, || adapter.credentials().iter().try_for_each(|spec| ask(spec, answers)))
 }
 

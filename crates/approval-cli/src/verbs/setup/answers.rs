@@ -61,6 +61,10 @@ impl CredentialSource for Answers {
         self.get(name).map_err(|refusal| CredentialError::Refused(refusal.message))
     }
 
+    fn adviser(&self) -> approval_core::Adviser {
+        self.vault.adviser()
+    }
+
     fn store(&self) -> Option<Arc<dyn CredentialStore>> {
         Some(Arc::new(self.clone()))
     }

@@ -7,24 +7,29 @@ use approval_core::{
     Adapter, Class, Code, Differ, Refusal, Tools, Value, has_same_terms, json,
     plugin::PinnedProgram,
     policy::{Declared, McpServer, Policy},
-    probe, visible, visible_lines,
+    visible, visible_lines,
 };
 use clap::Args;
 
-use super::{adapter::ask_until_it_works, answers::Answers, entry::Drafted};
+use super::{
+    adapter::{ask, read_if_any, scripted},
+    answers::Answers,
+    entry::Drafted,
+};
 use crate::{
     context::{Context, Owner, unlock_or_create},
     process::block_on,
     prompt,
     reply::{Answer, Reply, say},
+    verbs::policy::attest::warnings_text,
 };
 
 const UNMAPPED: &str = "-";
 
 #[derive(Args)]
 #[command(
-    after_help = "Without a terminal it asks nothing: store the credentials first, with `approval vault set`, and \
-                        give each class with --class. With only NAME, it looks again at a server that the policy has."
+    after_help = "Without a terminal it asks nothing: give each class with --class, and on stdin a JSON object of the \
+                        credentials that are not stored yet. With only NAME, it looks again at a server that the policy has."
 )]
 pub struct Mcp {
     /// The entry's name under `mcp`
@@ -72,13 +77,29 @@ impl Mcp {
                 .and_then(|drafted| Ok((server(&drafted.policy, &self.name)?.clone(), drafted)))
                 .map(|(server, drafted)| (Some(drafted), server)),
         };
-        let (adapter, answers) =
-            (McpAdapter::new(&draft(&entry)?.1, &workspace.paths.root, None), Answers::over(vault));
-        let lacks_some = adapter.credentials().iter().any(|spec| !matches!(answers.get(&spec.name), Ok(Some(_))));
-        if is_asked && lacks_some {
-            ask_until_it_works(&adapter, &answers)?;
-        }
-        let listed = list(&adapter, &answers)?;
+        let answers = Answers::over(vault);
+        let mut asks_again = false;
+        let listed = loop {
+            let adapter = McpAdapter::new(&draft(&entry)?.1, &workspace.paths.root, None);
+            take_credentials(&adapter, &answers, is_asked, asks_again)?;
+            let mut failure = match block_on(adapter.probe_tools(&answers)) {
+                Ok(listed) => break listed,
+                Err(failure) => failure,
+            };
+            let has_none = adapter.credentials().is_empty();
+            asks_again = is_asked && (!has_none || failure.adapter_code == Some(format!("{}-401", self.name)));
+            if !asks_again {
+                failure.message += &format!("; {}", answers.loss());
+                return Err(failure);
+            }
+            say(&format!("That did not work: {}", visible(&failure.message)));
+            if !prompt::yes(if has_none { "Does it take a bearer token?" } else { "Give the credentials again?" })? {
+                return Err(Refusal::new(Code::Declined, answers.loss()));
+            }
+            if has_none {
+                entry["auth"] = json!({"bearer": format!("{}.token", self.name)});
+            }
+        };
         self.map(&mut entry, &listed, is_asked)?;
         let (drafted, server) = draft(&entry)?;
         let (changed, diff) = changes(&owner, &server, &listed)?;
@@ -86,13 +107,17 @@ impl Mcp {
             say(&visible_lines(&diff));
         }
         let accepts = !changed.is_empty() && (self.accept_changes || is_asked && prompt::yes("Accept these changes?")?);
-        drafted.map(|drafted| drafted.apply(&workspace, &owner, is_asked)).transpose()?;
+        let applied = drafted.map(|drafted| drafted.apply(&workspace, &owner, is_asked)).transpose()?;
+        let warnings: Vec<String> = applied
+            .and_then(|applied| serde_json::from_value(applied.member("warnings").clone()).ok())
+            .unwrap_or_default();
         answers.save()?;
         let on_record = owner.gate.record_tools(&server, &listed, accepts.then_some(&owner.gesture))?;
 
-        let mut text = format!("{}{}", if is_asked { "" } else { &diff }, self.table(&server, &listed));
+        let unseen = if is_asked { String::new() } else { diff + &warnings_text(&warnings) };
+        let mut text = unseen + &self.table(&server, &listed);
         if !on_record.missing.is_empty() {
-            text += &format!("The server lacks these mapped tools: {}.\n", on_record.missing.join(", "));
+            text += &format!("The policy names tools that the server lacks: {}.\n", on_record.missing.join(", "));
         }
         if !on_record.changed.is_empty() {
             text += &format!(
@@ -104,8 +129,7 @@ impl Mcp {
         let tools: BTreeMap<_, _> = (listed.iter())
             .map(|(name, tool)| (name, json!({"class": server.tools.get(name), "suggested": self.suggestion(tool)})))
             .collect();
-        let report =
-            json!({"server": self.name, "tools": tools, "changed": on_record.changed, "missing": on_record.missing});
+        let report = json!({"server": self.name, "tools": tools, "changed": on_record.changed, "missing": on_record.missing, "warnings": warnings});
         Ok(Reply::new(visible_lines(&text), report))
     }
 
@@ -209,16 +233,20 @@ impl Mcp {
     }
 }
 
-fn list(adapter: &McpAdapter, answers: &Answers) -> Result<Tools, Refusal> {
-    block_on(async {
-        let listed = adapter.list(answers).await;
-        adapter.close().await;
-        match listed {
-            Ok((tools, _)) => Ok(tools),
-            // The probe also tells what the program printed.
-            Err(failure) => probe(adapter, answers).await.and(Err(Refusal::new(Code::AdapterFailed, failure.message))),
+/// A human is asked only if one is missing, or `again`.
+fn take_credentials(adapter: &McpAdapter, answers: &Answers, is_asked: bool, again: bool) -> Result<(), Refusal> {
+    let specs = adapter.credentials();
+    let names: Vec<_> = specs.iter().map(|spec| spec.name.clone()).collect();
+    read_if_any(&names)?.into_iter().for_each(|(name, value)| answers.set(&name, value));
+    let missing = specs.iter().find(|spec| !spec.optional && !matches!(answers.get(&spec.name), Ok(Some(_))));
+    match missing {
+        None if !again => Ok(()),
+        Some(spec) if !is_asked => {
+            let message = format!("no value is stored for {}; {}", spec.name, scripted(&names));
+            Err(Refusal::new(Code::CredentialUnavailable, message))
         }
-    })
+        _ => specs.iter().try_for_each(|spec| ask(spec, answers)),
+    }
 }
 
 /// The mapped tools that are not as they were, and how they differ.
