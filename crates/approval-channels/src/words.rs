@@ -1,6 +1,6 @@
 //! Names, amounts and excerpts, as every channel spells them.
 
-use approval_core::{Action, ActionKey, BodyFormat, BudgetVerdict, Money, StandingApproval, shell_word};
+use approval_core::{Action, ActionKey, BodyFormat, BudgetVerdict, Gate, Money, StandingApproval, State, shell_word};
 
 use crate::legible;
 
@@ -89,4 +89,16 @@ pub fn clipped(text: &str, limit: usize) -> String {
         units < limit
     };
     line.chars().take_while(fits).chain(['…']).collect()
+}
+
+/// What a yes came to. `done` is for one that granted its action.
+pub fn after_yes(gate: &Gate, action: &Action, done: &str) -> String {
+    match gate.tally(action) {
+        _ if action.state != State::Requested => done.into(),
+        Ok(Some(tally)) if !tally.by.is_empty() => format!("Your vote is counted. Approvals: {tally}."),
+        Ok(Some(tally)) => {
+            format!("Not approved yet: it is the new request {}. Approvals: {tally}.", name(&action.key))
+        }
+        _ => format!("Not approved yet: {} still waits.", name(&action.key)),
+    }
 }

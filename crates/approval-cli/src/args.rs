@@ -79,6 +79,9 @@ verbs! {
     Serve(serve::Serve),
     /// Print a one-time link to the web inbox
     Login(login::Login),
+    /// Keep the roster of people who decide, and their passkeys
+    #[command(subcommand)]
+    Approver(approver::ApproverVerb),
     /// Make and end the keys with which agents reach the server
     #[command(subcommand)]
     Agent(agent::AgentVerb),

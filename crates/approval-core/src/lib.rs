@@ -64,6 +64,8 @@ pub mod inspect;
 mod keys;
 pub mod owner;
 mod payload;
+#[doc(hidden)]
+pub mod people;
 #[cfg(unix)]
 pub mod plugin;
 pub mod policy;

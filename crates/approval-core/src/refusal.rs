@@ -183,6 +183,12 @@ codes! {
     ExecutionRunning "execution-running" 1 "The action is still running, so its outcome cannot be settled."
     NotRetryable "not-retryable" 1 "Only an action that certainly failed can be retried, and only once."
     DatedInFuture "dated-in-future" 1 "The request is dated later than the clock, and is suspended until then."
+    PasskeyRequired "passkey-required" 1 "A rule needs proof of who approves, which this way of deciding does not give."
+    PasskeyInvalid "passkey-invalid" 1 "The passkey is not enrolled, or its answer is not for this decision."
+    AlreadyEndorsed "already-endorsed" 1 "This person's vote is already counted."
+    QuorumUnsatisfiable "quorum-unsatisfiable" 1 "Fewer people may approve than the quorum needs."
+    EvidenceInvalid "evidence-invalid" 1 "A grant on record lacks the votes or the passkey that it needed."
+    CheckpointUnchecked "checkpoint-unchecked" 1 "There are no keys against which to check the checkpoints."
 }
 
 impl fmt::Display for Code {

@@ -123,9 +123,13 @@ fn objection(progress: &Progress, findings: &Findings) -> Option<String> {
         State::Requested => {
             let (class, id) = (&progress.class, shell_word(progress.action_key.as_str()));
             let reasons = findings.classes.get(class.as_str()).map(|reasons| reasons.join("; ")).unwrap_or_default();
+            let inbox = progress
+                .approvals
+                .as_ref()
+                .map_or("`approval inbox`".into(), |tally| format!("the web inbox (approvals: {tally})"));
             Some(format!(
                 "this needs a human ({class}: {reasons}), and request {id} is not yet decided. Tell the user, who can decide it \
-                 in `approval inbox`. Once it is granted, repeat exactly the same call."
+                 in {inbox}. Once it is granted, repeat exactly the same call."
             ))
         }
         _ => Some(progress.verdict().err().map_or("it has already run".into(), |refusal| refusal.message)),

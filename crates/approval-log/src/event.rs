@@ -83,13 +83,13 @@ events! {
         policy_sha256: Digest, token_recipient_key: String, token_delivery_self: String, adapter: String,
         raised_by: String, edited_from: ActionKey, retry_of: ActionKey, expires_at: Timestamp, asked_again: bool,
         authenticated: bool, on_behalf_of: Actor, adapter_cost_usd: Money, rule: String, rules: Vec<String>,
-        undecided_rules: Vec<String>,
+        undecided_rules: Vec<String>, quorum: u64, passkey: bool,
     }
     /// A human allowed exact bytes or, with `scope`, gave a standing approval.
     Granted {
         class: Class, est_cost_usd: Money, payload_hash: Digest, token_sha256: Digest, execution: String, note: String,
         policy_sha256: Digest, token_sealed: Value, adapter: String, expires_at: Timestamp, scope: Digest,
-        max_cost_usd: Money, times: u64,
+        max_cost_usd: Money, times: u64, evidence: Value, votes: Vec<u64>,
     }
     /// A human said no, or allowed an edited version in its place.
     Rejected { note: String, replaced_by: ActionKey }
@@ -120,7 +120,10 @@ events! {
     /// A budget refused an action.
     BudgetExceeded { class: Class, est_cost_usd: Money, stage: String, verdicts: Value }
     /// A human attested the policy file.
-    PolicyUpdated { policy_path: String, sha256: Digest, payload_hash: Digest, public_key: String, set_aside: Value }
+    PolicyUpdated {
+        policy_path: String, sha256: Digest, payload_hash: Digest, public_key: String, set_aside: Value,
+        approvers: Vec<String>,
+    }
     /// A supervised action was drawn for review.
     Sampled {
         subject_seq: u64, subject_hash: Digest, subject_event: String, subject_ts: Timestamp, class: Class,
@@ -142,11 +145,14 @@ events! {
     /// A human signed an earlier record's hash.
     Checkpoint { seq: u64, hash: Digest, alg: String, key_sha256: Digest, signature: String }
     /// A remark that changes no state: what holds an action up, that its requester has had the answer, what retries it,
-    /// or what an MCP server's tools are.
+    /// what an MCP server's tools are, or a change to the roster of approvers.
     RouteAccepted {
         code: String, adapter_code: String, cause_hash: Digest, answer_seq: u64, retried_as: ActionKey,
         mcp_server: String, tools_hash: Digest, changed_tools: Vec<String>, missing_tools: Vec<String>,
+        approver: String, roster_change: String, passkey: Value,
     }
+    /// A human voted for a request that needs a quorum.
+    Endorsed { request_hash: Digest, payload_hash: Digest, evidence: Value, note: String }
 }
 
 /// One action as its task declared it.

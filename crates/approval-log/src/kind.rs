@@ -4,7 +4,8 @@ use crate::{ActorKind, InvalidValue};
 
 macro_rules! kinds {
     ($($variant:ident $name:literal)*) => {
-        /// The `event` field of a record: every type that releases 0.0.1 to 0.4 of the convention write.
+        /// The `event` field of a record: every type that releases 0.0.1 to 0.4 of the convention write, and its
+        /// planned `approval.endorsed`.
         #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
         #[non_exhaustive]
         pub enum EventKind {
@@ -12,6 +13,9 @@ macro_rules! kinds {
         }
 
         impl EventKind {
+            #[doc(hidden)]
+            pub const ALL: &[Self] = &[$(Self::$variant,)*];
+
             /// The name as the log spells it.
             pub fn as_str(self) -> &'static str {
                 match self {
@@ -69,6 +73,7 @@ kinds! {
     GestureRefused "audit.gesture_refused"
     QuestionPreempted "audit.question_preempted"
     LockReclaimed "audit.lock_reclaimed"
+    Endorsed "approval.endorsed"
 }
 
 impl EventKind {
@@ -90,7 +95,7 @@ impl EventKind {
 
     /// The only kind of actor that verification accepts for this event, if it asks for one.
     pub(crate) fn required_actor(self) -> Option<ActorKind> {
-        matches!(self, Self::Granted | Self::Rejected | Self::Reviewed).then_some(ActorKind::Human)
+        matches!(self, Self::Granted | Self::Endorsed | Self::Rejected | Self::Reviewed).then_some(ActorKind::Human)
     }
 
     /// The strings that verification asks of this event's payload.
@@ -110,7 +115,7 @@ impl EventKind {
 
     /// `approval.*` and `execution.*`: the steps of one action.
     pub(crate) fn is_lifecycle(self) -> bool {
-        (Self::Requested..=Self::Reconciled).contains(&self)
+        (Self::Requested..=Self::Reconciled).contains(&self) || self == Self::Endorsed
     }
 }
 

@@ -31,6 +31,8 @@ pub enum Topic {
     Uses(ActionKey),
     /// The remarks on the tools of the MCP server whose name has this hash.
     Tools(Digest),
+    /// The changes to the roster of approvers.
+    Roster,
 }
 
 impl fmt::Display for Topic {
@@ -47,6 +49,7 @@ impl fmt::Display for Topic {
             Self::Scope(scope) => write!(f, "s:{scope}"),
             Self::Uses(key) => write!(f, "u:{key}"),
             Self::Tools(server) => write!(f, "m:{server}"),
+            Self::Roster => f.write_str("p:"),
         }
     }
 }
@@ -96,6 +99,7 @@ impl Record {
             }
             Event::RouteAccepted(remark) => {
                 topics.extend(remark.mcp_server.as_ref().map(|name| Topic::Tools(Digest::of(name))));
+                topics.extend(remark.roster_change.as_ref().map(|_| Topic::Roster));
                 return topics;
             }
             Event::Completed(completed) => &completed.class,
@@ -135,6 +139,7 @@ impl Record {
             Event::Requested(_) | Event::Indeterminate(_) => Some(true),
             // A standing approval is never spent, so it waits for nothing.
             Event::Granted(granted) => granted.scope.map(|_| false),
+            Event::Endorsed(_) => None,
             Event::Revoked(revoked) if revoked.after_start == Some(true) => None,
             other => other.kind().is_lifecycle().then_some(false),
         }

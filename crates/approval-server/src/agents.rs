@@ -57,14 +57,14 @@ pub fn remove(unlocked: &Unlocked, gesture: &OwnerGesture, agent: &Actor) -> Res
 
 fn close_actions(gate: &Gate, gesture: &OwnerGesture, agent: &Actor) -> Result<Vec<ActionKey>, Refusal> {
     let mut closed = Vec::new();
-    let open = gate.open_actions()?.into_iter().filter(|action| action.requester == *agent);
+    let open = gate.open_actions()?.into_iter().filter(|action| action.agent() == agent || action.requester == *agent);
     // Another agent could later be given the same name.
     let standing = gate
         .standing_approvals()?
         .into_iter()
         .filter(|it| it.scope.as_ref().is_some_and(|scope| scope.agent() == agent));
     for mut action in standing.map(|it| it.action).chain(open) {
-        let decision = Decision::on(action.key.clone()).with_note("the key of its requester was removed");
+        let decision = Decision::on(action.key.clone()).with_note("the key of its requester was removed").as_upkeep();
         loop {
             let result = match action.state {
                 State::Requested => gate.reject(gesture, &decision),

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use approval_core::{
     Action, ActionKey, Actor, Adapter, Class, Code, CredentialSource, Gate, Outcome, Payload, Proposal, Refusal, Start,
-    State, Timestamp, Value, WithdrawReason, async_trait, exposure::Origin, policy::Policy, shell_word,
+    State, Timestamp, Value, WithdrawReason, async_trait, exposure::Origin, people::Tally, policy::Policy, shell_word,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -139,6 +139,9 @@ pub struct Progress {
     /// True if the problem only holds it up, and it will be tried again. Keep waiting, and do not propose it anew.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub retrying: bool,
+    /// Present if a rule asks a quorum or a passkey of it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub approvals: Option<Tally>,
 }
 
 /// A no, with a stable code for programs and advice for people.
@@ -181,6 +184,7 @@ impl Progress {
             action_key: proposed.key,
             requester: proposed.requester,
             reference: current.reference().filter(|_| problem.is_some()),
+            approvals: gate.tally(&current)?,
             class: current.class,
             adapter: current.adapter,
             state: current.state,
@@ -224,7 +228,7 @@ impl Progress {
                 (Code::RequestWithdrawn, format!("{key} was withdrawn{note}; repeat the same call to ask again"))
             }
             (State::Expired, _) => (Code::Expired, format!("{key} ran out of time; repeat the same call to ask again")),
-            (State::Requested, _) => (Code::Pending, format!("{key} waits for a human in `approval inbox`; {again}")),
+            (State::Requested, _) => (Code::Pending, format!("{key} waits for {}; {again}", self.awaited())),
             (State::Started, _) => (Code::Pending, format!("{key} has started and has no outcome yet; {again}")),
             _ => (
                 Code::Pending,
@@ -234,6 +238,11 @@ impl Progress {
             ),
         };
         Err(Refusal::new(code, message))
+    }
+
+    /// Whom a request waits for.
+    fn awaited(&self) -> String {
+        self.approvals.as_ref().map_or("a human in `approval inbox`".into(), |tally| format!("its approvals, {tally}"))
     }
 
     /// A key for doing the same thing again.

@@ -1,10 +1,10 @@
-//! Verifying a whole log: its chain, its signatures and its checkpoints.
+//! Verifying a whole log: its chain, its signatures, its approvals and its checkpoints.
 
 use std::{fs::File, io::Read, sync::Arc};
 
 use approval_core::{
-    Code, Digest, Refusal,
-    inspect::{self, CheckpointVerdict, Checkpoints, Signatures},
+    Code, Digest, PublicKey, Refusal,
+    inspect::{Approvals, CheckpointVerdict, Checkpoints, Signatures},
     log::{self, Clock, EventKind, Record, Status, StoreError, SystemClock, Verdict, VerifyOptions},
     policy::{self, Policy},
 };
@@ -17,12 +17,21 @@ pub struct LogToVerify {
     pub workspace: Option<Workspace>,
     /// Told the bytes done and the bytes in all.
     pub progress: fn(u64, u64),
+    /// The owner's, from somewhere that the log's writer could not change.
+    pub public_key: Option<PublicKey>,
+    /// The hash of a record that the log must hold.
+    pub head: Option<Digest>,
 }
 
 pub struct Verified {
     pub chain: Verdict,
     pub signatures: Signatures,
     pub checkpoints: Option<CheckpointVerdict>,
+    pub approvals: Approvals,
+    /// Whether the key came from the log itself, where whoever rewrites the log can choose it.
+    pub is_key_self_named: bool,
+    /// The head that was expected, and its number if the log holds it.
+    pub expected_head: Option<(Digest, Option<u64>)>,
 }
 
 impl LogToVerify {
@@ -30,20 +39,28 @@ impl LogToVerify {
         let pinned = self.workspace.as_ref().and_then(Workspace::pinned_key);
         let policy = self.policy(with_checkpoints && pinned.is_some());
         let mut checkpoints = policy.as_deref().filter(|_| with_checkpoints).map(Checkpoints::new);
-        let mut signatures = Signatures::new(pinned);
-        // Reading every grant in full is the slow part, so it waits for a sign that the log is protected.
-        let kinds = if pinned.is_some() { inspect::KINDS } else { &[EventKind::PolicyUpdated, EventKind::Checkpoint] };
+        let (key, mut head_seq) = (self.public_key.or(pinned), None);
+        let (mut signatures, mut approvals) = (Signatures::new(key), Approvals::default());
+        // Reading every record in full is the slow part, so it waits for a sign that the log is protected.
+        let reads_all = key.is_some() || self.head.is_some();
+        let kinds = if reads_all { EventKind::ALL } else { &[EventKind::PolicyUpdated, EventKind::Checkpoint] };
         let chain = self.walk(policy.as_deref(), kinds, |record| {
             signatures.see(record);
+            approvals.see(record, &signatures);
             checkpoints.iter_mut().for_each(|checkpoints| checkpoints.see(record));
+            head_seq = head_seq.or((Some(record.head().hash) == self.head).then(|| record.seq()));
         })?;
-        if pinned.is_none() && signatures.protected_since().is_some() {
-            signatures = Signatures::new(None);
-            self.walk(None, inspect::KINDS, |record| signatures.see(record))?;
+        if !reads_all && signatures.protected_since().is_some() {
+            (signatures, approvals) = (Signatures::new(None), Approvals::default());
+            self.walk(None, EventKind::ALL, |record| {
+                signatures.see(record);
+                approvals.see(record, &signatures);
+            })?;
         }
         let finished = checkpoints.map(|checkpoints| checkpoints.finish(SystemClock.now(), self.hash_finder()));
         let checkpoints = finished.or(with_checkpoints.then_some(CheckpointVerdict::Skip));
-        Ok(Verified { chain, signatures, checkpoints })
+        let expected_head = self.head.map(|hash| (hash, head_seq));
+        Ok(Verified { chain, signatures, checkpoints, approvals, is_key_self_named: key.is_none(), expected_head })
     }
 
     /// The file will do for the clock's tolerance, and where anybody could attest it anyway.
@@ -103,8 +120,17 @@ impl Verified {
         let Verdict { status, reason, line, detail, first_bad_seq, .. } = &self.chain;
         let checkpoint = match &self.checkpoints {
             Some(CheckpointVerdict::Fail { refusal, .. }) => Some(refusal.clone()),
+            Some(CheckpointVerdict::Skip) => Some(Refusal::new(
+                Code::CheckpointUnchecked,
+                "the checkpoints could not be checked, for want of a policy that lists audit.checkpoint_keys; name one with --policy",
+            )),
             _ => None,
         };
+        let cut = self.expected_head.filter(|(_, seq)| seq.is_none()).map(|(hash, _)| {
+            let message =
+                format!("the log holds no record with the hash {hash}, so it was cut short or is another log");
+            Refusal::new(Code::LogRolledBack, message)
+        });
         match (status, reason.unwrap_or_default()) {
             (Status::Corrupt, "head-mismatch") => {
                 Some(StoreError::RolledBack { witnessed: first_bad_seq.unwrap_or_default() }.into())
@@ -119,6 +145,8 @@ impl Verified {
             _ => self
                 .signatures
                 .refusal()
+                .or(self.approvals.refusal())
+                .or(cut)
                 .or(checkpoint)
                 .or((*status == Status::TornTail).then(|| StoreError::TornTail.into())),
         }

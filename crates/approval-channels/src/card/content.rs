@@ -59,6 +59,14 @@ pub fn facts(gate: &Gate, view: &RequestView, status: &Status) -> Result<Rows, R
     let mut rows = trouble(action, view.cause.as_ref());
     let awaits_start = matches!(action.state, State::Queued | State::Granted) && status.standing.is_none();
     rows.extend(present([
+        ("Approvals", status.tally.as_ref().map(ToString::to_string)),
+        (
+            "Edited from",
+            action
+                .edited_from()
+                .filter(|_| status.tally.is_some())
+                .map(|key| format!("{}, of {}", words::name(key), action.agent())),
+        ),
         ("Waits for", (awaits_start && view.cause.is_none()).then(|| awaited(gate, action)).transpose()?),
         ("Tried again as", action.retried_as.as_ref().map(words::name)),
         ("Suspended", action.suspended_until.map(|at| format!("until {at}, as it is dated in the future"))),

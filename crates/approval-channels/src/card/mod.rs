@@ -77,8 +77,14 @@ impl Card {
             choices.extend(duty.choices().iter().filter(|choice| found.is_none() || !choice.needs_reading()));
             obstacle = obstacle.or(found);
         }
+        if let (Viewer::Terminal(human) | Viewer::Web(human), false) = (viewer, choices.is_empty())
+            && let Err(outside) = gate.roster()?.check(human)
+        {
+            (choices, obstacle) = (Vec::new(), Some(outside));
+        }
         choices.retain(|&choice| match (viewer, choice) {
             (Viewer::Reader, _) => false,
+            (_, Choice::AllowMore) if status.tally.is_some() => false,
             (_, Choice::Edit) if !view.is_editable() => false,
             // A chat has no step on which to show the scope, and no standing approval covers untrusted content.
             (Viewer::Chat, Choice::AllowMore) => false,
@@ -117,7 +123,10 @@ impl Card {
             _ if self.status.needs_review => "review",
             _ => "approve",
         };
-        self.obstacle.as_ref().map(|obstacle| format!("You cannot {verb} this: {}.", obstacle.message))
+        self.obstacle.as_ref().map(|obstacle| match obstacle.code {
+            Code::AlreadyEndorsed => format!("Nothing more to approve: {}.", obstacle.message),
+            _ => format!("You cannot {verb} this: {}.", obstacle.message),
+        })
     }
 
     /// The names and hashes behind the action.
@@ -164,10 +173,12 @@ impl Viewer<'_> {
             _ if view.payload.is_none() && !may_go_by_hash => {
                 because(Code::PayloadUnavailable, "there is nothing to read")
             }
-            (Some(human), _) if matches!(duty, Duty::Decide(_) | Duty::Stale) => {
+            (Some(_), _) if matches!(duty, Duty::Decide(_) | Duty::Stale) => {
                 let by_hand = because(Code::TokenDeliveryUnavailable, "its token has to be handed over");
                 let by_hand = by_hand.filter(|_| matches!(self, Self::Chat) && needs_token_by_hand(action));
-                gate.can_grant(human, channel, &action.key).err().or(by_hand)
+                // In a chat, it is enough that one person can.
+                let tries = humans.iter().filter(is_listed).map(|human| gate.can_grant(human, channel, &action.key));
+                tries.reduce(Result::or).and_then(Result::err).or(by_hand)
             }
             _ => gate.standing()?.unattested,
         })

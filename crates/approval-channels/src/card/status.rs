@@ -3,6 +3,7 @@
 use approval_core::{
     Action, Gate, Refusal, ReviewVerdict, Sample, Standing, StandingApproval, State,
     log::{Event, EventKind, Record},
+    people::Tally,
 };
 
 use super::{Choice, Step, content};
@@ -27,6 +28,7 @@ pub struct Status {
     pub is_running: bool,
     /// Its use, if it is a standing approval.
     pub standing: Option<StandingApproval>,
+    pub tally: Option<Tally>,
 }
 
 /// What a human can do about an action now.
@@ -76,16 +78,17 @@ impl Status {
             _ if needs_review => Duty::Review,
             _ => Duty::Nothing,
         };
-        let successor = action.successor().map(|key| gate.action(key)).transpose()?;
-
+        let (successor, tally) = (action.successor().map(|key| gate.action(key)).transpose()?, gate.tally(action)?);
+        let votes = tally.as_ref().map_or(&[][..], |tally| &tally.votes);
         let (tone, label) = match (duty, action.state) {
             (Duty::Stale, _) => (Tone::Open, "Stale"),
+            (Duty::Decide(_), _) if !votes.is_empty() => (Tone::Open, "Partly approved"),
             (Duty::Standing, _) if action.suspended_until.is_none() => (Tone::Open, "In force"),
             (_, State::Revoked) if standing.is_some() => (Tone::Over, "Revoked"),
             _ if is_used_up => (Tone::Over, "Used up"),
             _ => label(action, is_running),
         };
-        let answers = Step::answers(gate, action)?;
+        let answers = Step::answers(gate, action, votes)?;
         let latest =
             |kinds: &[EventKind]| answers.iter().map(|step| &step.record).rfind(|it| kinds.contains(&it.kind()));
         let verdict = latest(&[EventKind::Reviewed]).filter(|_| !needs_review).map(|review| match review.event() {
@@ -100,7 +103,20 @@ impl Status {
         let decision = latest(&[EventKind::Granted, EventKind::Rejected, EventKind::Revoked]).cloned();
         let note = action.note.clone().filter(|_| !content::note_is_a_claim(action));
 
-        Ok(Self { duty, successor, label, tone, decision, note, answers, needs_review, verdict, is_running, standing })
+        Ok(Self {
+            duty,
+            successor,
+            label,
+            tone,
+            decision,
+            note,
+            answers,
+            needs_review,
+            verdict,
+            is_running,
+            standing,
+            tally,
+        })
     }
 
     /// The label, with the reviewer's verdict.

@@ -29,6 +29,7 @@ impl Step {
             Event::Requested(_) => ("Requested", None),
             Event::Granted(it) if it.scope.is_some() => ("Put in force", None),
             Event::Granted(it) => ("Approved", it.note.as_ref()),
+            Event::Endorsed(it) => ("Voted for", it.note.as_ref()),
             Event::Rejected(it) if it.replaced_by.is_some() => ("Replaced with an edit", it.note.as_ref()),
             Event::Rejected(it) => ("Rejected", it.note.as_ref()),
             Event::Revoked(it) => ("Taken back", it.note.as_ref()),
@@ -55,12 +56,14 @@ impl Step {
     }
 
     /// Who answered for an action since its latest request, and how. If nobody was asked, its start comes first.
-    pub(super) fn answers(gate: &Gate, action: &Action) -> Result<Vec<Self>, Refusal> {
+    /// `votes` are those that count.
+    pub(super) fn answers(gate: &Gate, action: &Action, votes: &[u64]) -> Result<Vec<Self>, Refusal> {
         let asked = action.request.as_ref().filter(|request| matches!(request.event(), Event::Requested(_)));
         let is_answer = |record: &&Record| match record.event() {
             Event::Granted(_) | Event::Rejected(_) | Event::Revoked(_) | Event::Withdrawn(_) => true,
             Event::Reconciled(_) | Event::Reviewed(_) => true,
             Event::Started(_) => asked.is_none(),
+            Event::Endorsed(_) => votes.contains(&record.seq()),
             Event::RouteAccepted(it) => it.retried_as.is_some(),
             Event::Completed(it) => it.attested_by_human == Some(true),
             Event::Failed(it) => it.attested_by_human == Some(true),
@@ -73,7 +76,9 @@ impl Step {
             let mut step = Self::of(record);
             let is_believed = gate.believes(record)?;
             let had_effect = record.seq() == action.seq || record.kind() == EventKind::Started;
-            if (is_believed || had_effect) && answers.iter().all(|earlier| earlier.what != step.what) {
+            let is_new =
+                record.kind() == EventKind::Endorsed || answers.iter().all(|earlier| earlier.what != step.what);
+            if (is_believed || had_effect) && is_new {
                 step.is_unsigned = step.is_by_human() && !is_believed;
                 // An agent's note is a claim, and is shown among the claims.
                 step.note = step.note.take().filter(|_| step.is_by_human());

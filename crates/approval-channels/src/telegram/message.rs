@@ -1,7 +1,9 @@
 //! A request as Telegram's HTML. Whatever an agent may have chosen stands in `pre` or `code`, where Telegram makes no
 //! link, mention or command of it.
 
-use approval_core::{Action, BodyFormat, Code, Reading, Refusal, RequestView, State, exposure::Finding, visible};
+use approval_core::{
+    Action, BodyFormat, Code, Reading, Refusal, RequestView, State, exposure::Finding, log::EventKind, visible,
+};
 
 use crate::{
     card::{CLAIMS, Card, NO_CONTENT, Status, Tone, trouble},
@@ -92,7 +94,10 @@ pub fn document(card: &Card) -> Option<(String, String)> {
 /// What became of a request that no longer waits. `retry` is where its retry stands, if it has one.
 pub fn outcome(action: &Action, status: &Status, retry: Option<&Status>, cause: Option<&Refusal>) -> String {
     let by = status.decision.as_ref().map_or(String::new(), |record| {
-        format!(" by {} ({})", code(record.actor().id(), 30), code(record.channel().unwrap_or("cli"), 10))
+        match status.tally.as_ref().filter(|_| record.kind() == EventKind::Granted) {
+            Some(tally) => format!(" by {}", code(&tally.by.join(" and "), 120)),
+            None => format!(" by {} ({})", code(record.actor().id(), 30), code(record.channel().unwrap_or("cli"), 10)),
+        }
     });
     let latest = retry.unwrap_or(status);
     let (label, icon) = (
@@ -107,15 +112,12 @@ pub fn outcome(action: &Action, status: &Status, retry: Option<&Status>, cause: 
     let line = match (&status.successor, action.state) {
         (Some(retry), State::Failed) => {
             format!(
-                "{icon} <b>Tried again: {label}.</b> It failed, and was approved again as <code>{}</code>.",
+                "{icon} <b>Tried again: {label}.</b> It failed, and <code>{}</code> took its place.",
                 name(&retry.key)
             )
         }
         (Some(edit), _) => {
-            format!(
-                "✏️ <b>Edited</b>{by}. This text will not run; <code>{}</code> was approved in its place.",
-                name(&edit.key)
-            )
+            format!("✏️ <b>Edited</b>{by}. This text will not run; <code>{}</code> took its place.", name(&edit.key))
         }
         (_, State::Granted | State::Rejected | State::Revoked) => format!("{icon} <b>{label}</b>{by}."),
         _ if action.has_started() => format!("{icon} <b>{label}.</b> Approved{by}."),

@@ -1,13 +1,15 @@
 //! From a pressed button to a decision.
 
-use approval_core::{Actor, Code, Decision, Gate, OwnerGesture, Refusal, Value, json, log::Record, policy::Policy};
+use approval_core::{
+    Actor, Code, Decision, Gate, OwnerGesture, Refusal, Value, json, log::Record, people::Evidence, policy::Policy,
+};
 
 use super::{
     Bot, CHANNEL,
     posted::Post,
     signer::{Button, Signer, Verb},
 };
-use crate::words::clipped;
+use crate::words::{after_yes, clipped};
 
 const MAX_ANSWER: usize = 200;
 
@@ -22,7 +24,7 @@ pub async fn handle(bot: &Bot, query: Value) -> Option<Post> {
             (Err(format!("Not done: {}", refusal.message)), None)
         }
     };
-    let (show_alert, text) = (answer.is_err(), clipped(&answer.map_or_else(|why| why, String::from), MAX_ANSWER));
+    let (show_alert, text) = (answer.is_err(), clipped(&answer.unwrap_or_else(|why| why), MAX_ANSWER));
     bot.api.answer_press(json!({"callback_query_id": id, "text": text, "show_alert": show_alert}));
     post
 }
@@ -36,7 +38,8 @@ struct Press {
 
 impl Press {
     fn check(gate: &Gate, signer: &Signer, chat: i64, query: &Value) -> Result<Self, Refusal> {
-        let human = approver(gate.standing()?.last_attested.as_deref(), query["from"]["id"].as_u64().unwrap_or(0))?;
+        let account = query["from"]["id"].as_u64().unwrap_or(0);
+        let human = approver(gate.standing()?.last_attested.as_deref(), account)?;
         let not_ours =
             || Refusal::new(Code::NotRequested, "this button is not one of this gate's, so nothing was changed");
         let message = query["message"]["message_id"].as_i64().filter(|_| query["message"]["chat"]["id"] == chat);
@@ -45,20 +48,25 @@ impl Press {
         let request: Record = request.filter(|request| signer.made(&button, request.head())).ok_or_else(not_ours)?;
         let key = request.action_key().ok_or_else(not_ours)?.clone();
         Ok(Self {
-            gesture: OwnerGesture::assert_the_owner_is_present(human, CHANNEL)?,
+            gesture: OwnerGesture::assert_the_owner_is_present(human, CHANNEL)?
+                .with_evidence(Some(Evidence::Telegram { account: account.to_string() })),
             verb: button.verb,
             post: Post { message, key, request: request.head().hash, outcome: None, has_obstacle: false },
         })
     }
 
     /// What was done, or why there was nothing left to do.
-    fn decide(self, gate: &Gate) -> Result<(Result<&'static str, String>, Post), Refusal> {
+    fn decide(self, gate: &Gate) -> Result<(Result<String, String>, Post), Refusal> {
         let mut decision = Decision::on(self.post.key.clone());
         decision.request_hash = Some(self.post.request);
         let decided = match self.verb {
-            Verb::Approve => gate.grant(&self.gesture, &decision).map(|_| "Approved."),
-            Verb::Reject => gate.reject(&self.gesture, &decision).map(|_| "Rejected."),
-            Verb::Retry => gate.retry(&self.gesture, &decision.key).map(|_| "Approved again."),
+            Verb::Approve => {
+                gate.grant(&self.gesture, &decision).map(|grant| after_yes(gate, &grant.action, "Approved."))
+            }
+            Verb::Reject => gate.reject(&self.gesture, &decision).map(|_| "Rejected.".into()),
+            Verb::Retry => {
+                gate.retry(&self.gesture, &decision.key).map(|grant| after_yes(gate, &grant.action, "Approved again."))
+            }
         };
         let stale = |why: &str| Err(format!("This request {why}, so nothing was changed."));
         let answer = match decided {
@@ -80,9 +88,10 @@ impl Press {
 
 /// Everybody whose presses count.
 pub fn approvers(gate: &Gate) -> Result<Vec<Actor>, Refusal> {
-    let policy = gate.standing()?.last_attested;
+    let (policy, roster) = (gate.standing()?.last_attested, gate.roster()?);
     let accounts = policy.iter().flat_map(|policy| policy.approvers()).filter_map(|approver| approver.telegram_id);
-    Ok(accounts.filter_map(|account| approver(policy.as_deref(), account).ok()).collect())
+    let listed = accounts.filter_map(|account| approver(policy.as_deref(), account).ok());
+    Ok(listed.filter(|human| roster.admits(human.id())).collect())
 }
 
 /// The human whom the attested policy maps this account to.

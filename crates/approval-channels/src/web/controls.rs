@@ -1,6 +1,6 @@
 //! The form at the foot of a card. It has a button for each choice, and says why one is absent.
 
-use approval_core::RequestView;
+use approval_core::{Refusal, RequestView};
 use maud::{Markup, html};
 
 use super::{
@@ -15,12 +15,18 @@ pub const TO_THE_AGENT: &str = "Note to the agent (optional)";
 
 impl Visit {
     /// `is_whole` says that the card shows all of the content, and `followed` what took the action's place.
-    pub fn controls(&self, card: &Card, is_whole: bool, has_buttons: bool, followed: Markup) -> Markup {
+    pub fn controls(
+        &self,
+        card: &Card,
+        is_whole: bool,
+        has_buttons: bool,
+        followed: Markup,
+    ) -> Result<Markup, Refusal> {
         let (view, duty) = (&card.view, card.status.duty);
         let (url, status) = (self.action_url(&view.action), self.status(&view.action, &card.status));
         let (slot, answers) = (format!("foot-{}", id(&view.action)), html! { (self.answers(&card.status)) (followed) });
         if !has_buttons {
-            return html! { .decide.closed data-slot=(slot) { (answers) .outcome { (status) } } };
+            return Ok(html! { .decide.closed data-slot=(slot) { (answers) .outcome { (status) } } });
         }
         let prompt = card.status.duties().find_map(|duty| match duty {
             Duty::Decide(_) | Duty::Stale | Duty::Revoke => Some(TO_THE_AGENT),
@@ -32,6 +38,7 @@ impl Visit {
         let control = |choice| match choice {
             Choice::Reject => button("reject", "Reject", false),
             Choice::Edit => html! { @if edit::fits(view) { a.button href={ (url) "/edit" } data-key="e" { "Edit" } } },
+            Choice::Approve if card.status.tally.is_some() => button("approve", "Approve with passkey", true),
             Choice::Approve => button("approve", "Approve", true),
             // It leads to another page, so it stands apart from the buttons that decide.
             Choice::AllowMore => html! {},
@@ -44,10 +51,11 @@ impl Visit {
             Choice::Fine => button("review-ok", "Fine", true),
         };
         let is_shown = |choice: &&Choice| card.offers(**choice) && (is_whole || !choice.needs_reading());
-        html! {
+        Ok(html! {
             form.decide method="post" action=(url) data-slot=(slot) {
                 (self.form_token())
                 (shown_hashes(view, is_whole))
+                @if is_whole { (self.passkey_field(card)?) }
                 @if !matches!(card.status.label, "Waiting" | "In force") { .state { (status) (answers) } }
                 @if let Some(words) = card.why_not() { p.why { (text::line(&words)) } }
                 @for (place, duty) in card.status.duties().enumerate() {
@@ -64,7 +72,7 @@ impl Visit {
                     a.more href={ (url) "/allow#allow" } { "Approve, and allow more like this…" }
                 }
             }
-        }
+        })
     }
 }
 

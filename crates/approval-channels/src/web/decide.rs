@@ -1,6 +1,6 @@
 //! What a card's buttons do.
 
-use approval_core::{Action, Decision, Grant, Refusal, ReviewVerdict, Settlement};
+use approval_core::{Action, Decision, Gate, Grant, Refusal, ReviewVerdict, Settlement};
 use axum::{http::StatusCode, response::Response};
 use maud::{Markup, html};
 
@@ -9,7 +9,7 @@ use super::{
     page::{self, done},
     visit::{Answer, Visit, malformed},
 };
-use crate::card::Choice;
+use crate::{card::Choice, words::after_yes};
 
 /// What a note or an edit that came too late may have been typed in.
 const TYPED: [(&str, &str); 8] = [
@@ -30,8 +30,10 @@ pub fn decide(visit: &Visit) -> Answer {
     let review = |verdict| gate.review(&gesture, &key, verdict, Some(&note)).map(|_| done("Reviewed."));
     let revoked = |action: Action| done(if action.is_standing_approval() { "Revoked." } else { "Taken back." });
     let (choice, result) = match visit.text("verb") {
-        "approve" => (Choice::Approve, gate.grant(&gesture, &visit.approval()?).map(granted)),
-        "retry" => (Choice::Retry, gate.retry(&gesture, &key).map(|_| done("Approved again."))),
+        "approve" => {
+            (Choice::Approve, gate.grant(&gesture, &visit.approval()?).map(|grant| granted(gate, grant, "Approved.")))
+        }
+        "retry" => (Choice::Retry, gate.retry(&gesture, &key).map(|grant| granted(gate, grant, "Approved again."))),
         "reject" => (Choice::Reject, gate.reject(&gesture, &visit.decision()?).map(|_| done("Rejected."))),
         "revoke" => (Choice::Revoke, gate.revoke(&gesture, &visit.decision()?).map(revoked)),
         "resolve-executed" => (Choice::Happened, resolve(Settlement::Executed)),
@@ -86,8 +88,8 @@ impl Visit {
 }
 
 /// A requester that gave no key to seal its token to has to be handed it.
-fn granted(grant: Grant) -> Markup {
-    let Some(token) = grant.token else { return done("Approved.") };
+pub fn granted(gate: &Gate, grant: Grant, words: &str) -> Markup {
+    let Some(token) = grant.token else { return done(&after_yes(gate, &grant.action, words)) };
     html! {
         p.notice role="status" {
             "Approved. Give its requester this token, which is shown once: " code.token { (token.expose()) }

@@ -1,11 +1,13 @@
 //! Editing a request and approving the edit: a mail in a mail's fields, and anything else as JSON.
 
-use approval_core::{Code, Payload, Refusal, RequestView};
+use approval_core::{Code, Grant, Payload, Refusal, RequestView};
 use axum::http::StatusCode;
 use maud::{Markup, html};
 
 use super::{
-    card, controls, frame, mail_form, page, text,
+    card, controls,
+    decide::granted,
+    frame, mail_form, page, text,
     visit::{Answer, Visit},
 };
 use crate::card::{Card, Choice};
@@ -37,8 +39,9 @@ pub fn form(visit: &Visit) -> Answer {
 
 pub fn approve(visit: &Visit) -> Answer {
     let card = visit.named_card()?;
-    let Err(refusal) = grant(visit, &card.view) else {
-        return Ok(visit.answer(StatusCode::OK, page::done("Approved as edited.")));
+    let refusal = match grant(visit, &card.view) {
+        Ok(grant) => return Ok(visit.answer(StatusCode::OK, granted(visit.gate(), grant, "Approved as edited."))),
+        Err(refusal) => refusal,
     };
     if let Some(answer) = visit.too_late(Choice::Edit, &refusal)? {
         return Ok(answer);
@@ -56,7 +59,7 @@ fn request_hash(view: &RequestView) -> String {
     view.action.request.as_ref().map(|request| request.head().hash.to_string()).unwrap_or_default()
 }
 
-fn grant(visit: &Visit, view: &RequestView) -> Result<(), Refusal> {
+fn grant(visit: &Visit, view: &RequestView) -> Result<Grant, Refusal> {
     let original = editable(view)?;
     let edited = match visit.field("json") {
         None if is_mail(view) => Payload::new(&mail_form::edited(original.value(), |name| visit.field(name)))?,
@@ -64,7 +67,7 @@ fn grant(visit: &Visit, view: &RequestView) -> Result<(), Refusal> {
     };
     let adapter =
         visit.inbox.0.workspace.adapters.held(visit.gate(), view.action.adapter.as_deref().unwrap_or_default())?;
-    visit.gate().grant_edited(&visit.gesture()?, &visit.approval()?, &*adapter, &edited).map(drop)
+    visit.gate().grant_edited(&visit.gesture()?, &visit.approval()?, &*adapter, &edited)
 }
 
 fn editable(view: &RequestView) -> Result<&Payload, Refusal> {
@@ -102,6 +105,7 @@ fn field_problem(visit: &Visit, refusal: &Refusal) -> Option<(&'static str, Stri
 fn editor(visit: &Visit, card: &Card, value: &dyn Fn(&str) -> String, refusal: Option<&Refusal>) -> Markup {
     let (view, url) = (&card.view, visit.action_url(&card.view.action));
     let is_json = visit.field("json").is_some() || !(is_mail(view) || visit.field("body").is_some());
+    let needs_proof = card.status.tally.is_some();
     let problem = refusal.and_then(|refusal| field_problem(visit, refusal));
     let beside = |field: &str| {
         html! {
@@ -124,11 +128,14 @@ fn editor(visit: &Visit, card: &Card, value: &dyn Fn(&str) -> String, refusal: O
                 }
             }
             .decide {
-                p.why { "What you approve here goes out in place of the original, and the agent is told." }
+                p.why {
+                    @if needs_proof { "The edit takes the original's place as a new request, which needs its approvals anew." }
+                    @else { "What you approve here goes out in place of the original, and the agent is told." }
+                }
                 (controls::note(controls::TO_THE_AGENT, &value("note"), false))
                 .buttons {
                     (visit.cancel(card))
-                    (controls::button("approve", "Approve as edited", true))
+                    (controls::button("approve", if needs_proof { "Ask with this edit" } else { "Approve as edited" }, true))
                     (visit.status(&view.action, &card.status))
                 }
                 @if let Some(refusal) = refusal.filter(|_| problem.is_none()) { (page::refusal_notice(refusal)) }

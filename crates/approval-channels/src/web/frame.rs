@@ -16,14 +16,17 @@ pub struct Frame<'a> {
     pub samples: Vec<Sample>,
     /// A list shows only the beginning of a long content.
     is_list: bool,
-    /// The policy and the budgets. They are read before any card, so that no card is older than its stamp says.
+    /// The policy, the budgets and the roster. They are read before any card, so that no card is older than its stamp says.
     surroundings: String,
 }
 
 impl<'a> Frame<'a> {
     pub fn new(visit: &'a Visit, is_list: bool) -> Result<Self, Refusal> {
         let (gate, standing) = (visit.gate(), visit.gate().standing()?);
-        let surroundings = format!("{:?}", (standing.attestation_seq, standing.unattested.is_some(), gate.budgets()?));
+        let surroundings = format!(
+            "{:?}",
+            (standing.attestation_seq, standing.unattested.is_some(), gate.budgets()?, gate.roster()?.seq)
+        );
         Ok(Self { visit, samples: gate.samples()?, is_list, surroundings })
     }
 
@@ -54,7 +57,7 @@ impl<'a> Frame<'a> {
         let banner = html! {
             .banner data-slot={ "banner-" (id(action)) } {
                 @if let Some(edit) = &action.replaced_by {
-                    h3 { "The edit that was approved instead" }
+                    h3 { "The edit that " @if card.status.successor.as_ref().is_some_and(Action::was_granted) { "was approved instead" } @else { "took its place" } }
                     .instead { (self.content(&self.read(edit)?)) }
                     h3.replaced { "The original, which did not run" }
                 }
@@ -63,7 +66,7 @@ impl<'a> Frame<'a> {
         Ok([
             banner,
             self.context(card)?,
-            visit.controls(card, self.is_whole(card), self.offers_buttons(card), followed),
+            visit.controls(card, self.is_whole(card), self.offers_buttons(card), followed)?,
         ])
     }
 

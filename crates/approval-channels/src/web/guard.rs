@@ -33,15 +33,16 @@ pub async fn guard(State(inbox): State<Inbox>, request: Request, next: Next) -> 
     response
 }
 
-fn objection(Site { origin, host, .. }: &Site, request: &Request) -> Option<(StatusCode, String)> {
+fn objection(site: &Site, request: &Request) -> Option<(StatusCode, String)> {
     let says = |name, expected: &str| {
         request.headers().get(name).is_some_and(|value| value.as_bytes().eq_ignore_ascii_case(expected.as_bytes()))
     };
-    if !says(header::HOST, host) {
-        let advice = format!("This inbox answers only at {origin}. A proxy must pass the Host header on unchanged.\n");
+    let Some((_, origin)) = site.spellings().find(|(host, _)| says(header::HOST, host)) else {
+        let advice =
+            format!("This inbox answers only at {}. A proxy must pass the Host header on unchanged.\n", site.origin);
         return Some((StatusCode::MISDIRECTED_REQUEST, advice));
-    }
+    };
     let only_reads = matches!(*request.method(), Method::GET | Method::HEAD);
-    (!only_reads && !says(header::ORIGIN, origin))
+    (!only_reads && !says(header::ORIGIN, &origin))
         .then(|| (StatusCode::FORBIDDEN, format!("Nothing was changed: only pages of {origin} can send this form.\n")))
 }

@@ -1,6 +1,6 @@
 //! Logging in and out: the only pages for somebody without a session.
 
-use approval_core::Digest;
+use approval_core::{Actor, Digest, Refusal};
 use axum::{
     extract::{Path, State},
     http::{HeaderMap, StatusCode, header},
@@ -10,8 +10,8 @@ use maud::html;
 
 use super::{
     Inbox, Site,
-    logins::{LINK_LIFE, SESSION_LIFE},
-    page, text,
+    logins::{LINK_LIFE, Purpose, SESSION_LIFE},
+    page, passkeys, text,
     visit::{Answer, Visit, cookies},
 };
 
@@ -29,6 +29,7 @@ pub fn turned_away(sent_a_form: bool) -> Response {
             @else { "This browser has no login here. " }
             "Run " code { "approval login" } " where the vault is, and open the link that it prints."
         }
+        (passkeys::login_form())
     };
     page::plain(StatusCode::UNAUTHORIZED, "Log in", words)
 }
@@ -39,38 +40,53 @@ pub async fn not_found() -> Response {
 
 /// Only the button spends the link, so a chat's preview of it does not.
 pub async fn confirm(State(inbox): State<Inbox>, Path(ticket): Path<String>) -> Response {
-    let gate = inbox.0.unlocked.gate.clone();
-    match gate.off_thread(move |_| inbox.0.logins.invited(&inbox.0.site, &ticket)).await {
-        Ok(Some(ticket)) => {
-            let form = html! {
-                h1 { "Your approval inbox" }
-                p { "This link works once. Use it in the browser that you will approve from." }
-                form method="post" {
-                    button.primary autofocus { span { "Log in as " (text::line(ticket.human.id())) } }
-                }
-            };
-            page::plain(StatusCode::OK, "Log in", form)
-        }
-        Ok(None) => dead_link(),
-        Err(refusal) => page::stopped(&refusal),
-    }
+    let show = move |inbox: &Inbox| {
+        let Some(ticket) = inbox.0.logins.invited(&inbox.0.site, Purpose::Link, &ticket)? else {
+            return Ok(dead_link());
+        };
+        let form = html! {
+            h1 { "Your approval inbox" }
+            p { "This link works once. Use it in the browser that you will approve from." }
+            form method="post" {
+                button.primary autofocus { span { "Log in as " (text::line(ticket.human.id())) } }
+            }
+        };
+        Ok(page::plain(StatusCode::OK, "Log in", form))
+    };
+    inbox.off_thread(show).await
 }
 
-/// A browser has one login at a time, so that logging out leaves none behind. A session's cookie does not reach this
-/// page, and a second cookie, which can only end that session, stands in for it.
 pub async fn log_in(State(inbox): State<Inbox>, Path(ticket): Path<String>, headers: HeaderMap) -> Response {
-    // Inboxes on different ports of one host share their cookies.
-    let name = format!("{COOKIE}-last-{:.8}", Digest::of(&inbox.0.site.origin));
-    let (shared, earlier) = (inbox.clone(), cookies(&headers, &name));
-    match inbox.0.unlocked.gate.off_thread(move |_| shared.0.logins.log_in(&shared.0.site, &ticket, &earlier)).await {
-        Ok(Some(login)) => {
-            let (site, home) = (&inbox.0.site, format!("/s/{}/", login.session.secret_path));
-            let set = [(COOKIE, home.as_str(), &login.cookie), (&name, "/login/", &login.ender)];
-            let set = set.map(|(name, path, value)| set_cookie(site, name, path, value, SESSION_LIFE.as_secs()));
-            (AppendHeaders(set), Redirect::to(&home)).into_response()
+    let spend = move |inbox: &Inbox| {
+        let logins = &inbox.0.logins;
+        match logins.invited(&inbox.0.site, Purpose::Link, &ticket)? {
+            Some(link) if logins.spend(&link)? => enter(inbox, &headers, &link.human, false, ""),
+            _ => Ok(dead_link()),
         }
-        Ok(None) => dead_link(),
-        Err(refusal) => page::stopped(&refusal),
+    };
+    inbox.off_thread(spend).await
+}
+
+/// Opens a session, and leads to its `page`.
+///
+/// A browser has one login at a time, so that logging out leaves none behind. A session's cookie does not reach the pages
+/// under `/login/`, and a second cookie, which can only end that session, stands in for it.
+pub fn enter(inbox: &Inbox, headers: &HeaderMap, human: &Actor, by_passkey: bool, page: &str) -> Answer {
+    let site = &inbox.0.site;
+    // Inboxes on different ports of one host share their cookies.
+    let name = format!("{COOKIE}-last-{:.8}", Digest::of(site.name_in_logins()));
+    let login = inbox.0.logins.log_in(site, human, by_passkey, &cookies(headers, &name))?;
+    let home = format!("/s/{}/", login.session.secret_path);
+    let set = [(COOKIE, home.as_str(), &login.cookie), (&name, "/login/", &login.ender)];
+    let set = set.map(|(name, path, value)| set_cookie(site, name, path, value, SESSION_LIFE.as_secs()));
+    Ok((AppendHeaders(set), Redirect::to(&format!("{home}{page}"))).into_response())
+}
+
+impl Inbox {
+    /// For a page that needs no session.
+    pub async fn off_thread(self, page: impl FnOnce(&Self) -> Answer + Send + 'static) -> Response {
+        let gate = self.0.unlocked.gate.clone();
+        gate.off_thread(move |_| page(&self)).await.unwrap_or_else(|refusal: Refusal| page::stopped(&refusal))
     }
 }
 

@@ -1,4 +1,4 @@
-//! Login links and sessions. Each is a ticket that a vault key authenticates, so any server with the vault knows it.
+//! Links and sessions. Each is a ticket that a vault key authenticates, so any server with the vault knows it.
 
 use std::time::Duration;
 
@@ -14,6 +14,8 @@ use subtle::ConstantTimeEq;
 use super::Site;
 
 pub const LINK_LIFE: Duration = Duration::from_secs(10 * 60);
+/// Long enough to reach a colleague in another time zone.
+pub const ENROLMENT_LIFE: Duration = Duration::from_secs(24 * 3600);
 pub const SESSION_LIFE: Duration = Duration::from_secs(7 * 24 * 3600);
 
 /// Mixed into the key, so that changing it ends every login.
@@ -29,6 +31,19 @@ pub struct Ticket {
     id: String,
     until: Timestamp,
     pub human: Actor,
+    /// The record that last ended this person's logins, when the ticket was made.
+    since: u64,
+    /// For a session: whether a passkey opened it.
+    pub by_passkey: bool,
+}
+
+/// What a ticket that opens a session, once, is for.
+#[derive(Clone, Copy)]
+pub(super) enum Purpose {
+    Link,
+    Enrolment,
+    /// It is what a passkey signs to log in, and names nobody.
+    Challenge,
 }
 
 #[derive(Clone)]
@@ -58,11 +73,21 @@ impl Logins {
     /// A link that logs `human` in once, at `url` and nowhere else.
     pub fn link(&self, url: &str, human: &Actor) -> Result<String, Refusal> {
         let site = Site::parse(url)?;
+        Ok(format!("{}/login/{}", site.origin, self.ticket(&site, Purpose::Link, human)?))
+    }
+
+    /// A link with which `human` enrols one passkey.
+    pub fn enrolment_link(&self, url: &str, human: &Actor) -> Result<String, Refusal> {
+        let site = Site::parse(url)?;
+        Ok(format!("{}/login/enrol/{}", site.origin, self.ticket(&site, Purpose::Enrolment, human)?))
+    }
+
+    pub(super) fn ticket(&self, site: &Site, purpose: Purpose, human: &Actor) -> Result<String, Refusal> {
         if human.kind() != ActorKind::Human {
             return Err(Refusal::new(Code::ActorNotHuman, format!("only a human can log in, and {human} is not one")));
         }
-        let ticket = self.key(&site)?.write("link", &Ticket::new(human.clone(), LINK_LIFE)?);
-        Ok(format!("{}/login/{ticket}", site.origin))
+        let life = if matches!(purpose, Purpose::Enrolment) { ENROLMENT_LIFE } else { LINK_LIFE };
+        Ok(self.key(site)?.write(purpose.name(), &Ticket::new(human.clone(), life, self.since(human)?.unwrap_or(0))?))
     }
 
     /// Ends every session, and voids every link.
@@ -83,25 +108,29 @@ impl Logins {
         self.note_in_vault(ADDRESS, &site.origin)
     }
 
-    /// The ticket of a link that is still good. Looking does not spend it.
-    pub(super) fn invited(&self, site: &Site, text: &str) -> Result<Option<Ticket>, Refusal> {
-        self.unspent(self.key(site)?.read("link", text, SystemClock.now()))
+    /// A ticket that is still good. Looking does not spend it.
+    pub(super) fn invited(&self, site: &Site, purpose: Purpose, text: &str) -> Result<Option<Ticket>, Refusal> {
+        self.unspent(self.key(site)?.read(purpose.name(), text, SystemClock.now()))
     }
 
-    /// Spends a link for a session, and ends the sessions of `enders`.
-    pub(super) fn log_in(&self, site: &Site, text: &str, enders: &[String]) -> Result<Option<Login>, Refusal> {
-        let Some(link) = self.invited(site, text)? else { return Ok(None) };
-        let (key, ticket) = (self.key(site)?, Ticket::new(link.human.clone(), SESSION_LIFE)?);
-        if !self.spend(&link)? {
-            return Ok(None);
-        }
+    /// Call it only once a ticket was spent for `human`. It ends the sessions of `enders`.
+    pub(super) fn log_in(
+        &self,
+        site: &Site,
+        human: &Actor,
+        by_passkey: bool,
+        enders: &[String],
+    ) -> Result<Login, Refusal> {
+        let ticket =
+            Ticket { by_passkey, ..Ticket::new(human.clone(), SESSION_LIFE, self.since(human)?.unwrap_or(0))? };
+        let key = self.key(site)?;
         for ender in enders {
             if let Some(earlier) = self.unspent(key.read("ender", ender, SystemClock.now()))? {
                 self.spend(&earlier)?;
             }
         }
         let (cookie, ender) = (key.write("session", &ticket), key.write("ender", &ticket));
-        Ok(Some(Login { session: key.session(ticket), cookie, ender }))
+        Ok(Login { session: key.session(ticket), cookie, ender })
     }
 
     /// The session of `secret_path`. Another server on the host can add cookies, so any of them may be the right one.
@@ -135,7 +164,13 @@ impl Logins {
         let Some(ticket) = ticket else { return Ok(None) };
         let is_spent = self.entry(&format!("{SPENT}{}", ticket.id))?.is_some()
             || self.0.gate.payload(Digest::of(ticket.mark()))?.is_some();
-        Ok((!is_spent).then_some(ticket))
+        Ok((!is_spent && self.since(&ticket.human)? == Some(ticket.since)).then_some(ticket))
+    }
+
+    /// `None` for somebody who was removed.
+    fn since(&self, human: &Actor) -> Result<Option<u64>, Refusal> {
+        let person = self.0.gate.roster()?.people.remove(human.id()).unwrap_or_default();
+        Ok((!person.is_removed).then_some(person.logins_ended_at))
     }
 
     /// A replica's vault may be mounted read-only, and must still log people in.
@@ -158,7 +193,7 @@ impl Logins {
         let salt = self.entry(SALT)?.unwrap_or_default();
         let keyed = Hmac::new_from_slice(owner.expose().as_bytes());
         let keyed = keyed.map_err(|error| Refusal::new(Code::Internal, error.to_string()))?;
-        Ok(Key(keyed.chain_update(format!("approval/web-login/v1\n{salt}\n{}\n", site.origin))))
+        Ok(Key(keyed.chain_update(format!("approval/web-login/v1\n{salt}\n{}\n", site.name_in_logins()))))
     }
 
     fn entry(&self, name: &str) -> Result<Option<String>, Refusal> {
@@ -166,9 +201,19 @@ impl Logins {
     }
 }
 
+impl Purpose {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Link => "link",
+            Self::Enrolment => "enrolment",
+            Self::Challenge => "challenge",
+        }
+    }
+}
+
 impl Ticket {
-    fn new(human: Actor, life: Duration) -> Result<Self, Refusal> {
-        Ok(Self { id: random()?, until: SystemClock.now() + life, human })
+    fn new(human: Actor, life: Duration, since: u64) -> Result<Self, Refusal> {
+        Ok(Self { id: random()?, until: SystemClock.now() + life, human, since, by_passkey: false })
     }
 
     fn mark(&self) -> String {
@@ -177,17 +222,25 @@ impl Ticket {
 }
 
 impl Key {
-    fn write(&self, purpose: &str, Ticket { id, until, human }: &Ticket) -> String {
-        let body = format!("{id}.{:x}.{}", until.millis(), hex::encode(human.id()));
+    fn write(&self, purpose: &str, Ticket { id, until, human, since, by_passkey }: &Ticket) -> String {
+        let body = format!("{id}.{:x}.{}.{since}.{}", until.millis(), hex::encode(human.id()), u8::from(*by_passkey));
         format!("{body}.{}", self.tag(purpose, &body))
     }
 
     fn read(&self, purpose: &str, text: &str, now: Timestamp) -> Option<Ticket> {
         let (body, _) = text.rsplit_once('.').filter(|(body, tag)| same(tag, &self.tag(purpose, body)))?;
-        let [id, until, name] = body.split('.').collect::<Vec<_>>().try_into().ok()?;
+        // The first release's tickets end after the name.
+        let parts: Vec<_> = body.split('.').chain(["0", "0"]).collect();
+        let [id, until, name, since, by_passkey] = *parts.first_chunk()?;
         let until = Timestamp::from_millis(i64::from_str_radix(until, 16).ok()?);
         let human = format!("human:{}", String::from_utf8(hex::decode(name).ok()?).ok()?).parse().ok()?;
-        (now < until).then(|| Ticket { id: id.into(), until, human })
+        (now < until).then_some(Ticket {
+            id: id.into(),
+            until,
+            human,
+            since: since.parse().ok()?,
+            by_passkey: by_passkey == "1",
+        })
     }
 
     fn session(&self, ticket: Ticket) -> Session {
@@ -204,7 +257,7 @@ pub(super) fn same(secret: &str, other: &str) -> bool {
     secret.as_bytes().ct_eq(other.as_bytes()).into()
 }
 
-fn random() -> Result<String, Refusal> {
+pub(super) fn random() -> Result<String, Refusal> {
     let mut bytes = [0; 16];
     getrandom::fill(&mut bytes).map_err(|error| Refusal::new(Code::Io, format!("no random numbers: {error}")))?;
     Ok(hex::encode(bytes))
@@ -217,7 +270,7 @@ mod tests {
     #[test]
     fn a_ticket_is_good_only_as_written_for_its_purpose_and_until_its_time() {
         let [key, other] = [b"one", b"two"].map(|secret| Key(Hmac::new_from_slice(secret).unwrap()));
-        let ticket = Ticket::new("human:zoë".parse().unwrap(), LINK_LIFE).unwrap();
+        let ticket = Ticket::new("human:zoë".parse().unwrap(), LINK_LIFE, 0).unwrap();
         let (text, before) = (key.write("link", &ticket), ticket.until - Duration::from_millis(1));
         assert_eq!(key.read("link", &text, before).unwrap().human, ticket.human);
         assert!(key.read("link", &text, ticket.until).is_none());

@@ -15,6 +15,7 @@ mod login;
 mod logins;
 mod mail_form;
 mod page;
+mod passkeys;
 mod preview;
 mod queue;
 mod site;
@@ -31,13 +32,16 @@ use axum::{
     Router, middleware,
     routing::{get, post},
 };
-pub use logins::{LINK_LIFE, Logins};
+pub use logins::{ENROLMENT_LIFE, LINK_LIFE, Logins};
 use queue::Queue;
 use site::Site;
 pub(crate) use visit::id as action_id;
 use visit::private;
 
-const DEFAULT_PORT: u16 = 4680;
+pub const DEFAULT_PORT: u16 = 4680;
+const PORT_FLAG: &str = "--web-port";
+/// A port that the system picks as free may be taken on the other loopback address.
+const PORT_TRIES: usize = 10;
 
 pub struct Settings {
     pub ip: IpAddr,
@@ -52,7 +56,7 @@ pub struct Settings {
 pub struct Web {
     /// A link that logs the operator in, once.
     pub login_link: String,
-    port: Port,
+    ports: Vec<Port>,
     site: Site,
 }
 
@@ -60,12 +64,17 @@ impl Web {
     pub async fn bind(unlocked: &Unlocked, operator: &Actor, settings: Settings) -> Result<Self, Refusal> {
         let policy = unlocked.gate.off_thread(Gate::standing).await?.last_attested;
         let number = settings.port.or_else(|| policy?.web_port()).unwrap_or(DEFAULT_PORT);
-        let port = Port::bind((settings.ip, number).into(), "--web-port", settings.max_connections)?;
-        let (site, logins) =
-            (Site::parse(settings.public_url.as_ref().unwrap_or(&port.url))?, Logins::new(unlocked.clone()));
+        let bind = || {
+            let port = Port::bind((settings.ip, number).into(), PORT_FLAG, settings.max_connections)?;
+            let site = Site::parse(settings.public_url.as_ref().unwrap_or(&port.url))?;
+            let other = if site.is_loopback() { port.other_loopback(PORT_FLAG)? } else { None };
+            Ok::<_, Refusal>((site, [port].into_iter().chain(other).collect()))
+        };
+        let picked = (0..PORT_TRIES).filter(|_| number == 0).find_map(|_| bind().ok());
+        let ((site, ports), logins) = (picked.map_or_else(bind, Ok)?, Logins::new(unlocked.clone()));
         // In the vault, `approval login` finds the address and no agent can change it.
         logins.announce(&site)?;
-        Ok(Self { login_link: logins.link(&site.origin, operator)?, port, site })
+        Ok(Self { login_link: logins.link(&site.origin, operator)?, ports, site })
     }
 }
 
@@ -77,7 +86,8 @@ impl Channel for Web {
         let upkeep = closing.or(history::keep_up(history.clone()));
         let inbox =
             Inbox(Arc::new(Shared { site: self.site, unlocked, workspace, history, logins, closing: closing.clone() }));
-        tokio::join!(self.port.serve(inbox.router(), &closing), upkeep);
+        let ports = self.ports.into_iter().map(|port| port.serve(inbox.router(), &closing));
+        tokio::join!(futures_util::future::join_all(ports), upkeep);
     }
 }
 
@@ -101,6 +111,8 @@ impl Inbox {
             .route("/", get(login::logged_out))
             .route("/action/{id}", get(login::logged_out))
             .route("/login/{ticket}", get(login::confirm).post(login::log_in))
+            .route("/login/passkey", get(passkeys::challenge).post(passkeys::log_in))
+            .route("/login/enrol/{ticket}", get(passkeys::invitation).post(passkeys::enrol))
             .route("/assets/{name}", get(page::asset))
             .route("/s/{secret_path}/", get(private(|visit| Queue::Pending.page(visit))))
             .route("/s/{secret_path}/stuck", get(private(|visit| Queue::Stuck.page(visit))))

@@ -16,12 +16,13 @@ use crate::card::{Card, stuck};
 
 const TABS: [(&str, &str); 5] =
     [("", "Inbox"), ("stuck", "Stuck"), ("review", "Review"), ("history", "History"), ("standing", "Standing")];
-const SCRIPTS: [(&str, &str); 5] = [
+const SCRIPTS: &[(&str, &str)] = &[
     ("inbox.js", include_str!("assets/inbox.js")),
     ("dom.js", include_str!("assets/dom.js")),
     ("drafts.js", include_str!("assets/drafts.js")),
     ("keys.js", include_str!("assets/keys.js")),
     ("notify.js", include_str!("assets/notify.js")),
+    ("passkeys.js", include_str!("assets/passkeys.js")),
 ];
 const STYLES: &str =
     concat!(include_str!("assets/inbox.css"), include_str!("assets/content.css"), include_str!("assets/history.css"));
@@ -127,7 +128,7 @@ pub fn status_of(refusal: &Refusal) -> StatusCode {
     match refusal.code {
         Code::Usage => StatusCode::BAD_REQUEST,
         Code::ActionNotRegistered => StatusCode::NOT_FOUND,
-        Code::ActorNotApprover => StatusCode::FORBIDDEN,
+        Code::ActorNotApprover | Code::PasskeyRequired | Code::PasskeyInvalid => StatusCode::FORBIDDEN,
         Code::PayloadTooLarge => StatusCode::PAYLOAD_TOO_LARGE,
         _ => StatusCode::CONFLICT,
     }
@@ -160,6 +161,7 @@ fn document(status: StatusCode, title: &str, body: Markup) -> Response {
                 link rel="icon" href="/assets/icon.svg";
                 link rel="stylesheet" href="/assets/inbox.css";
                 script src="/assets/inbox.js" type="module" {}
+                script src="/assets/passkeys.js" type="module" {}
             }
             body { (body) }
         }
@@ -172,7 +174,7 @@ pub async fn asset(Path(name): Path<String>) -> Response {
         "inbox.css" => ("text/css; charset=utf-8", STYLES),
 
         "icon.svg" => ("image/svg+xml", include_str!("assets/icon.svg")),
-        name => match SCRIPTS.into_iter().find(|(script, _)| *script == name) {
+        name => match SCRIPTS.iter().copied().find(|(script, _)| *script == name) {
             Some((_, text)) => ("text/javascript; charset=utf-8", text),
             None => return login::not_found().await,
         },

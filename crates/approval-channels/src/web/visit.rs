@@ -83,7 +83,7 @@ impl Visit {
 
     /// Only for a form that was posted.
     pub fn gesture(&self) -> Result<OwnerGesture, Refusal> {
-        OwnerGesture::assert_the_owner_is_present(self.human().clone(), "web")
+        Ok(OwnerGesture::assert_the_owner_is_present(self.human().clone(), "web")?.with_evidence(self.evidence()?))
     }
 
     pub fn is_still_logged_in(&self) -> Result<bool, Refusal> {

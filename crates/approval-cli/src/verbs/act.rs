@@ -96,7 +96,10 @@ pub fn announce(context: &Context) -> impl Fn(&Progress) + Sync + use<> {
     let json = context.global.json;
     move |progress| {
         if !json {
-            say(&format!("Waiting for a human to decide {} in `approval inbox`...", progress.action_key));
+            say(&match &progress.approvals {
+                Some(tally) => format!("Waiting for the approvals of {}: {tally}...", progress.action_key),
+                None => format!("Waiting for a human to decide {} in `approval inbox`...", progress.action_key),
+            });
         }
     }
 }

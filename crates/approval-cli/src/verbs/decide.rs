@@ -1,6 +1,6 @@
 //! `approval grant`, `reject`, `revoke` and `retry`.
 
-use approval_channels::card::Card;
+use approval_channels::{card::Card, words::after_yes};
 use approval_core::{Action, Decision, Digest, Gate, Refusal, State, json};
 use clap::Args;
 use console::Term;
@@ -109,10 +109,11 @@ impl Retry {
             confirm(&owner.card(&workspace, &key)?, "Approve it again?")?;
         }
         let retry = owner.gate.retry(&owner.gesture, &key)?.action;
-        let text = format!(
+        let done = format!(
             "{key} is approved again as {}, which `approval serve` or `approval inbox` carries out.",
             retry.key
         );
+        let text = after_yes(&owner.gate, &retry, &done);
         Ok(state_reply(text, &retry).with(json!({"retry_of": key})))
     }
 }

@@ -4,6 +4,7 @@ pub mod act;
 pub mod adapter;
 pub mod agent;
 pub mod allow;
+pub mod approver;
 pub mod audit;
 pub mod channel;
 pub mod coverage;

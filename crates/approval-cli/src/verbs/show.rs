@@ -28,9 +28,12 @@ impl Queue {
             let mut parts = vec![if is_stale(action, &standing) { "stale" } else { "requested" }.to_owned()];
             parts.extend(action.request.as_ref().map(|request| time_text(request.ts())));
             parts.extend(cost(action).into_iter().chain([target_text(target.as_deref())]));
+            let tally = gate.tally(action)?;
+            parts.extend(tally.as_ref().map(|tally| format!("approvals: {tally}")));
             text += &line_saying(action, &parts.join("  "));
             let mut members = summary(action, &standing);
             (members["target"], members["cost_usd"]) = (json!(target), json!(action.adapter_cost));
+            members["approvals"] = json!(tally);
             listed.push(members);
         }
         text += if pending.is_empty() {
@@ -101,7 +104,7 @@ impl Show {
                 "running": card.status.is_running, "cause": view.cause, "reference": view.action.reference(),
                 "retried_as": view.action.retried_as, "suspended_until": view.action.suspended_until,
                 "rule": view.action.rule, "facts": view.facts, "claimed_cost_usd": view.action.claimed_cost,
-                "standing_approval": view.action.standing_approval,
+                "standing_approval": view.action.standing_approval, "approvals": card.status.tally,
                 "is_standing_approval": view.action.is_standing_approval(),
             })));
         }

@@ -38,6 +38,8 @@ impl Status {
             "Policy     {}\nLog        {records} records\n",
             if attested { "in force" } else { "not in force" }
         );
+        let public_key = standing.public_key.map(|key| key.to_string());
+        text.extend(public_key.iter().map(|key| format!("Public key {key}\n")));
         let store = workspace.database.as_ref().map(ToString::to_string);
         text.extend(store.iter().map(|store| format!("Store      {}\n", visible(store))));
         text.extend(budgets.iter().map(|verdict| format!("Budget     {}\n", words::budget(verdict))));
@@ -49,7 +51,7 @@ impl Status {
         let result = json!({
             "healthy": healthy, "mode": mode, "attested": attested, "records": records, "head": standing.head,
             "pending": pending, "budgets": budgets, "needs": needs, "notes": notes,
-            "store": store, "running": running, "standing_approvals": standing_approvals,
+            "public_key": public_key, "store": store, "running": running, "standing_approvals": standing_approvals,
         });
         Ok(Reply::new(text + "\n" + &needs_text(needs), result).status((!healthy).into()))
     }

@@ -1,11 +1,14 @@
 //! `approval log verify` and `approval log checkpoint`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use approval_core::{Code, OwnerKey, Refusal, inspect::CheckpointVerdict, json, log::Verdict, visible};
+use approval_core::{
+    Code, Digest, OwnerKey, PublicKey, Refusal, inspect::CheckpointVerdict, json, log::Verdict, visible,
+};
 use approval_workspace::{CHECKPOINT_KEY, LogToVerify, Verified};
 use clap::Args;
 
+use super::show::time_text;
 use crate::{
     context::{Context, unlock},
     input, process,
@@ -17,15 +20,27 @@ pub struct Verify {
     /// Also check the checkpoints against the policy's audit.checkpoint_keys
     #[arg(long)]
     checkpoints: bool,
+    /// The owner's public key, as `approval status` prints it, or a file that holds it
+    #[arg(long, value_name = "KEY|FILE")]
+    public_key: Option<String>,
+    /// The hash of a record that the log must hold, such as the head at the last audit
+    #[arg(long, value_name = "HASH")]
+    head: Option<Digest>,
 }
 
 impl Verify {
     pub fn run(self, context: &Context) -> Answer {
         let verified = self.verify(context)?;
         let (chain, problem) = (&verified.chain, verified.problem());
-        let mut reply = Reply::new(text(&verified), json!(chain)).with(json!({"checkpoints": verified.checkpoints}));
+        let mut reply = Reply::new(text(&verified) + &evidence(&verified), json!(chain))
+            .with(json!({"checkpoints": verified.checkpoints}));
         if let Some(since) = verified.signatures.protected_since() {
             reply = reply.with(json!({"protected_since": since, "unsigned": verified.signatures.unsigned()}));
+            reply = reply.with(json!({
+                "public_key": verified.signatures.key().map(|key| key.to_string()),
+                "key_is_from_the_log": verified.is_key_self_named, "signatures": verified.signatures.valid_count(),
+            }));
+            reply = reply.with(json!(verified.approvals));
         }
         Ok(match problem {
             Some(problem) => reply.status(problem.code.exit_status()).with(json!({"error": problem})),
@@ -36,8 +51,15 @@ impl Verify {
     pub fn verify(&self, context: &Context) -> Result<Verified, Refusal> {
         let paths = context.paths();
         let workspace = paths.has_own_log().then(|| context.workspace()).transpose()?;
-        LogToVerify { paths, workspace, progress: process::progress }.verify(self.checkpoints)
+        let public_key = self.public_key.as_deref().map(public_key).transpose()?;
+        LogToVerify { paths, workspace, progress: process::progress, public_key, head: self.head }
+            .verify(self.checkpoints)
     }
+}
+
+fn public_key(given: &str) -> Result<PublicKey, Refusal> {
+    let file = Path::new(given);
+    if file.exists() { input::text(file, 4096)?.parse().map_err(input::in_file(file)) } else { given.parse() }
 }
 
 pub fn text(verified: &Verified) -> String {
@@ -55,16 +77,34 @@ pub fn text(verified: &Verified) -> String {
             first.seq
         ));
     }
-    match &verified.checkpoints {
-        Some(CheckpointVerdict::Skip) => {
-            lines.push("Checkpoints were not checked: the policy lists no audit.checkpoint_keys".into())
-        }
-        Some(CheckpointVerdict::Pass { checkpoints, overdue, .. }) => {
-            lines.extend([format!("Checkpoints that hold: {checkpoints}")].into_iter().chain(overdue.clone()));
-        }
-        _ => {}
+    if let Some((_, Some(seq))) = verified.expected_head {
+        lines.push(format!("It holds the expected head, as record {seq}"));
+    }
+    if let Some(CheckpointVerdict::Pass { checkpoints, overdue, .. }) = &verified.checkpoints {
+        lines.extend([format!("Checkpoints that hold: {checkpoints}")].into_iter().chain(overdue.clone()));
     }
     lines.join("\n")
+}
+
+/// What an auditor wants to know of a protected log.
+fn evidence(Verified { signatures, approvals, is_key_self_named, .. }: &Verified) -> String {
+    let Some((since, key)) = signatures.protected_since().zip(signatures.key()) else { return String::new() };
+    let mut lines: Vec<_> = approvals.flaws.iter().map(|flaw| format!("  record {}: {}", flaw.seq, flaw.why)).collect();
+    lines.push(format!("Signatures that hold: {}, from record {since} on, by {key}", signatures.valid_count()));
+    lines.extend(
+        is_key_self_named.then(|| "  The log names that key itself. Give --public-key to rule out a forged log".into()),
+    );
+    lines.extend((approvals.quorums > 0).then(|| format!("Quorums that hold: {}", approvals.quorums)));
+    lines.extend((!approvals.approvers.is_empty()).then(|| "Approvals, by how the approver was identified:".into()));
+    for (name, ways) in &approvals.approvers {
+        lines.extend(ways.iter().map(|(how, count)| format!("  {name}: {count} by {}", how.words())));
+    }
+    lines.extend((!approvals.roster_changes.is_empty()).then(|| "Changes to the roster:".into()));
+    lines.extend(approvals.roster_changes.iter().map(|it| {
+        let key = it.key.as_ref().map_or(String::new(), |key| format!(" (key {key})"));
+        format!("  record {}, {}: {} {}{key}, by {}", it.seq, time_text(it.ts), it.approver, it.change, it.by)
+    }));
+    lines.iter().map(|line| format!("\n{}", visible(line))).collect()
 }
 
 #[derive(Args)]

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use approval_core::{Action, ActionKey, Code, Gate, Refusal, State, WithdrawReason, json, visible};
+use approval_core::{Action, ActionKey, Code, Gate, Refusal, State, WithdrawReason, json, people::Tally, visible};
 use clap::Args;
 use serde::Serialize;
 
@@ -37,6 +37,8 @@ struct Row {
     /// The edited action, whose state this is.
     #[serde(skip_serializing_if = "Option::is_none")]
     replaced_by: Option<ActionKey>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    approvals: Option<Tally>,
 }
 
 impl Wait {
@@ -54,10 +56,12 @@ impl Wait {
             None => ("granted".into(), 0),
         };
         let mut text = String::new();
-        for Row { action_key, state, note, replaced_by, .. } in &rows {
+        for Row { action_key, state, note, replaced_by, approvals, .. } in &rows {
             let edited = replaced_by.as_ref().map_or(String::new(), |edit| format!(" as the edited {edit}"));
             let note = note.as_ref().map_or(String::new(), |note| format!(": {}", visible(note)));
-            text += &format!("{action_key} is {state}{edited}{note}\n");
+            let approvals =
+                approvals.as_ref().map_or(String::new(), |tally| visible(&format!(", with approvals {tally}")).into());
+            text += &format!("{action_key} is {state}{edited}{approvals}{note}\n");
         }
         text += if timed_out { "Nobody decided in time." } else { "" };
         Ok(Reply::new(text, json!({"task": task, "status": status, "actions": rows})).status(exit))
@@ -67,12 +71,19 @@ impl Wait {
         let (gate, began) = (context.workspace()?.gate, Instant::now());
         let withdrawer = self.withdraw_on_timeout.then(|| context.agent_or(UNNAMED_AGENT)).transpose()?;
         let actions = self.actions(&gate)?;
-        for action in actions.iter().filter(|action| action.state == State::Requested) {
-            gate.wait(&action.key, self.timeout.saturating_sub(began.elapsed())).await?;
+        let left = || self.timeout.saturating_sub(began.elapsed());
+        for action in &actions {
+            // An edit that needs a quorum waits as a request of its own.
+            let mut current = gate.latest_successor(action.clone())?;
+            while current.state == State::Requested && !left().is_zero() {
+                current = gate.latest_successor(gate.wait(&current.key, left()).await?)?;
+            }
         }
         let (mut rows, mut timed_out) = (Vec::new(), false);
         // Read again, since a grant may have been revoked while a later request was awaited.
-        for mut action in self.actions(&gate)? {
+        for action in self.actions(&gate)? {
+            let (action_key, replaced_by) = (action.key.clone(), action.replaced_by.clone());
+            let mut action = gate.latest_successor(action)?;
             if let Some(actor) = withdrawer.as_ref().filter(|_| action.state == State::Requested) {
                 match gate.withdraw(actor, &action.key, WithdrawReason::Timeout) {
                     Err(refusal) if matches!(refusal.code, Code::AlreadyDecided | Code::Expired) => {}
@@ -81,9 +92,8 @@ impl Wait {
                 action = gate.action(&action.key)?;
             }
             timed_out |= action.state == State::Requested;
-            let (action_key, replaced_by) = (action.key.clone(), action.replaced_by.clone());
-            let Action { state, seq, note, .. } = gate.latest_successor(action)?;
-            rows.push(Row { action_key, state, seq, note, replaced_by });
+            let (approvals, Action { state, seq, note, .. }) = (gate.tally(&action)?, action);
+            rows.push(Row { action_key, state, seq, note, replaced_by, approvals });
         }
         Ok((actions.first().map_or(self.target.clone(), |action| action.task.to_string()), rows, timed_out))
     }
@@ -118,7 +128,11 @@ impl Wait {
             }
             let (state, seq, note, replaced_by) =
                 (progress.state, progress.seq, progress.note, progress.edited.map(|edit| edit.action_key));
-            Ok((key.to_string(), vec![Row { action_key: key, state, seq, note, replaced_by }], timed_out))
+            Ok((
+                key.to_string(),
+                vec![Row { action_key: key, state, seq, note, replaced_by, approvals: progress.approvals }],
+                timed_out,
+            ))
         })
     }
 }

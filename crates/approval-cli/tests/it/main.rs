@@ -3,6 +3,8 @@
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
 mod adapters;
+#[path = "../../../approval-core/tests/it/authenticator.rs"]
+mod authenticator;
 mod bad_input;
 mod browser;
 mod browser_driver;
@@ -13,6 +15,7 @@ mod browser_kept;
 mod browser_keys;
 mod browser_notify;
 mod browser_outcomes;
+mod browser_passkeys;
 mod browser_reading;
 mod caddy;
 mod faults;
@@ -39,6 +42,7 @@ mod notices;
 mod notices_setup;
 mod outcomes;
 mod oversight;
+mod people;
 mod policy;
 mod postgres;
 mod promises;

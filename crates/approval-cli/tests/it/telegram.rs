@@ -273,3 +273,20 @@ fn a_new_policy_leaves_one_message_with_buttons_for_a_proposal_and_none_for_a_st
     let has_approve = |message: &Message| message.button("Approve").is_some();
     eventually("the request to be posted again", || rig.telegram.saying("declared").into_iter().find(has_approve));
 }
+
+#[test]
+fn presses_are_votes_and_a_removed_persons_count_for_nothing() {
+    let rig = Rig::new();
+    rig.scratch.attest(
+        &POLICY.replace(", approvers: [alice, carol]", ""),
+        "rules: { two: { class: communicate.*, autonomy: manual, quorum: 2 } }",
+    );
+    let (key, _serving) = (rig.ask("Hello"), rig.serve());
+    let asked = rig.telegram.sees("0 of 2");
+    assert_eq!(press(&rig, BOB, &asked, "Approve"), "Your vote is counted. Approvals: 1 of 2 (bob).");
+    assert!(press(&rig, BOB, &asked, "Approve").contains("needs 1 more"));
+    rig.scratch.ok(&["approver", "remove", "bob"]);
+    assert!(press(&rig, BOB, &asked, "Reject").contains("was removed"));
+    assert!(press(&rig, ALICE, &asked, "Approve").contains("1 of 2 (alice)"));
+    assert_eq!(rig.state(&key), State::Requested);
+}

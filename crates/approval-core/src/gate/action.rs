@@ -109,6 +109,8 @@ pub struct Action {
     /// The numbers of those records that count for nothing, such as a grant without a valid signature.
     pub inert: Vec<u64>,
     pub(super) grant: Option<Record>,
+    /// The signed votes for its latest request, whether or not they still count.
+    pub(super) votes: Vec<Record>,
     pub(super) start: Option<Record>,
     /// The presence that its start names, if that can be believed.
     pub(super) executor: Option<String>,
@@ -133,6 +135,23 @@ pub struct Action {
 }
 
 impl Action {
+    #[doc(hidden)]
+    pub fn was_granted(&self) -> bool {
+        self.grant.is_some()
+    }
+
+    /// Whose action it is. An edit is asked for by a human, and stays the agent's.
+    #[doc(hidden)]
+    pub fn agent(&self) -> &Actor {
+        &self.agent
+    }
+
+    /// The request that a human edited into this one.
+    #[doc(hidden)]
+    pub fn edited_from(&self) -> Option<&ActionKey> {
+        self.asked()?.edited_from.as_ref()
+    }
+
     /// Whether its key is spent.
     pub fn has_started(&self) -> bool {
         self.start.is_some()

@@ -205,6 +205,8 @@ impl Txn<'_> {
     ) -> Result<Record, Refusal> {
         // First, so that what has lapsed stays lapsed under a policy with a longer lifetime.
         self.record_lapses()?;
+        // Before the attestation, so that a crash between the two leaves nobody more authority.
+        self.follow_approvers(gesture, policy)?;
         // The text is kept so that a later change can be shown against it.
         let text = Payload::new(&json!({"text": policy.text()}))?;
         self.keep_payload(&text);
@@ -213,6 +215,7 @@ impl Txn<'_> {
             .sha256(policy.sha256())
             .payload_hash(text.hash())
             .public_key(self.trust.public.map(|key| key.to_string()))
+            .approvers(super::request::listed(&policy.approver_names()))
             .set_aside(set_aside);
         self.append_signed(gesture.draft(attested))
     }

@@ -2,7 +2,7 @@
 
 use approval_log::{Draft, event};
 
-use super::{Action, Gate, OwnerGesture, RequestView, State, Txn, lapse::DRIFTED};
+use super::{Action, Gate, OwnerGesture, RequestView, State, Txn, lapse::DRIFTED, votes::Count};
 use crate::{
     ActionKey, Actor, Code, Digest, Refusal, Remedy, Token,
     keys::seal,
@@ -24,12 +24,13 @@ pub struct Decision {
     /// Refuse unless the request is the record with this hash, which also fixes its class, adapter and claims.
     pub request_hash: Option<Digest>,
     shown_without_payload: bool,
+    is_upkeep: bool,
 }
 
 impl Decision {
     /// A decision on whatever request is live for `key`.
     pub fn on(key: ActionKey) -> Self {
-        Self { key, note: None, payload_hash: None, request_hash: None, shown_without_payload: false }
+        Self { key, note: None, payload_hash: None, request_hash: None, shown_without_payload: false, is_upkeep: false }
     }
 
     /// A decision on exactly the request that was shown.
@@ -37,6 +38,13 @@ impl Decision {
         let request_hash = view.action.request.as_ref().map(|record| record.head().hash);
         let (payload_hash, shown_without_payload) = (view.action.payload_hash, view.payload.is_none());
         Self { payload_hash, request_hash, shown_without_payload, ..Self::on(view.action.key.clone()) }
+    }
+
+    /// For a no that is an operator's upkeep, as when an agent is removed, and needs no place on the roster.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn as_upkeep(self) -> Self {
+        Self { is_upkeep: true, ..self }
     }
 
     /// Adds a note, unless it is blank.
@@ -50,7 +58,7 @@ impl Decision {
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Grant {
-    /// The action as it now stands.
+    /// The action as it now stands. Under a rule with a quorum or a passkey, it may still be waiting.
     pub action: Action,
     /// Its token, shown this once, unless it delivers itself.
     pub token: Option<Token>,
@@ -64,7 +72,8 @@ impl Gate {
     /// `not-requested`, `already-decided`, `request-withdrawn` or `expired` if it is not pending, and `dated-in-future`
     /// while it is suspended. `payload-mismatch`, `request-changed` or `payload-unavailable` if it is not what was
     /// shown. `policy-not-attested`, `actor-not-approver` or `budget-exceeded` from the policy. `policy-drift` if the
-    /// policy has changed since the request, which is then withdrawn.
+    /// policy has changed since the request, which is then withdrawn. `passkey-required` under a rule with a quorum or
+    /// a passkey, which only the web inbox and Telegram can meet.
     ///
     #[doc = include_str!("example.md")]
     /// let view = gate.view(&key, &[&blog])?; // Show this to the owner, and ask.
@@ -96,6 +105,7 @@ impl Gate {
     pub fn reject(&self, gesture: &OwnerGesture, decision: &Decision) -> Result<Action, Refusal> {
         let _span = action_span!("reject", decision.key).entered();
         self.write(|txn| {
+            txn.require_objector(gesture, decision)?;
             let action = txn.decidable(decision, State::Requested)?;
             txn.close(&action, gesture.draft(event::Rejected::default().note(decision.note.clone())))
         })
@@ -117,9 +127,9 @@ impl Gate {
     pub fn revoke(&self, gesture: &OwnerGesture, decision: &Decision) -> Result<Action, Refusal> {
         let _span = action_span!("revoke", decision.key).entered();
         self.write(|txn| {
+            txn.require_objector(gesture, decision)?;
             let revoked = event::Revoked::default().note(decision.note.clone());
             if let Some(action) = txn.find_action(&decision.key)?.filter(Action::is_between_tries) {
-                txn.require_signer()?;
                 return txn.close(&action, gesture.draft(revoked.after_start(true)));
             }
             let action = txn.decidable(decision, State::Granted)?;
@@ -137,6 +147,7 @@ impl Gate {
                 refuse!(PolicyDrift, "{DRIFTED}; its requester can ask again");
             }
             txn.check_grantable(&policy, &action, human, channel, &Decision::on(key.clone()))?;
+            txn.check_could_prove(&policy, &action, human, channel)?;
             txn.check_budgets(&policy, &action, human, "grant")
         })
     }
@@ -148,7 +159,7 @@ impl Txn<'_> {
         gesture: &OwnerGesture,
         decision: &Decision,
     ) -> Result<(std::sync::Arc<Policy>, Action), Refusal> {
-        self.require_signer()?;
+        self.require_decider(gesture)?;
         let policy = self.attested()?;
         let action = self.decidable(decision, State::Requested)?;
         self.refuse_if_drifted(&policy, &action, gesture)?;
@@ -166,8 +177,23 @@ impl Txn<'_> {
     ) -> Result<(), Refusal> {
         action.refuse_if_suspended()?;
         policy.assess(&action.case()).unless_refused(&action.class)?;
-        check_approver(policy, action, human, channel)?;
+        self.check_approver(policy, action, human, channel)?;
         self.require_payload(action, decision)
+    }
+
+    pub fn check_approver(
+        &self,
+        policy: &Policy,
+        action: &Action,
+        human: &Actor,
+        channel: &str,
+    ) -> Result<(), Refusal> {
+        self.roster()?.check(human)?;
+        check_listed(policy, action, human, channel)
+    }
+
+    fn require_objector(&self, gesture: &OwnerGesture, decision: &Decision) -> Result<(), Refusal> {
+        if decision.is_upkeep { self.require_signer() } else { self.require_decider(gesture) }
     }
 
     pub fn grant(
@@ -181,6 +207,9 @@ impl Txn<'_> {
             refuse!(NotRequested, "nobody was asked about {}", action.key);
         };
         self.check_budgets(policy, action, gesture.human(), "grant")?;
+        let Count::Enough(granted) = self.count_yes(policy, action, gesture, note.clone())? else {
+            return Ok(Grant { action: self.action(&action.key)?, token: None });
+        };
         let token = asked.execution.is_none().then(Token::mint).transpose()?;
         let sealed = token.as_ref().zip(asked.token_recipient_key.as_ref());
         let lapses = [
@@ -188,7 +217,7 @@ impl Txn<'_> {
             policy.approval_ttl().map(|ttl| request.ts() + ttl),
             policy.spend_within().map(|within| self.now() + within),
         ];
-        let granted = event::Granted::default()
+        let granted = granted
             .class(action.class.clone())
             .est_cost_usd(action.cost)
             .payload_hash(action.bound_hash()?)
@@ -205,7 +234,6 @@ impl Txn<'_> {
 
     /// The action, if it is the one that was shown and is in the state that the decision needs.
     fn decidable(&mut self, decision: &Decision, needed: State) -> Result<Action, Refusal> {
-        self.require_signer()?;
         let key = &decision.key;
         let Some(action) = self.find_action(key)?.filter(|action| action.asked().is_some()) else {
             refuse!(NotRequested, "nobody was asked about {key}; {}", self.advice(Remedy::ListPending));
@@ -285,7 +313,8 @@ impl Txn<'_> {
     }
 }
 
-pub(super) fn check_approver(policy: &Policy, action: &Action, human: &Actor, channel: &str) -> Result<(), Refusal> {
+/// The policy's part of who may approve.
+pub(super) fn check_listed(policy: &Policy, action: &Action, human: &Actor, channel: &str) -> Result<(), Refusal> {
     let listed = policy.assess(&action.case()).rule.approvers;
     if listed.as_ref().is_some_and(Vec::is_empty) {
         refuse!(

@@ -127,7 +127,8 @@ impl PolicyDraft {
             }
         }
         let misspelt = self.policy.misspelt_names(&adapters, &self.gate.agents);
-        Ok([unloaded, warnings, misspelt, Vec::from_iter(self.standing_approvals_outlast()?)].concat())
+        let short = self.policy.short_of_people(&self.gate.roster()?);
+        Ok([unloaded, warnings, misspelt, short, Vec::from_iter(self.standing_approvals_outlast()?)].concat())
     }
 
     /// A stricter level that still lets a human grant leaves them in force, which its author may not expect.

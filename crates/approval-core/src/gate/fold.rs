@@ -195,6 +195,7 @@ impl Action {
             records: Vec::new(),
             inert: Vec::new(),
             grant: None,
+            votes: Vec::new(),
             start: None,
             executor: None,
             cause: None,
@@ -228,7 +229,14 @@ impl Action {
                 self.note_rules(&asked.rule, &asked.rules, &asked.undecided_rules);
                 (Requested, None)
             }
-            (Event::Granted(_), _) if !trust.has_human_authority(record) => return !trust.expects_signature(record),
+            (Event::Granted(_) | Event::Endorsed(_), _) if !trust.has_human_authority(record) => {
+                return !trust.expects_signature(record);
+            }
+            (Event::Endorsed(vote), Requested) => {
+                let is_for_it = vote.request_hash == self.request.as_ref().map(|request| request.head().hash);
+                self.votes.extend(is_for_it.then(|| record.clone()));
+                return is_for_it;
+            }
             (Event::Granted(granted), Requested) => {
                 self.grant = Some(record.clone());
                 (Granted, granted.note.clone())
@@ -341,6 +349,7 @@ impl Action {
     fn ask(&mut self, record: &Record, adapter: &Option<String>) {
         (self.request, self.grant, self.cause, self.is_answer_delivered) = (Some(record.clone()), None, None, false);
         (self.requester, self.agent, self.adapter) = (record.actor().clone(), record.actor().clone(), adapter.clone());
+        self.votes.clear();
     }
 
     fn note_rules(&mut self, rule: &Option<String>, rules: &Option<Vec<String>>, undecided: &Option<Vec<String>>) {

@@ -1,7 +1,7 @@
 use approval_log::{Draft, Event};
 
 use super::Txn;
-use crate::{Actor, ActorKind, Refusal, Remedy, refusal::refuse};
+use crate::{Actor, ActorKind, Refusal, Remedy, people::Evidence, refusal::refuse};
 
 /// The fact that a human, in person, asked for a decision. Every human-only verb takes one.
 ///
@@ -15,6 +15,7 @@ use crate::{Actor, ActorKind, Refusal, Remedy, refusal::refuse};
 pub struct OwnerGesture {
     human: Actor,
     channel: String,
+    evidence: Option<Evidence>,
 }
 
 impl OwnerGesture {
@@ -37,12 +38,23 @@ impl OwnerGesture {
         if human.kind() != ActorKind::Human {
             refuse!(ActorNotHuman, "only a human can do this, and {human} is not one; ask a human to run it");
         }
-        Ok(Self { human, channel: channel.into() })
+        Ok(Self { human, channel: channel.into(), evidence: None })
+    }
+
+    /// Adds what shows which person it was. The gate checks it, and keeps it with a vote or a grant.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_evidence(self, evidence: Option<Evidence>) -> Self {
+        Self { evidence, ..self }
     }
 
     /// Who it was.
     pub fn human(&self) -> &Actor {
         &self.human
+    }
+
+    pub(super) fn evidence(&self) -> Option<&Evidence> {
+        self.evidence.as_ref()
     }
 
     pub(super) fn channel(&self) -> &str {

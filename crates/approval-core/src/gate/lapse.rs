@@ -49,9 +49,12 @@ impl Gate {
         if note.len() > MAX_SUMMARY_BYTES {
             refuse!(Usage, "the note is over {MAX_SUMMARY_BYTES} bytes; shorten it");
         }
+        // An edit or a retry that waits for a quorum stands for the action, and is still its agent's.
+        let waiting = self.latest_successor(self.action(key)?).ok().filter(|it| it.state == State::Requested);
+        let key = waiting.as_ref().map_or(key, |waiting| &waiting.key);
         self.write(|txn| {
             let action = txn.action(key)?;
-            if action.request.is_some() && action.requester != *actor {
+            if action.request.is_some() && action.requester != *actor && action.agent != *actor {
                 let advice = match action.state {
                     State::Requested => format!("; {}", txn.advice(Remedy::Reject(key))),
                     State::Granted => format!("; {}", txn.advice(Remedy::Revoke(key))),

@@ -26,6 +26,7 @@ mod repeat;
 mod replay;
 mod request;
 mod review;
+mod roster;
 mod sample;
 mod scope;
 mod settle;
@@ -38,6 +39,7 @@ mod trust;
 mod txn;
 mod view;
 mod volume;
+mod votes;
 mod wait;
 
 use std::{fmt, path::PathBuf, sync::Arc};
@@ -68,6 +70,7 @@ pub use subscription::{Subscription, Update};
 pub use tools::{Tools, ToolsOnRecord, has_same_terms};
 use txn::Txn;
 pub use view::RequestView;
+pub use votes::Tally;
 
 use crate::{
     Adviser, Code, OwnerKey, PublicKey, Refusal, Secret,

@@ -21,6 +21,8 @@ pub struct PastAction {
     pub edited_from: Option<ActionKey>,
     /// A human's grant, rejection or revocation, or the grant of the standing approval on which it started.
     pub decision: Option<Record>,
+    /// Those whose votes that grant names, in their order.
+    pub voters: Vec<Actor>,
     /// Whether the policy let it go ahead with nobody's decision.
     pub went_unasked: bool,
     pub awaits_review: bool,
@@ -36,6 +38,14 @@ pub struct Content {
     pub facts: Option<Facts>,
     /// What it covers, if it is a standing approval.
     pub scope: Option<Scope>,
+}
+
+impl PastAction {
+    /// Everybody who had a part in its decision.
+    pub fn deciders(&self) -> impl Iterator<Item = &Actor> {
+        let decider = self.decision.as_ref().map(Record::actor);
+        self.voters.iter().filter(move |&voter| Some(voter) != decider).chain(decider)
+    }
 }
 
 impl Gate {
@@ -90,7 +100,8 @@ impl Txn<'_> {
         Ok(PastAction {
             position,
             agent: action.agent.clone(),
-            edited_from: action.asked().and_then(|asked| asked.edited_from.clone()),
+            edited_from: action.edited_from().cloned(),
+            voters: action.named_votes().into_iter().flatten().map(|vote| vote.actor().clone()).collect(),
             decision,
             went_unasked: action.asked().is_none()
                 && action.standing_approval.is_none()

@@ -2,17 +2,22 @@
 
 use approval_log::{Event, Record, event};
 
-use super::{Action, State, Txn, decide::check_approver, request::Ask};
+use super::{Action, State, Txn, decide::check_listed, request::Ask};
 use crate::{
     Code, Refusal, Remedy, Timestamp,
     policy::{Concern, Policy},
 };
 
 impl Txn<'_> {
-    /// Withdraws a grant that no longer meets the roster, the adapter's declaration or a budget, and asks a human again.
+    /// Withdraws a grant that no longer meets the roster, the quorum, the adapter's declaration or a budget, and asks again.
     pub fn ask_again_if_outdated(&mut self, policy: &Policy, action: &Action, adapter: &str) -> Result<(), Refusal> {
         let (code, why) = match (
-            action.grant.as_ref().and_then(|grant| self.lost_authority(policy, action, grant, adapter)),
+            action
+                .grant
+                .as_ref()
+                .map(|grant| self.lost_authority(policy, action, grant, adapter))
+                .transpose()?
+                .flatten(),
             self.budget_at_start(policy, action)?,
         ) {
             (Some(why), _) => (Code::TokenRequired, why),
@@ -49,18 +54,31 @@ impl Txn<'_> {
             retry_of: earlier.retry_of.clone(),
             instead_of: Some(&earlier),
             expires_at,
-            payload: None,
+            ..Ask::default()
         };
         let withdrawn = Action { state: State::Withdrawn, recorded: State::Withdrawn, ..action.clone() };
         self.file_request(policy, &withdrawn, &action.requester, ask).map(drop)
     }
 
     /// Why `grant`, the action's own or a standing approval's, could not be given for it under `policy`.
-    pub fn lost_authority(&self, policy: &Policy, action: &Action, grant: &Record, adapter: &str) -> Option<String> {
-        let Event::Granted(event::Granted { policy_sha256: granted_under, .. }) = *grant.event() else { return None };
-        if check_approver(policy, action, grant.actor(), grant.channel().unwrap_or("cli")).is_err() {
-            return Some(format!("{} may no longer approve it", grant.actor()));
+    pub fn lost_authority(
+        &self,
+        policy: &Policy,
+        action: &Action,
+        grant: &Record,
+        adapter: &str,
+    ) -> Result<Option<String>, Refusal> {
+        let is_listed = check_listed(policy, action, grant.actor(), grant.channel().unwrap_or("cli")).is_ok();
+        if !is_listed || !self.roster()?.stands_behind(grant) {
+            return Ok(Some(format!("{} may no longer approve it", grant.actor())));
         }
+        Ok(self
+            .lacks_proof(policy, action, grant)?
+            .or_else(|| self.changed_declaration(policy, action, grant, adapter)))
+    }
+
+    fn changed_declaration(&self, policy: &Policy, action: &Action, grant: &Record, adapter: &str) -> Option<String> {
+        let Event::Granted(event::Granted { policy_sha256: granted_under, .. }) = *grant.event() else { return None };
         let says_changed =
             action.asked().is_some_and(|asked| asked.raised_by.as_deref() == Concern::ToolChanged.name());
         if action.concern == Some(Concern::ToolChanged) && !says_changed {

@@ -6,6 +6,7 @@ use super::{Action, Gate, State, Txn, assess::Known, gesture::require_caller};
 use crate::{
     ActionKey, Actor, Code, Digest, Facts, Payload, Refusal, Remedy, TaskId, Timestamp,
     keys::seal,
+    people::Needs,
     policy::{Autonomy, Concern, Policy, Verdict},
     refusal::refuse,
     trace::action_span,
@@ -50,6 +51,8 @@ pub(super) struct Ask<'a> {
     pub instead_of: Option<&'a event::Requested>,
     /// A deadline to keep.
     pub expires_at: Option<Timestamp>,
+    /// Besides what its own rules need.
+    pub also_needs: Needs,
 }
 
 impl Gate {
@@ -158,7 +161,7 @@ impl Txn<'_> {
             refuse!(AlreadyDecided, "a human replaced {} with the edited {edited}, so it can never run", action.key);
         }
         if ask.instead_of.is_none() {
-            // An edit or a retry is decided at once, and adds nothing to the queue.
+            // An edit or a retry is a human's doing, and is no sign of a flood.
             if ask.edited_from.is_none() && ask.retry_of.is_none() {
                 self.check_volume(policy, action, actor)?;
             }
@@ -169,6 +172,7 @@ impl Txn<'_> {
         // Before any other reason, since a grant holds for a changed tool only if its request says so.
         let raised_by =
             action.concern.filter(|&it| it == Concern::ToolChanged).and_then(Concern::name).or(ask.raised_by);
+        let needs = policy.needs(&action.matches).and(ask.also_needs);
         let requested = event::Requested::default()
             .class(action.class.clone())
             .est_cost_usd(action.cost)
@@ -190,7 +194,9 @@ impl Txn<'_> {
             .adapter_cost_usd(action.adapter_cost)
             .rule(policy.assess(&action.case()).decided_by)
             .rules(listed(&action.matches.rules))
-            .undecided_rules(listed(&action.matches.undecided));
+            .undecided_rules(listed(&action.matches.undecided))
+            .quorum(needs.quorum)
+            .passkey(needs.passkey.then_some(true));
         self.append_proposed(action.about(Draft::new(actor.clone(), requested)), action.is_authenticated)?;
         self.action(&action.key)
     }

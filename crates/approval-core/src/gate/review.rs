@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use approval_log::{Event, EventKind, Record, Topic, event};
 
-use super::{Action, Gate, OwnerGesture, Txn, decide::check_approver, sample::subject};
+use super::{Action, Gate, OwnerGesture, Txn, decide::check_listed, sample::subject};
 use crate::{ActionKey, Digest, Refusal, Remedy, refusal::refuse, trace::action_span};
 
 /// A supervised action that was drawn for review.
@@ -56,7 +56,7 @@ impl Gate {
     ) -> Result<Record, Refusal> {
         let _span = action_span!("review", key).entered();
         self.write(|txn| {
-            txn.require_signer()?;
+            txn.require_decider(gesture)?;
             let (policy, action) = (txn.attested()?, txn.action(key)?);
             let start = action.start.as_ref().map(|start| (start.seq(), start.head().hash));
             let mut samples = txn.all(&Topic::Kind(EventKind::Sampled))?;
@@ -68,7 +68,7 @@ impl Gate {
             if samples.iter().all(|sample| reviews.cover(sample)) {
                 refuse!(AlreadyReviewed, "{key} is already reviewed; {}", txn.advice(Remedy::Show(key)));
             }
-            check_approver(&policy, &action, gesture.human(), gesture.channel())?;
+            check_listed(&policy, &action, gesture.human(), gesture.channel())?;
             let reviewed = event::Reviewed::default()
                 .subject_seq(sample.seq())
                 .subject_event(sample.kind().to_string())

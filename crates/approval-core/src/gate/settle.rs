@@ -111,7 +111,7 @@ impl Gate {
         note: &str,
     ) -> Result<Action, Refusal> {
         let _span = action_span!("resolve", key).entered();
-        let seen = self.read(|txn| txn.require_signer().and_then(|()| txn.action(key)))?;
+        let seen = self.read(|txn| txn.require_decider(gesture).and_then(|()| txn.action(key)))?;
         seen.expect_started()?;
         if self.is_running(&seen) {
             refuse!(
@@ -195,7 +195,7 @@ impl Gate {
             refuse!(NoteRequired, "say in a note how you know what happened");
         }
         self.write(|txn| {
-            txn.require_signer()?;
+            txn.require_decider(gesture)?;
             let action = txn.action(key)?;
             txn.append_signed(action.about(gesture.draft(event(&action)?)))?;
             txn.action(key)

@@ -193,7 +193,7 @@ impl Gate {
             let reversible = spend.reversible.filter(|can| !can).or(action.reversible);
             Ok(match (policy.assess(&Case::new(&action.class, reversible, &action.matches)).verdict, grant) {
                 (Verdict::Refuse, _) => Some("the policy now keeps it for humans".into()),
-                (_, Some(grant)) => txn.lost_authority(&policy, &action, grant, &spend.adapter),
+                (_, Some(grant)) => txn.lost_authority(&policy, &action, grant, &spend.adapter)?,
                 (Verdict::GoAhead, None) if standing.is_none() => None,
                 (_, None) => Some("it now needs a human".into()),
             })

@@ -7,10 +7,9 @@ use serde_json::json;
 use super::{
     Action, Gate, OwnerGesture, Scope, State, Txn,
     assess::Known,
-    decide::check_approver,
     scope::{LONGEST, Likeness},
 };
-use crate::{ActionKey, AgentSide, Payload, Refusal, Task, policy::Policy, trace::action_span};
+use crate::{ActionKey, AgentSide, Payload, Refusal, Task, policy::Policy, refusal::refuse, trace::action_span};
 
 /// A standing approval that is in force.
 #[derive(Debug, Clone)]
@@ -34,7 +33,8 @@ impl Gate {
     ///
     /// # Errors
     ///
-    /// `actor-not-approver` or `class-human-only` if this human could not grant that action.
+    /// `actor-not-approver` or `class-human-only` if this human could not grant that action, and `passkey-required` if
+    /// a rule asks a quorum or a passkey of it.
     pub fn allow(&self, gesture: &OwnerGesture, scope: &Scope) -> Result<Action, Refusal> {
         let _span = action_span!("allow", scope.like).entered();
         let (policy, like) = self.read(|txn| Ok((txn.attested()?, txn.action(&scope.like)?)))?;
@@ -43,7 +43,10 @@ impl Gate {
             txn.require_signer()?;
             let (policy, class) = (txn.attested()?, &scope.likeness.class);
             policy.assess(&like.case()).unless_refused(class)?;
-            check_approver(&policy, &like, gesture.human(), gesture.channel())?;
+            txn.check_approver(&policy, &like, gesture.human(), gesture.channel())?;
+            if policy.needs(&like.matches).is_any() {
+                refuse!(PasskeyRequired, "each action like {} needs a quorum or a passkey of its own", like.key);
+            }
             let key = txn.fresh_key("allow", &scope.likeness.adapter)?;
             let mut declared = Declaration::new(class.clone(), key.clone());
             declared.payload_hash = Some(payload.hash());
@@ -68,6 +71,7 @@ impl Gate {
                 .scope(scope.likeness.digest())
                 .max_cost_usd(scope.max_cost_usd)
                 .times(scope.times)
+                .evidence(gesture.evidence().filter(|it| !it.answers_a_request()).map(|it| json!(it)))
                 .expires_at(txn.now() + std::time::Duration::from_millis(scope.lifetime_ms).min(LONGEST));
             txn.append_signed(action.about(gesture.draft(granted)))?;
             txn.action(&key)
@@ -76,13 +80,7 @@ impl Gate {
 
     /// The standing approvals that have neither run out nor been revoked, newest first.
     pub fn standing_approvals(&self) -> Result<Vec<StandingApproval>, Refusal> {
-        self.read(|txn| {
-            let mut listed = Vec::new();
-            for grant in txn.unexpired(&Topic::Kind(EventKind::Granted))? {
-                listed.extend(txn.in_force(&grant)?.map(|action| txn.with_its_use(action)).transpose()?);
-            }
-            Ok(listed)
-        })
+        self.read(|txn| txn.standing_approvals()?.into_iter().map(|action| txn.with_its_use(action)).collect())
     }
 
     /// The action as a standing approval, in force or not, if it is one.
@@ -93,6 +91,11 @@ impl Gate {
 }
 
 impl Txn<'_> {
+    pub fn standing_approvals(&self) -> Result<Vec<Action>, Refusal> {
+        let grants = self.unexpired(&Topic::Kind(EventKind::Granted))?;
+        grants.iter().filter_map(|grant| self.in_force(grant).transpose()).collect()
+    }
+
     fn with_its_use(&self, action: Action) -> Result<StandingApproval, Refusal> {
         let scope = action.payload_hash.and_then(|hash| Scope::of(&action, &self.payload(hash).ok()??));
         let (used, times) = (self.uses(&action.key, u64::MAX)?, action.granted().and_then(|granted| granted.times));
@@ -125,7 +128,7 @@ impl Txn<'_> {
                 if cost.is_some() == most.is_some()
                     && cost <= most
                     && let Some(standing) = self.in_force(&grant)?
-                    && self.lost_authority(policy, action, &grant, adapter).is_none()
+                    && self.lost_authority(policy, action, &grant, adapter)?.is_none()
                 {
                     return Ok(Some(standing.key));
                 }

@@ -2,7 +2,7 @@
 
 use approval_log::{Declaration, Event, Topic, event};
 
-use super::{Action, Decision, Gate, Grant, OwnerGesture, State, Txn, decide::check_approver, request::Ask};
+use super::{Action, Decision, Gate, Grant, OwnerGesture, State, Txn, request::Ask};
 use crate::{
     ActionKey, Adapter, Code, Payload, Refusal, Task, facts_of, policy::Policy, refusal::refuse, trace::action_span,
 };
@@ -12,6 +12,8 @@ impl Gate {
     ///
     /// The original is rejected for good and [names its replacement](super::Action::replaced_by). A refusal records
     /// none of that. A crash part-way leaves the original rejected, and the edit either absent or pending.
+    ///
+    /// If the original or the edit needs a quorum or a passkey, the edit is not granted: it waits for those.
     pub fn grant_edited(
         &self,
         gesture: &OwnerGesture,
@@ -44,16 +46,19 @@ impl Gate {
             txn.check_budgets(&policy, &as_edited, human, "grant")?;
             let edit = txn.declare_like(&policy, &as_edited, key, edited, gesture)?;
             let edited_from = Some(original.key.clone());
-            let ask =
+            let mut ask =
                 Ask { payload: Some(edited), adapter: Some(name), self_deliver: true, edited_from, ..Ask::default() };
+            ask.also_needs = original.needs(&policy);
+            ask.expires_at = original.expires_at.filter(|_| as_edited.needs(&policy).is_any());
             let edit = txn.file_request(&policy, &edit, human, ask)?;
-            txn.grant(&policy, &edit, gesture, decision.note.clone())
+            txn.grant_successor(&policy, edit, gesture, decision.note.clone())
         })
     }
 
     /// Grants the bytes of an action that certainly failed once more, as a new action under the policy in force.
     ///
     /// The original [names its retry](Action::retried_as), and a [`permit`](Self::permit) for it is then the retry's.
+    /// A retry that needs a quorum or a passkey is not granted: it waits for those.
     ///
     /// # Errors
     ///
@@ -75,7 +80,7 @@ impl Gate {
         let (read_by, seen) = self.read(|txn| Ok((txn.attested()?, txn.action(key)?)))?;
         let original = self.examined(&read_by, seen);
         self.write(|txn| {
-            txn.require_signer()?;
+            txn.require_decider(gesture)?;
             let (policy, human) = (txn.attested()?, gesture.human());
             let now = txn.action(key)?;
             now.retryable_as()?;
@@ -115,7 +120,7 @@ impl Gate {
             let retry = txn.file_request(&policy, &retry, &original.requester, ask)?;
             let remark = event::RouteAccepted::default().retried_as(retry.key.clone());
             txn.append_signed(original.about(gesture.draft(remark)))?;
-            txn.grant(&policy, &retry, gesture, None)
+            txn.grant_successor(&policy, retry, gesture, None)
         })
     }
 
@@ -135,6 +140,20 @@ impl Gate {
 }
 
 impl Txn<'_> {
+    /// No proof can have been made for a request that did not exist yet.
+    fn grant_successor(
+        &mut self,
+        policy: &Policy,
+        action: Action,
+        gesture: &OwnerGesture,
+        note: Option<String>,
+    ) -> Result<Grant, Refusal> {
+        match action.needs(policy).is_any() {
+            true => Ok(Grant { action, token: None }),
+            false => self.grant(policy, &action, gesture, note),
+        }
+    }
+
     /// A later action with the same bytes that has happened or still may. It is found if a human was asked about it, or
     /// it has the advised key.
     pub fn proposed_again(&self, failed: &Action) -> Result<Option<Action>, Refusal> {
@@ -172,7 +191,7 @@ impl Txn<'_> {
         gesture: &OwnerGesture,
     ) -> Result<Action, Refusal> {
         policy.assess(&original.case()).unless_refused(&original.class)?;
-        check_approver(policy, original, gesture.human(), gesture.channel())?;
+        self.check_approver(policy, original, gesture.human(), gesture.channel())?;
         let mut declared = Declaration::new(original.class.clone(), key.clone());
         declared.summary = original.summary.clone().filter(|_| original.payload_hash == Some(payload.hash()));
         declared.reversible = original.reversible;

@@ -16,10 +16,13 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod approvals;
 mod checkpoints;
 mod signatures;
 
 use approval_log::EventKind;
+#[doc(hidden)]
+pub use approvals::Approvals;
 pub use checkpoints::{CheckpointVerdict, Checkpoints};
 pub use signatures::{Signatures, Unsigned};
 
@@ -34,4 +37,6 @@ pub const KINDS: &[EventKind] = &[
     EventKind::Reconciled,
     EventKind::Reviewed,
     EventKind::Checkpoint,
+    EventKind::Endorsed,
+    EventKind::RouteAccepted,
 ];

@@ -5,16 +5,19 @@ use crate::{ActionKey, Code, PublicKey, Refusal};
 
 const MAX_LISTED: usize = 100;
 
-/// Finds the records of human authority that a protected log holds without the owner's signature.
+/// Finds the records of a protected log that claim a human's authority without the owner's signature, and those whose
+/// signature is not the owner's.
 #[derive(Debug, Clone)]
 pub struct Signatures {
     key: Option<PublicKey>,
     since: Option<u64>,
     unsigned: Vec<Unsigned>,
     count: u64,
+    valid: u64,
+    last_was_signed: bool,
 }
 
-/// A record that claims a human's authority and lacks a valid signature.
+/// A record that lacks the valid signature that it should have.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Unsigned {
@@ -30,15 +33,21 @@ impl Signatures {
     /// Checks against `key`. Without one it takes the first key that an attestation names and is signed by, which
     /// somebody who rewrites the whole log can choose.
     pub fn new(key: Option<PublicKey>) -> Self {
-        Self { key, since: None, unsigned: Vec::new(), count: 0 }
+        Self { key, since: None, unsigned: Vec::new(), count: 0, valid: 0, last_was_signed: false }
     }
 
     /// Looks at the next record.
     pub fn see(&mut self, record: &Record) {
+        self.key = self.key.or_else(|| PublicKey::announced_by(record));
+        // Most records have none, and looking for one parses the line again.
+        let has_signature = record.line().contains("\"signature\":") && record.kind() != EventKind::Checkpoint;
+        self.last_was_signed = has_signature && self.key.is_some_and(|key| key.signed(record));
+        self.valid += u64::from(self.last_was_signed);
         if self.since.is_none() {
-            self.key = self.key.or_else(|| PublicKey::announced_by(record));
-            self.since = (record.kind() == EventKind::PolicyUpdated && self.is_signed(record)).then(|| record.seq());
-        } else if claims_human_authority(record) && !self.is_signed(record) {
+            self.since = (record.kind() == EventKind::PolicyUpdated && self.last_was_signed).then(|| record.seq());
+        } else if !self.last_was_signed
+            && (claims_human_authority(record) || has_signature && record.signature().is_some())
+        {
             self.count += 1;
             if self.unsigned.len() < MAX_LISTED {
                 let (seq, event, action_key) = (record.seq(), record.kind().as_str(), record.action_key().cloned());
@@ -77,8 +86,20 @@ impl Signatures {
         Some(Refusal::new(Code::SignatureInvalid, message))
     }
 
-    fn is_signed(&self, record: &Record) -> bool {
-        self.key.is_some_and(|key| key.signed(record))
+    /// How many signatures held.
+    #[doc(hidden)]
+    pub fn valid_count(&self) -> u64 {
+        self.valid
+    }
+
+    /// The key that they were checked against.
+    #[doc(hidden)]
+    pub fn key(&self) -> Option<PublicKey> {
+        self.key
+    }
+
+    pub(super) fn last_was_signed(&self) -> bool {
+        self.last_was_signed
     }
 }
 
@@ -87,6 +108,9 @@ fn claims_human_authority(record: &Record) -> bool {
     match record.event() {
         Event::Completed(done) => done.attested_by_human == Some(true),
         Event::Failed(failed) => failed.attested_by_human == Some(true),
-        other => matches!(other.kind(), PolicyUpdated | Granted | Rejected | Revoked | Reconciled | Reviewed),
+        Event::RouteAccepted(remark) => remark.roster_change.is_some(),
+        other => {
+            matches!(other.kind(), PolicyUpdated | Granted | Endorsed | Rejected | Revoked | Reconciled | Reviewed)
+        }
     }
 }

@@ -129,7 +129,7 @@ impl Policy {
         let mut reasons = Vec::new();
         reasons.extend((rule.autonomy <= Autonomy::Manual).then(level_reason));
         let limits_dollars = |limits: &Limits| limits.per_action_usd.or(limits.daily_usd).is_some();
-        let mut can_be_covered = true;
+        let mut can_be_covered = !self.needs(case.matches).is_any();
         for &(concern, name, text) in CONCERNS.iter().filter(|known| case.concerns.contains(&known.0)) {
             let counts = match concern {
                 Concern::UntrustedContent | Concern::Failures => !case.class.is_read(),
@@ -185,6 +185,9 @@ impl Policy {
             let decides = if decided_by == Some(name) { ", which decides" } else { "" };
             level.notes.push(format!("rules.{name} {how}, and says {}{decides}", terms.autonomy.name()));
         }
+        let needs = self.needs(case.matches);
+        level.notes.extend(needs.quorum.map(|quorum| format!("it needs the votes of {quorum} people")));
+        level.notes.extend(needs.passkey.then(|| "only a passkey approves it".into()));
         (level, decided_by)
     }
 }

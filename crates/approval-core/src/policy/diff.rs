@@ -48,7 +48,8 @@ impl fmt::Display for Change {
 impl Policy {
     /// What `newer` changes in meaning, with whatever loosens first. Prose, order and spelling change nothing.
     pub fn diff(&self, newer: &Self) -> Vec<Change> {
-        let mut changes: BTreeSet<_> = self.settings().changes_to(&newer.settings()).into_iter().collect();
+        let mut changes: BTreeSet<_> =
+            self.settings().changes_to(&newer.settings()).into_iter().map(explained).collect();
         changes.extend(rule_diff::changes(self, newer));
         let mut specimens = specimens([self, newer]);
         for (region, class) in specimens.by_ref().take(MAX_SPECIMENS) {
@@ -61,6 +62,20 @@ impl Policy {
         }
         changes.into_iter().collect()
     }
+}
+
+/// A person's `channels` come and go with their whole entry.
+fn explained(mut change: Change) -> Change {
+    if let Some(name) = change.key.strip_prefix("approvers.").and_then(|rest| rest.strip_suffix(".channels")) {
+        change.note = match (&change.before, &change.after) {
+            (_, None) => {
+                Some(format!("{name} is removed, and their logins, passkeys, votes and standing approvals end"))
+            }
+            (None, _) => Some(format!("{name} is listed, which also undoes an earlier removal")),
+            _ => None,
+        };
+    }
+    change
 }
 
 /// Classes that may resolve differently, each with the pattern that it stands for.

@@ -60,7 +60,7 @@ pub(super) fn load(bytes: &[u8], is_strict: bool) -> Result<Policy> {
     // Last, because a path's class is judged by the rules.
     let protected_paths = top.optional("protected_paths", |field| protected::read(field, &policy))?;
     policy.protected_paths = protected_paths.unwrap_or_default();
-    Ok(policy)
+    policy.check_quorums().map(|()| policy)
 }
 
 fn check_version(field: &Field) -> Result<()> {

@@ -37,6 +37,7 @@ mod notices;
 mod overlap;
 mod pattern;
 mod protected;
+mod quorum;
 mod resolve;
 mod rule_diff;
 mod rules;
@@ -126,8 +127,8 @@ impl PolicyError {
         Self(Fault::new("file-missing", None, "there is no policy file; `approval init` writes one"))
     }
 
-    /// One of `file-missing`, `too-large`, `not-utf8`, `no-block`, `multiple-blocks`, `yaml-error`, `schema-invalid`
-    /// and `protected-route-floor`.
+    /// One of `file-missing`, `too-large`, `not-utf8`, `no-block`, `multiple-blocks`, `yaml-error`, `schema-invalid`,
+    /// `protected-route-floor`, `quorum-not-manual` and `quorum-unsatisfiable`.
     pub fn code(&self) -> &'static str {
         self.0.code
     }
@@ -206,6 +207,18 @@ impl Policy {
     /// The people described under `approvers`.
     pub fn approvers(&self) -> &[Approver] {
         &self.approvers
+    }
+
+    pub(crate) fn approver_names(&self) -> Vec<String> {
+        self.approvers.iter().map(|approver| approver.id.clone()).collect()
+    }
+
+    /// Whether `human:<name>` is under `approvers`, or among those of a class or a rule.
+    #[doc(hidden)]
+    pub fn names_approver(&self, name: &str) -> bool {
+        let entries = self.classes.iter().chain(self.extensions.rules.values().map(|rule| &rule.terms));
+        let mut listed = entries.flat_map(|entry| entry.approvers.iter().flatten());
+        self.approvers.iter().any(|approver| approver.id == name) || listed.any(|id| id == name)
     }
 
     /// Whether `human:<approver>` is reached on `channel`. Only a person listed under `approvers` is restricted.

@@ -10,7 +10,7 @@ use super::{
     Autonomy, Change, ChangeEffect, Pattern, Policy, Resolution,
     diff::policy_edit_children,
     rules::{Rule, Rules},
-    settings::Settings,
+    settings::{Scale, Settings},
 };
 
 /// The work grows as the square of the rules, and the newer policy may be an agent's.
@@ -173,11 +173,13 @@ fn reviews_less(level: &Resolution, other: &Resolution) -> bool {
     level.autonomy.mode().is_some() && level.retro_rate < other.retro_rate
 }
 
-/// The roster and the limits, which hold whichever rule gives the level.
+/// Who approves, and the limits, which hold whichever rule gives the level.
 fn bounds(key: &str, rule: Option<&Rule>) -> Settings {
     let mut settings = Settings::default();
-    if let Some(Rule { terms, .. }) = rule {
+    if let Some(Rule { terms, needs, .. }) = rule {
         settings.only_these(format!("{key}.approvers"), terms.approvers.as_deref().unwrap_or_default());
+        settings.add(format!("{key}.quorum"), needs.quorum, Scale::Scrutiny(needs.quorum.unwrap_or(0) as f64));
+        settings.add(format!("{key}.passkey"), needs.passkey.then_some(true), Scale::Scrutiny(1.0));
         terms.limits.describe(&format!("{key}.limits"), &mut settings);
     }
     settings

@@ -11,11 +11,12 @@ use super::{
     Case, Limits, Pattern, Policy, Verdict,
     classes::Entry,
     condition::{Condition, Truth},
-    unsupported,
+    quorum,
 };
 use crate::{
     Facts,
     document::{Field, Result},
+    people::Needs,
 };
 
 #[derive(Debug, Clone)]
@@ -25,6 +26,7 @@ pub(super) struct Rule {
     pub terms: Entry,
     pub agents: Option<Vec<String>>,
     pub when: Vec<Condition>,
+    pub needs: Needs,
 }
 
 pub(super) type Rules = BTreeMap<String, Rule>;
@@ -48,15 +50,15 @@ pub struct Matches {
 
 impl Rule {
     pub fn read(name: &str, field: Field) -> Result<(String, Self)> {
-        unsupported::refuse(&field, &["quorum", "passkey"])?;
         let line = field.line();
-        let table = field.table(&[&["class", "agents", "when"], Entry::KEYS].concat())?;
+        let table = field.table(&[&["class", "agents", "when"], Entry::KEYS, &quorum::KEYS].concat())?;
         let class = table.required("class", "communicate.email.external")?;
         let terms = Entry::read_terms(Pattern::read(class.as_text().unwrap_or_default(), &class)?, &table)?;
         let read_when =
             |field: Field| field.open_table()?.entries().map(|(fact, field)| Condition::read(fact, field)).collect();
         let agents = table.optional("agents", |field| field.one_or_more(read_agent))?;
-        Ok((name.into(), Self { line, terms, agents, when: table.optional("when", read_when)?.unwrap_or_default() }))
+        let (when, needs) = (table.optional("when", read_when)?.unwrap_or_default(), quorum::read(&table, &terms)?);
+        Ok((name.into(), Self { line, terms, agents, when, needs }))
     }
 
     fn holds(&self, subject: &Subject) -> Truth {

@@ -123,7 +123,7 @@ impl Policy {
         settings.max_duration("defaults.approval_ttl", self.approval_ttl());
         settings.add("defaults.token_delivery", self.seals_tokens().then_some("sealed"), Scale::Permission);
         for approver in &self.approvers {
-            settings.only_these(format!("approvers.{}.channels", approver.id), &approver.channels);
+            settings.permissions(format!("approvers.{}.channels", approver.id), &approver.channels);
             settings.add(
                 format!("approvers.{}.senders.telegram", approver.id),
                 approver.telegram_id,

@@ -45,7 +45,7 @@ impl Policy {
     }
 
     /// One for each way in which `classes` treats what `pattern` matches.
-    fn resolutions_under(&self, pattern: &Pattern) -> Vec<Resolution> {
+    pub(super) fn resolutions_under(&self, pattern: &Pattern) -> Vec<Resolution> {
         let narrower = self.classes.overlapping(pattern.as_str()).into_iter().map(|entry| pattern.meet(&entry.pattern));
         let parts: BTreeSet<_> = narrower.chain([pattern.clone()]).collect();
         let longest = parts.iter().map(|part| part.segments().count()).max().unwrap_or(0);

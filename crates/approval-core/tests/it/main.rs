@@ -1,6 +1,7 @@
 //! The gate through its public API.
 #![cfg(test)]
 
+mod authenticator;
 mod autonomy;
 mod clock;
 mod closures;
@@ -12,15 +13,19 @@ mod limits;
 mod model;
 mod outcomes;
 mod oversight;
+mod passkeys;
 mod policy;
 mod proposing;
 mod protected;
 mod pruning;
+mod quorum;
 mod recheck;
 mod restarts;
+mod roster;
 mod rules;
 mod standing;
 mod subscriptions;
+mod team;
 mod traces;
 mod waiting;
 mod world;

@@ -78,11 +78,11 @@ impl Filter {
 
     /// Whether all but the text holds.
     pub(super) fn admits(&self, past: &PastAction) -> bool {
-        let (state, decider) = (row::state(&past.action), past.decision.as_ref().map(|record| record.actor()));
+        let state = row::state(&past.action);
         // Its edit stands for it, so that one mail is one row.
         self.state.map_or(state != row::REPLACED, |wanted| wanted == state)
             && self.agent.as_ref().is_none_or(|agent| agent.as_str() == lowered(&past.agent))
-            && self.approver.as_ref().is_none_or(|approver| decider.is_some_and(|it| approver.as_str() == lowered(it)))
+            && self.approver.as_ref().is_none_or(|approver| past.deciders().any(|it| approver.as_str() == lowered(it)))
             && self.class.as_ref().is_none_or(|class| with_parents(&past.action.class).any(|it| it == class.as_str()))
             && self.verdict.is_none_or(|verdict| Some(verdict) == row::verdict(past))
             && self.covers(row::time(&past.action))

@@ -54,7 +54,7 @@ impl Sketch {
         let (action, mut labels) = (&past.action, [0]);
         let mut label = |name: &str, value: &str| set(&mut labels, (name, value), BITS_PER_LABEL);
         label("agent", &lowered(&past.agent));
-        past.decision.iter().for_each(|record| label("approver", &lowered(record.actor())));
+        past.deciders().for_each(|decider| label("approver", &lowered(decider)));
         with_parents(&action.class).for_each(|class| label("class", class));
         label("state", state_label(&row::state(action)));
         row::verdict(past).iter().for_each(|verdict| label("verdict", verdict));

@@ -193,10 +193,9 @@ impl Gateway for LocalGateway {
     async fn withdraw(&self, key: &ActionKey, reason: WithdrawReason, note: &str) -> Result<Progress, Refusal> {
         let (key, note) = (key.clone(), note.to_owned());
         self.blocking(move |gateway| {
-            Progress::of(
-                &gateway.gate,
-                gateway.gate.withdraw_with_note(&gateway.actor, &gateway.own(&key)?.key, reason, &note)?,
-            )
+            let own = gateway.own(&key)?.key;
+            gateway.gate.withdraw_with_note(&gateway.actor, &own, reason, &note)?;
+            Progress::of(&gateway.gate, gateway.gate.action(&own)?)
         })
         .await
     }

@@ -7,7 +7,7 @@ use crate::scratch::Scratch;
 
 fn verify(scratch: &Scratch, as_its_workspace: bool) -> Verified {
     let (paths, workspace) = (scratch.workspace.paths.clone(), as_its_workspace.then(|| scratch.reopened()));
-    LogToVerify { paths, workspace, progress: |_, _| {} }.verify(true).unwrap()
+    LogToVerify { paths, workspace, progress: |_, _| {}, public_key: None, head: None }.verify(true).unwrap()
 }
 
 fn problem(scratch: &Scratch, as_its_workspace: bool) -> Option<Code> {
