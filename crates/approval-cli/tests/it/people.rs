@@ -117,7 +117,7 @@ fn an_edit_under_a_quorum_is_a_new_request_that_the_agent_follows() {
     let asked = bot.mail(mail());
     let stale = ana.signed_form();
     ana.approve().is(200);
-    let editor = ben.visitor.get(&format!("{}/edit", stale.action)).says("Ask with this edit").form();
+    let editor = ben.visitor.get(&format!("{}/edit", ben.signed_form().action)).says("Ask with this edit").form();
     ben.visitor.submit(&editor, &[("subject", "Edited")]).is(200).says("Not approved yet");
     ana.visitor.submit(&stale, &[]).is(409);
     ana.visitor.get("").says("Edited from").says("0 of 2");
@@ -167,7 +167,7 @@ fn removal_ends_one_persons_logins_and_links_and_nobody_elses() {
 
 #[test]
 fn deleting_an_approver_from_the_policy_ends_their_login_and_an_unknown_name_is_warned_of() {
-    let scratch = Scratch::protected(&format!("{POLICY}approvers: {{ bob: {{ channels: [web] }} }}\n"));
+    let scratch = Scratch::protected(&POLICY.replace("alice:", "bob:"));
     let _served = scratch.serve();
     let warning = |name| scratch.ok(&["login", name, "--json"]).json()["warning"].take();
     assert!(warning("bob").is_null() && warning("bbo").as_str().unwrap().contains("spelling"));

@@ -34,7 +34,7 @@ fn it_needs_protection_and_says_how_to_get_it() {
     scratch.run(&["agent", "add", "bot"]).refused("not-protected");
     scratch.ok(&["protect"]);
     let served = scratch.serve();
-    assert!(served.web_url.starts_with("http://127.0.0.1:") && served.web_url.contains("/login/"));
+    assert!(served.web_url.starts_with("http://localhost:") && served.web_url.contains("/login/"));
     scratch.run(&["serve", "--agent-port", served.port()]).exits(4).says("--agent-port");
 }
 

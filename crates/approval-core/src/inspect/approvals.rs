@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::Signatures;
 use crate::{
-    ActionKey, Actor, Code, Digest, Refusal, Timestamp,
+    ActionKey, Actor, Class, Code, Digest, Refusal, Timestamp,
     people::{Evidence, Identified, Needs, Passkey, Question, Roster, RosterChange},
 };
 
@@ -30,7 +30,7 @@ pub struct Approvals {
     #[serde(skip)]
     roster: Roster,
     #[serde(skip)]
-    waiting: HashMap<ActionKey, Waiting>,
+    waiting: HashMap<ActionKey, Vec<Waiting>>,
 }
 
 #[derive(Debug, Clone, Serialize)]
@@ -49,8 +49,10 @@ pub struct Flaw {
     pub why: String,
 }
 
+/// Anybody can add a request that disagrees with its declaration, and the gate passes over it. So all are kept.
 #[derive(Debug, Clone)]
 struct Waiting {
+    class: Option<Class>,
     question: Question,
     needs: Needs,
     /// Those that held when they were cast.
@@ -80,10 +82,12 @@ impl Approvals {
         let checked = match record.event() {
             Event::Requested(asked @ event::Requested { payload_hash: Some(payload), .. }) => {
                 let question = Question { log, request: record.head().hash, payload: *payload };
-                self.waiting.insert(key.clone(), Waiting { question, needs: Needs::of(asked), votes: Vec::new() });
+                let waiting =
+                    Waiting { class: asked.class.clone(), question, needs: Needs::of(asked), votes: Vec::new() };
+                self.waiting.entry(key.clone()).or_default().push(waiting);
                 Ok(())
             }
-            Event::Endorsed(_) if is_signed => self.vote(key, record),
+            Event::Endorsed(vote) if is_signed => self.vote(key, record, vote.request_hash),
             Event::Granted(granted) if is_signed => self.grant(key, record, granted),
             Event::Rejected(_) | Event::Revoked(_) | Event::Withdrawn(_) | Event::Expired(_) => {
                 self.waiting.remove(key);
@@ -102,18 +106,21 @@ impl Approvals {
         Some(Refusal::new(Code::EvidenceInvalid, message))
     }
 
-    fn vote(&mut self, key: &ActionKey, record: &Record) -> Result<(), String> {
-        let waiting = self.waiting.get(key).ok_or(NOT_ASKED)?;
+    fn vote(&mut self, key: &ActionKey, record: &Record, request: Option<Digest>) -> Result<(), String> {
+        let is_meant = |waiting: &Waiting| Some(waiting.question.request) == request;
+        let waiting = self.waiting.get(key).and_then(|all| all.iter().rfind(|it| is_meant(it))).ok_or(NOT_ASKED)?;
         self.identify(record, waiting.question, waiting.needs.and(Needs { quorum: Some(1), passkey: false }))?;
-        self.waiting.get_mut(key).ok_or(NOT_ASKED)?.votes.push(record.clone());
+        let meant = self.waiting.get_mut(key).into_iter().flatten().filter(|it| is_meant(it));
+        meant.for_each(|waiting| waiting.votes.push(record.clone()));
         Ok(())
     }
 
     fn grant(&mut self, key: &ActionKey, record: &Record, granted: &event::Granted) -> Result<(), String> {
-        let Waiting { question, needs, votes } = self.waiting.remove(key).ok_or(NOT_ASKED)?;
-        if granted.payload_hash != Some(question.payload) {
-            return Err("it grants other bytes than were asked for".into());
-        }
+        let is_meant = |it: &Waiting| {
+            Some(it.question.payload) == granted.payload_hash && (it.class.is_none() || it.class == granted.class)
+        };
+        let waiting = self.waiting.remove(key).and_then(|all| all.into_iter().rfind(is_meant));
+        let Waiting { question, needs, votes, .. } = waiting.ok_or(NOT_ASKED)?;
         if needs.quorum.is_none() && granted.votes.is_none() {
             return self.identify(record, question, needs);
         }
@@ -148,4 +155,4 @@ impl Approvals {
     }
 }
 
-const NOT_ASKED: &str = "no request was waiting for it";
+const NOT_ASKED: &str = "no request for those bytes was waiting";

@@ -32,6 +32,7 @@ async fn two_people_give_one_grant_that_names_their_votes() {
     refused(team.world.run("a").await, Code::TokenRequired);
     assert_eq!((team.tally("a"), team.world.gate.pending().unwrap().len()), ("1 of 2 (ana)".into(), 1));
 
+    team.world.forge("agent:bot", "a", event::Requested::default().payload_hash(Digest::of("other bytes")));
     assert_eq!(team.approve_with("dee", "a", telegram("4")), Ok(State::Granted));
     let votes: Vec<_> = team.world.events(EventKind::Endorsed).iter().map(|vote| vote["seq"].clone()).collect();
     let [grant] = &team.world.events(EventKind::Granted)[..] else { panic!("not one grant") };
@@ -93,7 +94,7 @@ fn a_vote_is_for_one_request_and_needs_the_owners_signature() {
 async fn a_removal_voids_a_vote_before_and_after_the_grant() {
     let team = Team::new();
     ["open", "granted"].into_iter().for_each(|id| team.ask(id, 50, "shop"));
-    ["open", "granted"].into_iter().for_each(|id| drop(team.approve_with("dee", id, telegram("4")).unwrap()));
+    ["open", "granted"].into_iter().for_each(|id| _ = team.approve_with("dee", id, telegram("4")).unwrap());
     team.approve("ben", "granted").unwrap();
     team.change("dee", RosterChange::Removed);
     team.change("dee", RosterChange::Added);
@@ -134,7 +135,7 @@ async fn an_edit_waits_for_what_it_or_its_original_needs_and_gets_no_more_time()
         assert_eq!((edit.state, team.tally(edit.key.as_str())), (State::Requested, "0 of 2".into()));
         if before == 50 {
             assert_eq!(edit.expires_at, lapses);
-            NAMES[..2].iter().for_each(|name| drop(team.approve(name, edit.key.as_str()).unwrap()));
+            NAMES[..2].iter().for_each(|name| _ = team.approve(name, edit.key.as_str()).unwrap());
             team.world.run(edit.key.as_str()).await.unwrap();
         } else {
             assert_eq!(team.world.gate.withdraw(&bot(), &key(id), WithdrawReason::Timeout).unwrap().key, edit.key);
@@ -146,7 +147,7 @@ async fn an_edit_waits_for_what_it_or_its_original_needs_and_gets_no_more_time()
 async fn neither_a_retry_nor_a_standing_approval_gets_around_it() {
     let team = Team::new();
     team.world.offer("bot", &proposal_of("a", json!({"text": "fail", "cents": 5000, "to": "shop"}))).unwrap();
-    NAMES[..2].iter().for_each(|name| drop(team.approve(name, "a").unwrap()));
+    NAMES[..2].iter().for_each(|name| _ = team.approve(name, "a").unwrap());
     refused(team.world.run("a").await, Code::AdapterFailed);
     let (ana, gate) = (gesture("human:ana", "web"), &team.world.gate);
     let retry = gate.retry(&ana, &key("a")).unwrap().action;

@@ -5,19 +5,22 @@ use approval_workspace::{LogToVerify, Verified};
 
 use crate::scratch::Scratch;
 
-fn verify(scratch: &Scratch, as_its_workspace: bool) -> Verified {
+fn verify(scratch: &Scratch, as_its_workspace: bool, with_checkpoints: bool) -> Verified {
     let (paths, workspace) = (scratch.workspace.paths.clone(), as_its_workspace.then(|| scratch.reopened()));
-    LogToVerify { paths, workspace, progress: |_, _| {}, public_key: None, head: None }.verify(true).unwrap()
+    LogToVerify { paths, workspace, progress: |_, _| {}, public_key: None, head: None }
+        .verify(with_checkpoints)
+        .unwrap()
 }
 
 fn problem(scratch: &Scratch, as_its_workspace: bool) -> Option<Code> {
-    verify(scratch, as_its_workspace).problem().map(|problem| problem.code)
+    verify(scratch, as_its_workspace, false).problem().map(|problem| problem.code)
 }
 
 #[test]
-fn a_clean_log_says_that_no_checkpoint_was_checked() {
-    let verified = verify(&Scratch::attested(), true);
-    assert!(verified.problem().is_none() && matches!(verified.checkpoints, Some(CheckpointVerdict::Skip)));
+fn checkpoints_that_could_not_be_checked_are_no_pass() {
+    let verified = verify(&Scratch::attested(), true, true);
+    assert_eq!(verified.checkpoints, Some(CheckpointVerdict::Skip));
+    assert_eq!(verified.problem().unwrap().code, Code::CheckpointUnchecked);
 }
 
 #[test]

@@ -100,7 +100,7 @@ fn a_fault_in_a_rule_names_its_line_and_the_nearest_word() {
         ("when: { f: { max: '50' } }", "expected a number"),
         ("when: { f: { domain: '@example.org' } }", "expected a domain"),
         ("agents: ['*']", "expected an agent's name"),
-        ("quorum: 2", "quorum"),
+        ("qourum: 2", "quorum"),
     ] {
         let error = load("", &format!("  r: {{ class: a, autonomy: manual, {rule} }}")).unwrap_err().to_string();
         assert!(error.contains(expected), "{error}");
