@@ -95,6 +95,12 @@ impl Outlook {
         let standing = gate.standing()?;
         if let Some(policy) = &standing.last_attested {
             self.destinations = policy.destinations().to_vec();
+            if self.destinations.iter().any(|destination| destination.approvers.is_some()) {
+                let roster = gate.roster()?;
+                let owners = self.destinations.iter_mut().filter_map(|destination| destination.approvers.as_mut());
+                owners.for_each(|names| names.retain(|name| roster.admits(name)));
+                self.destinations.retain(|destination| destination.approvers.as_ref().is_none_or(|it| !it.is_empty()));
+            }
         }
         let is_due = standing.head != self.head || self.next_sweep.is_none_or(|at| at <= standing.now);
         if is_due && !self.destinations.is_empty() {

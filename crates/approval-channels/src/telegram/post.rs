@@ -126,6 +126,7 @@ impl<'a> Poster<'a> {
             request,
             outcome: None,
             has_obstacle: card.obstacle.is_some(),
+            votes: card.status.tally.map(|tally| tally.votes).unwrap_or_default(),
         });
         Ok(())
     }
@@ -252,6 +253,9 @@ fn rewrite(gate: &Gate, adapters: &Registry, post: &Post) -> Result<Option<Rewri
         return Ok((post.outcome != Some(Digest::of(&outcome))).then_some(Rewrite { outcome, is_last: false }));
     }
     if action.state == State::Requested {
+        if status.tally.is_some_and(|tally| tally.votes != post.votes) {
+            return last("Its votes have changed, so it is posted again.");
+        }
         // A stale one can be granted again once its own policy is back in force.
         let lacks_approve = post.has_obstacle || post.outcome.is_some();
         let has_cleared = lacks_approve && Card::read(gate, adapters, &post.key, Viewer::Chat)?.obstacle.is_none();

@@ -31,6 +31,9 @@ pub struct Post {
     /// It could not be approved, so it is posted again once it can.
     #[serde(rename = "lacks_content")]
     pub has_obstacle: bool,
+    /// The votes that it shows. When they change it is posted again, which also alerts those who have not voted.
+    #[serde(default)]
+    pub votes: Vec<u64>,
 }
 
 /// The message that counts the requests that are not shown yet.

@@ -51,7 +51,14 @@ impl Press {
             gesture: OwnerGesture::assert_the_owner_is_present(human, CHANNEL)?
                 .with_evidence(Some(Evidence::Telegram { account: account.to_string() })),
             verb: button.verb,
-            post: Post { message, key, request: request.head().hash, outcome: None, has_obstacle: false },
+            post: Post {
+                message,
+                key,
+                request: request.head().hash,
+                outcome: None,
+                has_obstacle: false,
+                votes: Vec::new(),
+            },
         })
     }
 

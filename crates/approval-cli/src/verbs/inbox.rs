@@ -2,7 +2,10 @@
 
 use std::{collections::HashSet, thread, time::Duration};
 
-use approval_channels::card::{Card, Choice, Viewer};
+use approval_channels::{
+    card::{Card, Choice, Viewer},
+    words::after_yes,
+};
 use approval_core::{Action, ActionKey, Code, Decision, Gate, Payload, Refusal, State, log::EventKind, visible};
 use approval_workspace::{Executor, Unlocked, Workspace, io_refusal};
 use clap::Args;
@@ -178,8 +181,8 @@ impl Session {
                     say("Rejected.");
                 }
                 "e" | "edit" if card.offers(Choice::Edit) => match self.edit(card, &decision)? {
-                    true => say("Approved as edited."),
-                    false => {
+                    Some(edit) => say(&after_yes(gate, &edit, "Approved as edited.")),
+                    None => {
                         say(&format!("\nThe edit is dropped. The original still waits:\n{}", screen.card(card)));
                         continue;
                     }
@@ -199,10 +202,10 @@ impl Session {
         }
     }
 
-    /// False if the human drops the edit.
-    fn edit(&self, card: &Card, decision: &Decision) -> Result<bool, Refusal> {
+    /// `None` if the human drops the edit.
+    fn edit(&self, card: &Card, decision: &Decision) -> Result<Option<Action>, Refusal> {
         let Owner { gate, gesture, .. } = &self.owner;
-        let (Some(original), Some(name)) = (&card.view.payload, &card.view.action.adapter) else { return Ok(false) };
+        let (Some(original), Some(name)) = (&card.view.payload, &card.view.action.adapter) else { return Ok(None) };
         let adapter = self.workspace.adapters.held(gate, name)?;
         let folder = tempfile::tempdir().map_err(io_refusal("write in", &std::env::temp_dir()))?;
         let file = folder.path().join("payload.json");
@@ -216,7 +219,7 @@ impl Session {
             let edited = match input::payload(&file).and_then(checked) {
                 Ok(edited) => edited,
                 Err(refusal) if prompt::yes(&format!("{}\nEdit it again?", visible(&refusal.message)))? => continue,
-                Err(_) => return Ok(false),
+                Err(_) => return Ok(None),
             };
             let mut decision = decision.clone();
             loop {
@@ -226,13 +229,13 @@ impl Session {
                 let preview = Card::new(gate, card.status.clone(), view, Viewer::Reader)?;
                 say(&format!("\n── as edited ──\n{}", screen(&Term::stderr()).card(&preview)));
                 if !prompt::yes("Approve this in its place?")? {
-                    return Ok(false);
+                    return Ok(None);
                 }
                 match gate.grant_edited(gesture, &decision, &*adapter, &edited) {
                     Err(changed) if changed.code == Code::RequestChanged => {
                         say(&format!("Not done: {}", visible(&changed.message)))
                     }
-                    granted => return granted.map(|_| true),
+                    granted => return granted.map(|grant| Some(grant.action)),
                 }
             }
         }

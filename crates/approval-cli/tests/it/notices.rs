@@ -171,6 +171,13 @@ rules:
     let (ana, ben) = (data(&receiver, "ana", 1), data(&receiver, "ben", 1));
     assert_eq!((&ana["counts"], &ben["counts"]), (&json!({"requested": 1}), &json!({"requested": 2})));
     assert_eq!(ana["notices"][0], ben["notices"][1]);
+
+    scratch.ok(&["approver", "remove", "ana"]);
+    for (number, subject) in [(2, "After her removal"), (3, "And later")] {
+        scratch.pending(&about(subject));
+        nth(&receiver, "ben", number);
+    }
+    assert_eq!(sent(&receiver, "ana").len(), 1);
 }
 
 #[test]

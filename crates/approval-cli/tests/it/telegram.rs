@@ -284,6 +284,7 @@ fn presses_are_votes_and_a_removed_persons_count_for_nothing() {
     let (key, _serving) = (rig.ask("Hello"), rig.serve());
     let asked = rig.telegram.sees("0 of 2");
     assert_eq!(press(&rig, BOB, &asked, "Approve"), "Your vote is counted. Approvals: 1 of 2 (bob).");
+    let asked = rig.telegram.sees("1 of 2 (bob)");
     assert!(press(&rig, BOB, &asked, "Approve").contains("needs 1 more"));
     rig.scratch.ok(&["approver", "remove", "bob"]);
     assert!(press(&rig, BOB, &asked, "Reject").contains("was removed"));
