@@ -121,7 +121,8 @@ async fn messages(answer: &Answer) -> Vec<Value> {
         return serde_json::from_slice(answer.bytes()).into_iter().collect();
     }
     let events = SseStream::from_bytes_stream(stream::iter([Ok::<_, Infallible>(answer.bytes())]));
-    events.filter_map(async |event| serde_json::from_str(&event.ok()?.data?).ok()).collect().await
+    let events: Vec<_> = events.collect().await;
+    events.into_iter().filter_map(|event| serde_json::from_str(&event.ok()?.data?).ok()).collect()
 }
 
 /// The protocol's wrapping for what a header cannot hold.
