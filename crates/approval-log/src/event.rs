@@ -83,7 +83,7 @@ events! {
         policy_sha256: Digest, token_recipient_key: String, token_delivery_self: String, adapter: String,
         raised_by: String, edited_from: ActionKey, retry_of: ActionKey, expires_at: Timestamp, asked_again: bool,
         authenticated: bool, on_behalf_of: Actor, adapter_cost_usd: Money, rule: String, rules: Vec<String>,
-        undecided_rules: Vec<String>, quorum: u64, passkey: bool,
+        undecided_rules: Vec<String>, quorum: u64, passkey: bool, approvers: Vec<String>,
     }
     /// A human allowed exact bytes or, with `scope`, gave a standing approval.
     Granted {

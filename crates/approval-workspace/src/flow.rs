@@ -9,7 +9,9 @@ use approval_core::{
 
 use crate::{Gateway, Progress};
 
-/// For an adapter that runs where the credentials are. `pending` is told once if there is waiting to do.
+const COUNT_VOTES_EVERY: Duration = Duration::from_secs(2);
+
+/// For an adapter that runs where the credentials are. `pending` is told if there is waiting to do, and of each vote.
 pub async fn carry_out(
     gateway: &dyn Gateway,
     adapter: &str,
@@ -22,10 +24,30 @@ pub async fn carry_out(
     if !progress.state.is_live() || (progress.problem.is_some() && (wait.is_zero() || !progress.retrying)) {
         return Ok(progress);
     }
-    if progress.state == State::Requested && !wait.is_zero() {
-        pending(&progress);
+    wait_and_tell(gateway, progress, wait.saturating_sub(began.elapsed()), pending).await
+}
+
+async fn wait_and_tell(
+    gateway: &dyn Gateway,
+    mut progress: Progress,
+    time: Duration,
+    pending: &(dyn Fn(&Progress) + Sync),
+) -> Result<Progress, Refusal> {
+    let (began, mut told) = (Instant::now(), None);
+    loop {
+        let (left, is_undecided) = (time.saturating_sub(began.elapsed()), progress.state == State::Requested);
+        let news = Some((progress.current_key().clone(), progress.approvals.clone()));
+        if is_undecided && !left.is_zero() && told != news {
+            pending(&progress);
+            told = news;
+        }
+        // A vote ends nobody's wait.
+        let turn = if is_undecided && progress.approvals.is_some() { left.min(COUNT_VOTES_EVERY) } else { left };
+        progress = gateway.wait(&progress.action_key, turn).await?;
+        if turn == left || !progress.state.is_live() {
+            return Ok(progress);
+        }
     }
-    gateway.wait(&progress.action_key, wait.saturating_sub(began.elapsed())).await
 }
 
 /// How [`run_here`] ended.
@@ -50,8 +72,7 @@ pub async fn run_here(
     loop {
         let mut progress = gateway.propose(name, proposal.clone()).await?;
         if matches!(progress.state, State::Requested | State::Started) && !wait.is_zero() {
-            (progress.state == State::Requested).then(|| pending(&progress));
-            progress = gateway.wait(&progress.action_key, wait.saturating_sub(began.elapsed())).await?;
+            progress = wait_and_tell(gateway, progress, wait.saturating_sub(began.elapsed()), pending).await?;
         }
         if !matches!(progress.state, State::Registered | State::Granted) {
             return Ok(Ran::Not(progress));

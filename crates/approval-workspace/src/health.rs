@@ -150,6 +150,10 @@ fn needs(workspace: &Workspace, standing: &Standing, open: &[Action]) -> Result<
     for server in standing.last_attested.iter().flat_map(|policy| policy.mcp_servers()) {
         needs.extend(tool_needs(&workspace.gate, server)?);
     }
+    if let Some(policy) = &standing.last_attested {
+        let short = policy.short_of_people(&workspace.gate.roster()?).into_iter();
+        needs.extend(short.map(|why| Need::wrong(Code::QuorumUnsatisfiable, why, "approval approver list")));
+    }
     let forged = |seq: &u64, command: String| {
         Need::wrong(
             Code::SignatureInvalid,

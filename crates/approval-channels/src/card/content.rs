@@ -3,7 +3,8 @@
 use approval_core::{
     Action, ActorKind, Facts, Gate, Refusal, RequestView, State,
     exposure::{Finding, FindingKind},
-    log::EventKind,
+    log::{EventKind, Record},
+    people::Roster,
 };
 
 use approval_workspace::Unlocked;
@@ -67,6 +68,7 @@ pub fn facts(gate: &Gate, view: &RequestView, status: &Status) -> Result<Rows, R
                 .filter(|_| status.tally.is_some())
                 .map(|key| format!("{}, of {}", words::name(key), action.agent())),
         ),
+        ("Earlier votes", has_lost_votes(action).then(|| "count no more, since it was asked again".into())),
         ("Waits for", (awaits_start && view.cause.is_none()).then(|| awaited(gate, action)).transpose()?),
         ("Tried again as", action.retried_as.as_ref().map(words::name)),
         ("Suspended", action.suspended_until.map(|at| format!("until {at}, as it is dated in the future"))),
@@ -76,6 +78,7 @@ pub fn facts(gate: &Gate, view: &RequestView, status: &Status) -> Result<Rows, R
     ]));
     if status.standing.is_none() {
         rows.extend(cost(view).into_iter().chain(reasons(view)));
+        rows.extend(view.approvers.as_ref().map(|listed| approvers(gate, action, listed)).transpose()?);
     }
     Ok(rows)
 }
@@ -112,8 +115,19 @@ fn reasons(view: &RequestView) -> Rows {
         ("Asked because", (was_asked && !view.is_stale).then(|| view.reason.clone())),
         ("Allowed by", covered),
         ("Rule", action.rule.clone().filter(|_| action.has_started())),
-        ("Approvers", view.approvers.as_ref().map(|listed| listed.join(", "))),
     ])
+}
+
+fn approvers(gate: &Gate, action: &Action, listed: &[String]) -> Result<(&'static str, String), Refusal> {
+    let roster = if action.state == State::Requested { gate.roster()? } else { Roster::default() };
+    let marked = |name: &String| format!("{name}{}", if roster.admits(name) { "" } else { " (not on the roster)" });
+    Ok(("Approvers", listed.iter().map(marked).collect::<Vec<_>>().join(", ")))
+}
+
+/// Whether somebody voted for an earlier request of an action that waits.
+fn has_lost_votes(action: &Action) -> bool {
+    let asked = action.request.as_ref().filter(|_| action.state == State::Requested).map_or(0, Record::seq);
+    action.records.iter().any(|record| record.kind() == EventKind::Endorsed && record.seq() < asked)
 }
 
 pub fn present<const N: usize>(rows: [(&'static str, Option<String>); N]) -> Rows {

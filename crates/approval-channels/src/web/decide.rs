@@ -1,6 +1,6 @@
 //! What a card's buttons do.
 
-use approval_core::{Action, Decision, Gate, Grant, Refusal, ReviewVerdict, Settlement};
+use approval_core::{Action, Decision, Gate, Grant, Refusal, ReviewVerdict, Settlement, State};
 use axum::{http::StatusCode, response::Response};
 use maud::{Markup, html};
 
@@ -89,7 +89,11 @@ impl Visit {
 
 /// A requester that gave no key to seal its token to has to be handed it.
 pub fn granted(gate: &Gate, grant: Grant, words: &str) -> Markup {
-    let Some(token) = grant.token else { return done(&after_yes(gate, &grant.action, words)) };
+    if grant.action.state == State::Requested {
+        // The script drops a passing notice when the card moves on, since the count in it is then out of date.
+        return html! { p.notice.done.passing role="status" { (after_yes(gate, &grant.action, words)) } };
+    }
+    let Some(token) = grant.token else { return done(words) };
     html! {
         p.notice role="status" {
             "Approved. Give its requester this token, which is shown once: " code.token { (token.expose()) }

@@ -25,11 +25,11 @@ pub fn turned_away(sent_a_form: bool) -> Response {
     let words = html! {
         h1 { "You are not logged in" }
         p.notice.problem[sent_a_form] role="alert" data-closed {
-            @if sent_a_form { "Nothing was approved or changed, because your login has ended. " }
-            @else { "This browser has no login here. " }
-            "Run " code { "approval login" } " where the vault is, and open the link that it prints."
+            @if sent_a_form { "Nothing was approved or changed, because your login has ended." }
+            @else { "This browser has no login here." }
         }
         (passkeys::login_form())
+        p { "Without a passkey, you need a link. Whoever has the vault makes one with " code { "approval login" } "." }
     };
     page::plain(StatusCode::UNAUTHORIZED, "Log in", words)
 }

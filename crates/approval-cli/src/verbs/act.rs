@@ -97,7 +97,7 @@ pub fn announce(context: &Context) -> impl Fn(&Progress) + Sync + use<> {
     move |progress| {
         if !json {
             say(&match &progress.approvals {
-                Some(tally) => format!("Waiting for the approvals of {}: {tally}...", progress.action_key),
+                Some(tally) => format!("Waiting for the approvals of {}: {tally}...", progress.current_key()),
                 None => format!("Waiting for a human to decide {} in `approval inbox`...", progress.action_key),
             });
         }
@@ -126,6 +126,9 @@ fn done(proposed: &Payload, progress: &Progress) -> String {
     let mut text = format!("Done: {} is {}.\n", progress.action_key, progress.state);
     if let Some(id) = &progress.provider_ref {
         text += &format!("Provider's id: {}\n", visible(id));
+    }
+    if let Some(tally) = &progress.approvals {
+        text += &format!("Approved by: {}\n", visible(&tally.by.join(", ")));
     }
     if let Some(note) = &progress.note {
         text += &format!("Note: {}\n", visible(note));

@@ -2,7 +2,7 @@
 
 use approval_channels::web::{DEFAULT_PORT, ENROLMENT_LIFE, Logins};
 use approval_core::{
-    Actor, Code, Refusal, json,
+    Actor, Code, Gate, Refusal, json,
     people::{Person, Roster, RosterChange},
     policy::Policy,
     visible,
@@ -124,14 +124,18 @@ fn remove(Owner { gate, gesture, .. }: &Owner, name: &Actor) -> Answer {
     }
     let is_known = super::login::is_known(gate, name)?;
     let ended = gate.change_roster(gesture, name, &RosterChange::Removed)?;
-    let mut text = format!("Removed {}. Standing approvals that ended with it: {}.", visible(id), ended.len());
+    let mut text = format!(
+        "Removed {}, whose logins, passkeys and votes count no more. Standing approvals that ended: {}.",
+        visible(id),
+        ended.len()
+    );
     if !is_known {
         text += "\nNeither the roster nor the policy had that name, so check its spelling.";
     }
     if before.is_in_use() && !gate.roster()?.is_in_use() {
         text += "\nThe roster is now empty, so any name that was not removed decides again.";
     }
-    Ok(Reply::new(text, json!({"approver": name, "closed": ended})))
+    Ok(Reply::new(text + &shortages(gate)?, json!({"approver": name, "closed": ended})))
 }
 
 fn remove_key(Owner { gate, gesture, .. }: &Owner, name: &Actor, id: &str) -> Answer {
@@ -139,5 +143,14 @@ fn remove_key(Owner { gate, gesture, .. }: &Owner, name: &Actor, id: &str) -> An
     let unknown = || Refusal::new(Code::Usage, format!("{name} has no passkey {id:?}; see `approval approver list`"));
     gate.change_roster(gesture, name, &RosterChange::KeyRemoved(key.ok_or_else(unknown)?))?;
     let text = format!("The passkey {id} no longer counts, and {} is logged out.", visible(name.id()));
-    Ok(Reply::new(text, json!({"approver": name, "key": id})))
+    Ok(Reply::new(text + &shortages(gate)?, json!({"approver": name, "key": id})))
+}
+
+fn shortages(gate: &Gate) -> Result<String, Refusal> {
+    let (policy, roster) = (gate.standing()?.last_attested, gate.roster()?);
+    Ok(policy
+        .iter()
+        .flat_map(|policy| policy.short_of_people(&roster))
+        .map(|why| format!("\nWarning: {why}"))
+        .collect())
 }

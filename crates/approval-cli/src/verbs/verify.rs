@@ -59,7 +59,12 @@ impl Verify {
 
 fn public_key(given: &str) -> Result<PublicKey, Refusal> {
     let file = Path::new(given);
-    if file.exists() { input::text(file, 4096)?.parse().map_err(input::in_file(file)) } else { given.parse() }
+    // A key is base64, which has no dot.
+    if file.exists() || given.contains('.') {
+        input::text(file, 4096)?.parse().map_err(input::in_file(file))
+    } else {
+        given.parse()
+    }
 }
 
 pub fn text(verified: &Verified) -> String {

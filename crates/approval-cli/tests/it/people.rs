@@ -5,7 +5,7 @@ use approval_core::{Digest, Value, json};
 use crate::{
     authenticator::Authenticator,
     serve_rig::Served,
-    support::{POLICY, Scratch, eventually, mail},
+    support::{Output, POLICY, Scratch, eventually, mail},
     web_rig::{Form, Page, Visitor},
 };
 
@@ -93,6 +93,7 @@ fn two_people_send_one_mail_and_an_auditor_needs_only_the_log_and_the_key() {
     ben.approve().is(200).says("Approved.");
     assert_eq!((&bot.wait(&asked)["state"], mailbox.messages().len()), (&json!("executed"), 1));
     scratch.ok(&["history", "--approver", "ana"]).says("approved by human:ana and human:ben");
+    scratch.ok(&["history", "--export", "csv"]).says("human:ana human:ben");
 
     let (status, log) = (scratch.ok(&["status", "--json"]).json(), scratch.ok(&["log", "export"]).stdout);
     let (auditor, [public_key, head]) = (Scratch::empty(), [&status["public_key"], &status["head"]["hash"]]);
@@ -212,4 +213,20 @@ fn votes_that_race_on_two_replicas_give_one_grant_and_a_removal_holds_on_both() 
     assert_eq!(mailbox.messages().len(), 1);
     first.ok(&["approver", "remove", "ben"]);
     people[1].visitor.get("").is(401);
+}
+
+#[test]
+fn a_waiting_agent_hears_of_each_vote_and_a_quorum_that_is_out_of_reach_is_reported() {
+    let (scratch, served, [ana, ben]) = team(TWO);
+    let (_mailbox, bot) = (scratch.mailbox(), scratch.enrol("bot", &served));
+    let (payload, said) = (scratch.write("mail.json", mail().to_string()), scratch.home.path().join("said"));
+    let mut command = bot.command(&scratch, &["do", "email", "--payload", payload.to_str().unwrap(), "--wait", "2m"]);
+    let waiting = command.stderr(std::fs::File::create(&said).unwrap()).spawn().unwrap();
+    for (heard, next) in [("0 of 2", &ana), ("1 of 2 (ana)", &ben)] {
+        eventually(heard, || std::fs::read_to_string(&said).unwrap().contains(heard).then_some(()));
+        next.approve().is(200);
+    }
+    Output::of(waiting).ok().says("Approved by: ana, ben");
+    scratch.ok(&["approver", "remove", "ben"]).says("needs 2 of its approvers");
+    scratch.run(&["status"]).exits(1).says("and 1 do");
 }

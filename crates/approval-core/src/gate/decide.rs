@@ -315,7 +315,7 @@ impl Txn<'_> {
 
 /// The policy's part of who may approve.
 pub(super) fn check_listed(policy: &Policy, action: &Action, human: &Actor, channel: &str) -> Result<(), Refusal> {
-    let listed = policy.assess(&action.case()).rule.approvers;
+    let listed = action.approvers(policy);
     if listed.as_ref().is_some_and(Vec::is_empty) {
         refuse!(
             ActorNotApprover,

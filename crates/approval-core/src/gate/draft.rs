@@ -126,8 +126,9 @@ impl PolicyDraft {
                 return Err(barred(format!("line {line}: the example expects {wanted} and gets {got}, because {why}")));
             }
         }
-        let misspelt = self.policy.misspelt_names(&adapters, &self.gate.agents);
-        let short = self.policy.short_of_people(&self.gate.roster()?);
+        let roster = self.gate.roster()?;
+        let misspelt = self.policy.misspelt_names(&adapters, &self.gate.agents, &roster);
+        let short = self.policy.short_of_people(&roster);
         Ok([unloaded, warnings, misspelt, short, Vec::from_iter(self.standing_approvals_outlast()?)].concat())
     }
 

@@ -5,6 +5,7 @@ use approval_log::{Event, Record, event};
 use super::{Action, State, Txn, decide::check_listed, request::Ask};
 use crate::{
     Code, Refusal, Remedy, Timestamp,
+    people::Needs,
     policy::{Concern, Policy},
 };
 
@@ -54,7 +55,9 @@ impl Txn<'_> {
             retry_of: earlier.retry_of.clone(),
             instead_of: Some(&earlier),
             expires_at,
-            ..Ask::default()
+            payload: None,
+            also_needs: if earlier.edited_from.is_some() { Needs::of(&earlier) } else { Needs::default() },
+            approvers: earlier.approvers.clone(),
         };
         let withdrawn = Action { state: State::Withdrawn, recorded: State::Withdrawn, ..action.clone() };
         self.file_request(policy, &withdrawn, &action.requester, ask).map(drop)

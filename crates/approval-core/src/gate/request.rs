@@ -51,8 +51,9 @@ pub(super) struct Ask<'a> {
     pub instead_of: Option<&'a event::Requested>,
     /// A deadline to keep.
     pub expires_at: Option<Timestamp>,
-    /// Besides what its own rules need.
+    /// What an edit keeps from its original, besides what its own rules need.
     pub also_needs: Needs,
+    pub approvers: Option<Vec<String>>,
 }
 
 impl Gate {
@@ -195,6 +196,7 @@ impl Txn<'_> {
             .rule(policy.assess(&action.case()).decided_by)
             .rules(listed(&action.matches.rules))
             .undecided_rules(listed(&action.matches.undecided))
+            .approvers(ask.approvers)
             .quorum(needs.quorum)
             .passkey(needs.passkey.then_some(true));
         self.append_proposed(action.about(Draft::new(actor.clone(), requested)), action.is_authenticated)?;

@@ -49,6 +49,7 @@ impl Gate {
             let mut ask =
                 Ask { payload: Some(edited), adapter: Some(name), self_deliver: true, edited_from, ..Ask::default() };
             ask.also_needs = original.needs(&policy);
+            ask.approvers = original.approvers(&policy).filter(|_| ask.also_needs.is_any());
             ask.expires_at = original.expires_at.filter(|_| as_edited.needs(&policy).is_any());
             let edit = txn.file_request(&policy, &edit, human, ask)?;
             txn.grant_successor(&policy, edit, gesture, decision.note.clone())

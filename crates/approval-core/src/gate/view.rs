@@ -142,7 +142,7 @@ impl Txn<'_> {
                     self.refuse_wrong_key().err().map_or("no policy is attested".into(), |wrong| wrong.message)
                 }
             },
-            approvers: assessment.and_then(|assessment| assessment.rule.approvers),
+            approvers: policy.and_then(|policy| action.approvers(policy)),
             budgets: undecided.map(|policy| self.budget_verdicts(policy, &action)).transpose()?.unwrap_or_default(),
             time_left: action.expires_at.filter(|_| action.state.is_live()).map(|at| at.since(self.now())),
             cause: self.cause(&action),

@@ -78,6 +78,14 @@ impl Action {
         policy.needs(&self.matches).and(self.recorded_needs())
     }
 
+    /// Who may grant it, if not everybody. An edit's request also records its original's.
+    pub(super) fn approvers(&self, policy: &Policy) -> Option<Vec<String>> {
+        let kept = self.asked().and_then(|asked| asked.approvers.as_ref());
+        let mut listed = policy.assess(&self.case()).rule.approvers.or_else(|| kept.cloned())?;
+        listed.retain(|name| kept.is_none_or(|kept| kept.contains(name)));
+        Some(listed)
+    }
+
     /// The votes that its grant names, if a quorum gave it.
     pub(super) fn named_votes(&self) -> Option<Vec<&Record>> {
         let named = self.granted()?.votes.as_ref()?;
@@ -185,7 +193,7 @@ impl Txn<'_> {
         human: &Actor,
         quorum: u64,
     ) -> Result<(Vec<u64>, bool), Refusal> {
-        if let Some(listed) = policy.assess(&action.case()).rule.approvers.filter(|it| (it.len() as u64) < quorum) {
+        if let Some(listed) = action.approvers(policy).filter(|it| (it.len() as u64) < quorum) {
             let listed = listed.join(" and ");
             refuse!(QuorumUnsatisfiable, "it needs {quorum} people, and the policy lets only {listed} approve it");
         }

@@ -74,8 +74,8 @@ impl Signatures {
     /// What is wrong with the records seen so far, if anything.
     pub fn refusal(&self) -> Option<Refusal> {
         if self.key.is_some() && self.since.is_none() {
-            let message = "the workspace is protected, and no attestation in its log is signed by the owner's key; \
-                           put the real log back, or review the policy and attest it";
+            let message = "no attestation in this log is signed by the owner's key; check that the key is the right one, \
+                           and then put the real log back, or review the policy and attest it";
             return Some(Refusal::new(Code::ProtectionMissing, message));
         }
         let Unsigned { seq, event, .. } = self.unsigned.first()?;

@@ -8,15 +8,27 @@ use super::{Pattern, Policy, condition::Test, rules::Rule, vet::serves};
 use crate::{
     Actor, Adapter, Class,
     document::{nearest, suggest},
+    people::Roster,
 };
 
 impl Policy {
     /// `agents` are those that have a key, if any is known.
-    pub(crate) fn misspelt_names(&self, adapters: &[Arc<dyn Adapter>], agents: &[Actor]) -> Vec<String> {
+    pub(crate) fn misspelt_names(
+        &self,
+        adapters: &[Arc<dyn Adapter>],
+        agents: &[Actor],
+        roster: &Roster,
+    ) -> Vec<String> {
         let holders: Vec<&dyn Adapter> =
             adapters.iter().map(Arc::as_ref).filter(|adapter| adapter.agent_side().is_none()).collect();
         let agents: Vec<_> = agents.iter().map(Actor::id).collect();
-        let approvers: Vec<_> = self.approvers.iter().map(|approver| approver.id.as_str()).collect();
+        let (approvers, unlisted): (Vec<_>, _) = match roster.is_in_use() {
+            true => (
+                roster.people.keys().map(String::as_str).filter(|name| roster.admits(name)).collect(),
+                "is not on the roster",
+            ),
+            false => (self.approvers.iter().map(|it| it.id.as_str()).collect(), "is not listed under `approvers`"),
+        };
         let listed = self.classes.iter().map(|entry| entry.pattern.as_str());
         let classes: Vec<_> = holders.iter().flat_map(|adapter| adapter.classes()).chain(listed).collect();
         let mut warnings = Vec::new();
@@ -30,12 +42,16 @@ impl Policy {
                 .map(|meant| format!("no adapter serves its class {class}; did you mean `{meant}`?"))
                 .into_iter())
             .chain(unknown(&rule.agents, &agents, "is no agent that has a key"))
-            .chain(unknown(&rule.terms.approvers, &approvers, "is not listed under `approvers`"))
+            .chain(unknown(&rule.terms.approvers, &approvers, unlisted))
             .chain(unknown_members(rule, &serving))
             .chain(rule.when.iter().filter(|condition| has_display_name(&condition.tests)).map(|condition| {
                 format!("{} is compared with a name and an address; facts hold the bare address", condition.fact)
             }));
             warnings.extend(slips.map(|why| format!("line {}: rules.{name}: {why}", rule.line)));
+        }
+        for destination in self.destinations() {
+            let slips = unknown(&destination.approvers, &approvers, unlisted);
+            warnings.extend(slips.into_iter().map(|why| format!("notices.{}: {why}", destination.name)));
         }
         warnings.extend(self.misspelt_classes());
         warnings

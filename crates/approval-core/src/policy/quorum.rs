@@ -55,7 +55,8 @@ impl Policy {
     }
 
     /// A warning for each rule that too few people could meet today.
-    pub(crate) fn short_of_people(&self, roster: &Roster) -> Vec<String> {
+    #[doc(hidden)]
+    pub fn short_of_people(&self, roster: &Roster) -> Vec<String> {
         let warning = |(name, rule): (&String, &Rule)| {
             let by_telegram = self.approvers.iter().filter(|it| {
                 !rule.needs.passkey

@@ -135,6 +135,10 @@ async fn an_edit_waits_for_what_it_or_its_original_needs_and_gets_no_more_time()
         assert_eq!((edit.state, team.tally(edit.key.as_str())), (State::Requested, "0 of 2".into()));
         if before == 50 {
             assert_eq!(edit.expires_at, lapses);
+            team.attest(APPROVERS, &format!("{RULES}# changed"));
+            let view = team.world.gate.view(&edit.key, &[]).unwrap();
+            assert_eq!((view.approvers.unwrap().len(), team.tally(edit.key.as_str())), (4, "0 of 2".into()));
+            refused(team.world.gate.can_grant(alice().human(), "web", &edit.key), Code::ActorNotApprover);
             NAMES[..2].iter().for_each(|name| _ = team.approve(name, edit.key.as_str()).unwrap());
             team.world.run(edit.key.as_str()).await.unwrap();
         } else {
@@ -208,7 +212,8 @@ fn a_quorum_that_cannot_be_met_fails_the_load_and_too_few_keys_warn() {
     let team = Team::new();
     let warnings = |rule| team.world.gate.draft(&policy("", rule).unwrap().into()).unwrap().vet().unwrap().concat();
     assert!(warnings("autonomy: manual, approvers: [ana, eve], quorum: 2").contains("and 1 do"));
-    assert!(!warnings("autonomy: manual, quorum: 3").contains("passkey"));
+    assert!(warnings("autonomy: manual, approvers: [ana, bne]").contains("did you mean `ben`"));
+    assert!(!warnings("autonomy: manual, approvers: [ana, ben, cy], quorum: 3").contains("rules.two"));
 }
 
 #[test]

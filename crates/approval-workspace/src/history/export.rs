@@ -9,7 +9,7 @@ use super::{Row, Search, filter::one_of};
 const PIECE_BYTES: usize = 64 << 10;
 
 /// The members of [`Row::json`] that a CSV file has.
-const COLUMNS: [&str; 21] = [
+const COLUMNS: [&str; 22] = [
     "time",
     "action_key",
     "class",
@@ -31,6 +31,7 @@ const COLUMNS: [&str; 21] = [
     "edited_from",
     "replaced_by",
     "retried_as",
+    "voters",
 ];
 /// The times, amounts and hashes, whose spelling is the gate's.
 const FIGURES: [&str; 5] = ["time", "cost_usd", "claimed_cost_usd", "decided_ts", "payload_hash"];

@@ -70,7 +70,7 @@ impl Row {
         let (decision, Some(decider)) = (self.decision()?, self.decider()) else {
             return Some("allowed by the policy".into());
         };
-        let voters = self.past.voters.iter().map(Actor::as_str).collect::<Vec<_>>().join(" and ");
+        let voters = self.voters(" and ");
         Some(match decision {
             "approved" if !voters.is_empty() => format!("approved by {voters}"),
             "edited" if !voters.is_empty() => format!("edited, and approved by {voters}"),
@@ -80,6 +80,10 @@ impl Row {
         })
     }
 
+    fn voters(&self, between: &str) -> String {
+        self.past.voters.iter().map(Actor::as_str).collect::<Vec<_>>().join(between)
+    }
+
     pub fn json(&self) -> Value {
         let PastAction { action, agent, edited_from, decision, review, position, .. } = &self.past;
         json!({
@@ -87,7 +91,7 @@ impl Row {
             "agent": agent, "adapter": action.adapter, "target": self.target, "subject": self.subject(),
             "facts": self.facts.as_ref().map(|facts| Value::from_iter(facts.iter().map(|(name, it)| (name, it.clone())))),
             "cost_usd": action.adapter_cost, "claimed_cost_usd": action.claimed_cost, "state": self.state(),
-            "decision": self.decision(), "decider": self.decider(), "voters": self.past.voters,
+            "decision": self.decision(), "decider": self.decider(), "voters": (!self.past.voters.is_empty()).then(|| self.voters(" ")),
             "decided_ts": decision.as_ref().map(|record| record.ts()),
             "verdict": self.verdict(), "reviewer": review.as_ref().map(|(_, by)| by),
             "summary": action.summary, "provider_ref": action.provider_ref, "payload_hash": action.payload_hash,
