@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use approval_core::{Action, Code, Gate, Refusal, State, async_trait, visible};
+use approval_core::{Action, Gate, Refusal, async_trait, visible};
 use approval_server::{Channel, Flag};
 use approval_workspace::{Unlocked, Workspace, replace_file};
 use tokio::time::{Instant, sleep};
@@ -69,7 +69,8 @@ pub(crate) fn read_up_to(path: &Path, limit: usize) -> Option<Vec<u8>> {
 }
 
 fn render(gate: &Gate) -> Result<String, Refusal> {
-    let ((pending, unread), standing) = (oldest_pending(gate)?, gate.standing()?);
+    let ((pending, all), standing) = (gate.oldest_pending(MAX_LISTED)?, gate.standing()?);
+    let unread = all - pending.len();
     let mut text =
         String::from("# Pending requests\n\nMade from the log by `approval render`. Editing it decides nothing.\n\n");
     text += match pending.is_empty() {
@@ -78,27 +79,9 @@ fn render(gate: &Gate) -> Result<String, Refusal> {
     };
     text.extend(pending.iter().map(|action| entry(action, is_stale(action, &standing))));
     if unread > 0 {
-        text += &format!(
-            "\nThese are the oldest {MAX_LISTED}. Up to {unread} more wait; `approval queue` lists them all.\n"
-        );
+        text += &format!("\nThese are the oldest {MAX_LISTED}. {unread} more wait; `approval queue` lists them all.\n");
     }
     Ok(text)
-}
-
-/// Also says how many open actions were not looked at, since working out the state of each is what costs.
-fn oldest_pending(gate: &Gate) -> Result<(Vec<Action>, usize), Refusal> {
-    let mut open = Ok(Vec::new());
-    gate.store().read(&mut |ledger| open = ledger.open_actions())?;
-    let (mut keys, mut pending) = (open?.into_iter(), Vec::new());
-    while pending.len() < MAX_LISTED
-        && let Some(key) = keys.next()
-    {
-        match gate.action(&key) {
-            Err(unsound) if unsound.code == Code::ActionNotRegistered => {}
-            action => pending.extend(Some(action?).filter(|action| action.state == State::Requested)),
-        }
-    }
-    Ok((pending, keys.len()))
 }
 
 fn entry(action: &Action, is_stale: bool) -> String {

@@ -98,7 +98,7 @@ pub use gate::{
 #[doc(hidden)]
 pub use gate::{
     AdapterSource, Assessed, Attested, Content, Objection, Outcome, PastAction, PolicyDraft, Replay, Start, Tools,
-    ToolsOnRecord, has_same_terms,
+    ToolsOnRecord, Waiting, has_same_terms,
 };
 pub use keys::{OwnerKey, PublicKey, Token};
 pub use payload::Payload;

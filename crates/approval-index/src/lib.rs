@@ -22,14 +22,31 @@ mod tree;
 
 use std::{fs, io, path::PathBuf};
 
-use approval_log::{FileStore, Head, Index, Stale, StoreError};
+use approval_log::{Digest, FileStore, Head, Index, Stale, StoreError};
+use hmac::KeyInit;
 
-use crate::{rows::Rows, tree::Tree};
+use crate::{
+    rows::Rows,
+    tree::{Key, Tree},
+};
 
 /// Gives `store` the index at `path`, which is opened, checked and if need be rebuilt when the store is used.
 #[must_use]
 pub fn attach(store: FileStore, path: impl Into<PathBuf>) -> FileStore {
-    store.with_index(Box::new(SqliteIndex { path: path.into(), tree: None }))
+    store.with_index(Box::new(SqliteIndex { path: path.into(), secret: None, tree: None }))
+}
+
+/// The same with an index that nobody can write without `secret`, so that a holder of credentials may believe it.
+#[doc(hidden)]
+#[must_use]
+pub fn attach_sealed(store: FileStore, path: impl Into<PathBuf>, secret: Digest) -> FileStore {
+    store.with_index(Box::new(SqliteIndex { path: path.into(), secret: Some(secret), tree: None }))
+}
+
+fn key(secret: Option<Digest>) -> Key {
+    let mut block = [0; 64];
+    secret.inspect(|secret| block[..32].copy_from_slice(secret.as_bytes()));
+    Key::new(&block.into())
 }
 
 /// Verifies the log, writes the index at `path` anew, and returns the head that it describes.
@@ -40,13 +57,15 @@ pub fn reindex(store: FileStore, path: impl Into<PathBuf>) -> Result<Option<Head
 
 struct SqliteIndex {
     path: PathBuf,
+    secret: Option<Digest>,
     tree: Option<Tree>,
 }
 
 impl Index for SqliteIndex {
     fn open(&mut self) -> Result<(), Stale> {
         self.tree = None;
-        self.tree = Some(Rows::open(&self.path).and_then(Tree::open).map_err(|_| Stale)?);
+        self.tree =
+            Some(Rows::open(&self.path).and_then(|rows| Tree::open(rows, key(self.secret))).map_err(|_| Stale)?);
         Ok(())
     }
 
@@ -60,12 +79,16 @@ impl Index for SqliteIndex {
 
     fn replace(&mut self, values: &[(u128, &[u8])]) -> io::Result<()> {
         self.discard();
-        self.tree.insert(Tree::empty(Rows::create(&self.path)?)).write(values)
+        self.tree.insert(Tree::empty(Rows::create(&self.path)?, key(self.secret))).write(values)
     }
 
     fn discard(&mut self) {
         self.tree = None;
         // If it stays, it is either stale by its stamp or fails its checksums.
         let _ = fs::remove_file(&self.path);
+    }
+
+    fn is_sealed(&self) -> bool {
+        self.secret.is_some()
     }
 }

@@ -2,13 +2,16 @@
 //!
 //! A checksum in each row would not notice a row that is missing, or an old row beside a new one. Here every node
 //! holds its children's checksums, so each answer, "no such key" included, is tied to the one root that was last saved.
+//!
+//! A checksum is an HMAC of the node and its number. Under a secret key, nobody else can make a root or a node.
 
 use std::{
     collections::{BTreeSet, HashMap},
     io,
 };
 
-use approval_log::Digest;
+use hmac::{Hmac, Mac};
+use sha2::Sha256;
 
 use crate::rows::Rows;
 
@@ -18,26 +21,29 @@ const ROOT: u32 = 0;
 const FIRST_BUCKET: u32 = 1 + FANOUT + FANOUT * FANOUT;
 const BUCKET_BITS: u32 = 18;
 
-type Checksum = [u8; 8];
+pub(crate) type Key = Hmac<Sha256>;
+type Checksum = [u8; 16];
 /// Stands for a node with nothing in it, which needs no row.
-const EMPTY: Checksum = [0; 8];
+const EMPTY: Checksum = [0; 16];
 
 pub(crate) struct Tree {
     rows: Rows,
+    key: Key,
     /// The nodes above the buckets that have been checked.
     branches: HashMap<u32, Vec<u8>>,
 }
 
 impl Tree {
-    pub fn empty(rows: Rows) -> Self {
-        Self { rows, branches: HashMap::from([(ROOT, Vec::new())]) }
+    pub fn empty(rows: Rows, key: Key) -> Self {
+        Self { rows, key, branches: HashMap::from([(ROOT, Vec::new())]) }
     }
 
     /// The root's row starts with its own checksum.
-    pub fn open(rows: Rows) -> io::Result<Self> {
+    pub fn open(rows: Rows, key: Key) -> io::Result<Self> {
         let row = rows.get(ROOT)?;
-        let (_, root) = row.split_first_chunk().filter(|(sum, root)| **sum == checksum(root)).ok_or_else(damaged)?;
-        Ok(Self { rows, branches: HashMap::from([(ROOT, root.to_vec())]) })
+        let (_, root) =
+            row.split_first_chunk().filter(|(sum, root)| **sum == checksum(&key, ROOT, root)).ok_or_else(damaged)?;
+        Ok(Self { rows, key, branches: HashMap::from([(ROOT, root.to_vec())]) })
     }
 
     pub fn get(&mut self, key: u128) -> io::Result<Vec<u8>> {
@@ -68,8 +74,8 @@ impl Tree {
             let branch = self.branch(id)?.clone();
             changed.insert(self.put(id, &branch)?);
         }
-        let root = self.branch(ROOT)?;
-        let row = [&checksum(root)[..], root].concat();
+        let root = self.branch(ROOT)?.clone();
+        let row = [&checksum(&self.key, ROOT, &root)[..], &root].concat();
         self.rows.put(ROOT, &row)?;
         self.rows.run("COMMIT")
     }
@@ -79,13 +85,13 @@ impl Tree {
         if expected == EMPTY {
             return Ok(Vec::new());
         }
-        Some(self.rows.get(id)?).filter(|node| checksum(node) == expected).ok_or_else(damaged)
+        Some(self.rows.get(id)?).filter(|node| checksum(&self.key, id, node) == expected).ok_or_else(damaged)
     }
 
     /// Returns the parent, which is now changed.
     fn put(&mut self, id: u32, node: &[u8]) -> io::Result<u32> {
         self.rows.put(id, node)?;
-        *self.slot(id)? = checksum(node);
+        *self.slot(id)? = checksum(&self.key, id, node);
         Ok(parent_of(id))
     }
 
@@ -124,8 +130,8 @@ fn parent_of(id: u32) -> u32 {
     (id - 1) / FANOUT
 }
 
-fn checksum(node: &[u8]) -> Checksum {
-    Digest::of(node).as_bytes().as_chunks().0[0]
+fn checksum(key: &Key, id: u32, node: &[u8]) -> Checksum {
+    key.clone().chain_update(id.to_le_bytes()).chain_update(node).finalize().into_bytes().as_chunks().0[0]
 }
 
 fn damaged() -> io::Error {
@@ -141,10 +147,10 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("index.sqlite");
         let keys: Vec<_> = (0..).filter(|&key| bucket_of(key) == bucket_of(0)).take(4).collect();
-        let mut tree = Tree::empty(Rows::create(&path).unwrap());
+        let mut tree = Tree::empty(Rows::create(&path).unwrap(), crate::key(None));
         tree.write(&[(keys[0], b"kept"), (keys[1], b"old"), (keys[2], b"removed")]).unwrap();
         tree.write(&[(keys[1], b"new"), (keys[2], b"")]).unwrap();
-        let mut tree = Tree::open(Rows::open(&path).unwrap()).unwrap();
+        let mut tree = Tree::open(Rows::open(&path).unwrap(), crate::key(None)).unwrap();
         let values: Vec<_> = keys.iter().map(|&key| tree.get(key).unwrap()).collect();
         assert_eq!(values, [&b"kept"[..], b"new", b"", b""]);
     }

@@ -76,7 +76,9 @@ events! {
     /// A task declared its actions.
     Registered { actions: Vec<Declaration>, state: String, budget: TaskBudget, authenticated: bool, ask_human: bool }
     /// An action that needs no human was handed to whoever holds its adapter's credentials.
-    RouteProposed { adapter: String, expires_at: Timestamp, authenticated: bool, adapter_cost_usd: Money }
+    RouteProposed {
+        adapter: String, expires_at: Timestamp, authenticated: bool, adapter_cost_usd: Money, payload_hash: Digest,
+    }
     /// A human was asked.
     Requested {
         class: Class, est_cost_usd: Money, payload_hash: Digest, summary: String, reversible: bool, execution: String,

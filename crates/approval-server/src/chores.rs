@@ -2,15 +2,33 @@
 
 use std::time::Duration;
 
-use approval_core::{Gate, Refusal, visible};
+use approval_core::{
+    Gate, Refusal,
+    log::{Status, Store, VerifyOptions},
+    visible,
+};
 use approval_workspace::{Unlocked, Workspace};
 use tokio::time::sleep;
 
 const PRUNE_EVERY: Duration = Duration::from_secs(3600);
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
+const INDEX_EVERY: Duration = Duration::from_secs(20);
+const WORTH_FILING: u64 = 512;
 
-pub async fn run(workspace: Workspace) {
-    tokio::join!(follow(&workspace), prune(&workspace));
+pub async fn run(workspace: Workspace, unlocked: Unlocked) {
+    tokio::join!(verify(unlocked), follow(&workspace), prune(&workspace), keep_index_near(&workspace));
+}
+
+/// Reads the records that the start took on the index's word. If they do not verify, the store refuses from then on.
+async fn verify(Unlocked { gate, unverified, .. }: Unlocked) {
+    let Some(store) = unverified else { return };
+    match gate.off_thread(move |_| Ok(store.verify(VerifyOptions::new())?)).await {
+        Ok(verdict) if verdict.status == Status::Corrupt => {
+            tracing::error!(line = verdict.line, reason = verdict.reason, "the log does not verify, so the gate stops");
+        }
+        Ok(verdict) => tracing::debug!(records = verdict.records, "verified the whole log"),
+        Err(refusal) => complain("verify the log", &refusal),
+    }
 }
 
 /// Starts the MCP servers behind the wall, and again whenever one has ended.
@@ -23,20 +41,34 @@ pub async fn keep_servers_up(workspace: &Workspace, unlocked: &Unlocked) {
 }
 
 async fn follow(workspace: &Workspace) {
-    let (mut sampled, mut head) = (0, 0);
+    let mut head = 0;
     loop {
-        let catch_up = move |gate: &Gate| {
+        let catch_up = |gate: &Gate| {
             let head = gate.standing()?.head.map_or(0, |head| head.seq);
-            let sampled = gate.sample(sampled.min(head)).unwrap_or_else(|refusal| {
-                complain("draw samples", &refusal);
-                sampled
-            });
-            Ok((sampled, head))
+            gate.sample_what_is_new().unwrap_or_else(|refusal| complain("draw samples", &refusal));
+            Ok(head)
         };
         // The follower reports a log that cannot be read.
-        (sampled, head) = workspace.gate.off_thread(catch_up).await.unwrap_or((sampled, head));
+        head = workspace.gate.off_thread(catch_up).await.unwrap_or(head);
         sleep(SHORTEST_PAUSE).await;
         workspace.gate.store().changed(head).await;
+    }
+}
+
+/// Commands without the vault use the other index, and the first of them would file all that the server has written.
+async fn keep_index_near(workspace: &Workspace) {
+    if workspace.database.is_some() || workspace.paths.index().is_none() {
+        return;
+    }
+    let mut filed = 0;
+    loop {
+        sleep(INDEX_EVERY).await;
+        let files = workspace.files();
+        let file = move |gate: &Gate| match gate.standing()?.head.map_or(0, |head| head.seq) {
+            head if head < filed + WORTH_FILING => Ok(filed),
+            head => Ok(files.read(&mut |_| {}).map(|()| head)?),
+        };
+        filed = workspace.gate.off_thread(file).await.unwrap_or(filed);
     }
 }
 

@@ -61,7 +61,7 @@ impl Server {
             },
             agent_port.serve(api.router(), &closing),
             channels.collect::<JoinSet<_>>().join_all(),
-            closing.or(chores::run(workspace.clone())),
+            closing.or(chores::run(workspace.clone(), unlocked.clone())),
         );
     }
 }

@@ -1,7 +1,7 @@
 //! What is wrong with a workspace or waits for a human, and the command that sees to it.
 
 use approval_core::{
-    Action, ActionKey, BudgetVerdict, Code, Gate, Refusal, Sampling, Standing, State,
+    Action, ActionKey, BudgetVerdict, Code, Gate, Refusal, Sampling, Standing, State, Waiting,
     log::{Event, Record},
     policy::McpServer,
     shell_word,
@@ -34,9 +34,9 @@ impl Health {
 impl Workspace {
     /// A refusal means that the gate is stopped, and [`Need::stopped`] says what to do about it.
     pub fn health(&self) -> Result<Health, Refusal> {
-        let (standing, open) = (self.gate.standing()?, self.gate.open_actions()?);
-        let (needs, notes) = (needs(self, &standing, &open)?, notes(self, &standing)?);
-        let pending = count(&open, |action| action.state == State::Requested);
+        let (standing, Waiting { requests, others: open }) = (self.gate.standing()?, self.gate.waiting()?);
+        let pending = requests.len();
+        let (needs, notes) = (needs(self, &standing, &open, pending)?, notes(self, &standing)?);
         let running = open.iter().filter(|action| self.gate.is_running(action)).map(|it| it.key.clone()).collect();
         let standing_approvals = self.gate.standing_approvals()?.len();
         Ok(Health { standing, budgets: self.gate.budgets()?, standing_approvals, pending, running, needs, notes })
@@ -127,7 +127,7 @@ fn expired_though_allowed(record: &Record) -> bool {
     matches!(record.event(), Event::Expired(expired) if expired.was_allowed == Some(true))
 }
 
-fn needs(workspace: &Workspace, standing: &Standing, open: &[Action]) -> Result<Vec<Need>, Refusal> {
+fn needs(workspace: &Workspace, standing: &Standing, open: &[Action], pending: usize) -> Result<Vec<Need>, Refusal> {
     let mut needs = Vec::new();
     // Attesting the policy instead would begin a second log, in which every spent key is free again.
     let files_hold_records = || workspace.paths.log.metadata().is_ok_and(|file| file.len() > 0);
@@ -184,12 +184,7 @@ fn needs(workspace: &Workspace, standing: &Standing, open: &[Action]) -> Result<
     }
     // One that is held up has had the vault, and is listed above with its cause.
     let ready = count(open, |action| Unlocked::awaited_adapter(action).is_some() && action.cause_code().is_none());
-    needs.extend(Need::chore(
-        "undecided",
-        count(open, |action| action.state == State::Requested),
-        "requests to decide",
-        "approval inbox",
-    ));
+    needs.extend(Need::chore("undecided", pending, "requests to decide", "approval inbox"));
     needs.extend(Need::chore("ready", ready, "allowed actions that wait for the vault", "approval inbox"));
     needs.extend(Need::chore(
         "unreviewed",

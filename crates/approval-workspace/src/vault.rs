@@ -9,6 +9,7 @@ use std::{
 
 use approval_core::{
     Code, CredentialError, CredentialSource, CredentialStore, Digest, Gate, OwnerKey, PublicKey, Refusal, Secret,
+    log::FileStore,
 };
 use approval_vault::{Entries, Vault};
 
@@ -31,6 +32,8 @@ pub struct Unlocked {
     pub gate: Gate,
     pub vault: Arc<PinnedVault>,
     pub owner_key: Option<OwnerKey>,
+    /// The gate's store, if it has not itself verified the older records.
+    pub unverified: Option<Arc<FileStore>>,
 }
 
 impl Unlocked {
@@ -128,11 +131,11 @@ impl Workspace {
     }
 
     fn unlocked(&self, pinned_vault: PinnedVault, owner_key: Option<OwnerKey>) -> Result<Unlocked, Refusal> {
-        let gate = match &owner_key {
-            Some(key) => self.uncached_gate()?.with_owner_key(key.clone()),
-            None => self.gate.clone(),
+        let (gate, unverified) = match &owner_key {
+            Some(key) => self.signing_gate(key)?,
+            None => (self.gate.clone(), None),
         };
-        Ok(Unlocked { gate, vault: Arc::new(pinned_vault), owner_key })
+        Ok(Unlocked { gate, vault: Arc::new(pinned_vault), owner_key, unverified })
     }
 }
 

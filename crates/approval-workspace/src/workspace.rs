@@ -1,7 +1,7 @@
 use std::{path::PathBuf, sync::Arc};
 
 use approval_core::{
-    Code, Gate, PolicySource, PublicKey, Refusal, Secret,
+    Code, Gate, OwnerKey, PolicySource, PublicKey, Refusal, Secret,
     log::{FileStore, Store, StoreError, Verdict, VerifyOptions},
     policy::{DEFAULT_PASSPHRASE_ENV, Policy},
 };
@@ -40,13 +40,6 @@ pub struct Workspace {
     pinned: Option<PublicKey>,
 }
 
-/// Whether a store may answer from a cache that others can write.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Caches {
-    Trusted,
-    Distrusted,
-}
-
 impl Workspace {
     /// Connects to the database, if the environment names one, but reads nothing of the log yet.
     pub fn open(paths: Paths, host: Host) -> Result<Self, Refusal> {
@@ -66,8 +59,7 @@ impl Workspace {
         let pin = PinFile::new(&host.state, &paths.root);
         let pinned = pin.read()?.map(|pin| pin.public_key);
         let adapters = Arc::new(Registry::new(paths.root.clone())?);
-        let gate = gate(&paths, &host, Arc::new(files(&paths, &host, Caches::Trusted)), pinned)
-            .with_adapter_source(adapters.clone());
+        let gate = gate(&paths, &host, Arc::new(indexed(&paths, &host)), pinned).with_adapter_source(adapters.clone());
         Ok(Self { adapters, gate, paths, host, database: None, pin, pinned })
     }
 
@@ -90,7 +82,7 @@ impl Workspace {
 
     /// The log's own files, for verifying, repairing and indexing them.
     pub fn files(&self) -> FileStore {
-        files(&self.paths, &self.host, Caches::Trusted)
+        indexed(&self.paths, &self.host)
     }
 
     /// The key that was pinned outside the workspace. Asking for it reads nothing.
@@ -117,12 +109,19 @@ impl Workspace {
         Ok((self.host.variable)(&self.passphrase_variable()?))
     }
 
-    /// A gate that has verified the whole log itself.
-    pub(crate) fn uncached_gate(&self) -> Result<Gate, Refusal> {
-        Ok(match self.reconnect()? {
-            Some(database) => self.gate_on(Arc::new(database.verifying().with_witness(&self.host.state))),
-            None => self.gate_on(Arc::new(files(&self.paths, &self.host, Caches::Distrusted))),
-        })
+    /// A gate that signs with `key`, and believes no cache that was made without it. With it comes its store, if that
+    /// takes the older records on the word of a sealed index.
+    pub(crate) fn signing_gate(&self, key: &OwnerKey) -> Result<(Gate, Option<Arc<FileStore>>), Refusal> {
+        let (gate, sealed) = match (self.reconnect()?, self.paths.index()) {
+            (Some(database), _) => (self.gate_on(Arc::new(database.verifying().with_witness(&self.host.state))), None),
+            (None, None) => (self.gate_on(Arc::new(files(&self.paths, &self.host))), None),
+            (None, Some(index)) => {
+                let (files, path) = (files(&self.paths, &self.host), index.with_added_extension("sealed"));
+                let sealed = Arc::new(approval_index::attach_sealed(files, path, key.derive("index")));
+                (self.gate_on(sealed.clone()), Some(sealed))
+            }
+        };
+        Ok((gate.with_owner_key(key.clone()), sealed))
     }
 
     fn reconnect(&self) -> Result<Option<PostgresStore>, Refusal> {
@@ -138,6 +137,7 @@ fn gate(paths: &Paths, host: &Host, store: Arc<dyn Store>, pinned: Option<Public
     let gate = Gate::new(store, PolicySource::File(paths.policy.clone()))
         .with_key_folder(paths.data.join("keys"))
         .with_exposures(Arc::new(paths.exposures()))
+        .with_cache_folder(paths.index().map(|_| paths.data.clone()))
         .with_adviser(crate::advice)
         .with_sampling_secret(host.variable);
     match pinned {
@@ -146,10 +146,13 @@ fn gate(paths: &Paths, host: &Host, store: Arc<dyn Store>, pinned: Option<Public
     }
 }
 
-fn files(paths: &Paths, host: &Host, caches: Caches) -> FileStore {
-    let store = FileStore::new(&paths.log, paths.data.join("payloads"));
-    let store = store.with_witness(&host.state).with_progress(host.progress);
-    match paths.index().filter(|_| caches == Caches::Trusted) {
+fn files(paths: &Paths, host: &Host) -> FileStore {
+    FileStore::new(&paths.log, paths.data.join("payloads")).with_witness(&host.state).with_progress(host.progress)
+}
+
+fn indexed(paths: &Paths, host: &Host) -> FileStore {
+    let store = files(paths, host);
+    match paths.index() {
         Some(index) => approval_index::attach(store, index),
         None => store,
     }

@@ -90,7 +90,7 @@ impl<'a> Call<'a> {
             reading = reading.field("Header", format!("{name}: (this action's own key)"));
         }
         if let Some(auth) = &self.entry.auth {
-            reading = reading.field("Credential", credential(auth));
+            reading = reading.field("Login", credential(auth));
         }
         let (label, shown) = match request.body {
             Some(BodyEncoding::Json) => ("Body", self.members.clone()),

@@ -178,9 +178,7 @@ payload: { properties: { id: {}, word: {}, tags: {} }, required: [id, word] }";
 
         let card = fields(&granted.adapter, &payload);
         assert_eq!(card[0], format!("Request: {method} {}{}", server.url(), sent.target));
-        assert!(
-            card.ends_with(&["Header: x-version: 7", "Credential: shop.key, in the header X-Key"].map(String::from))
-        );
+        assert!(card.ends_with(&["Header: x-version: 7", "Login: shop.key, in the header X-Key"].map(String::from)));
         assert_eq!(granted.adapter.describe(&payload).unwrap().bodies[0].text, format!("{shown:#}"));
     }
 }

@@ -82,7 +82,7 @@ impl Item {
     }
 
     fn json(&self, inbox: Option<&str>) -> Value {
-        let (Notice { id, event, at, subject }, about) = (&self.notice, self.action.as_ref());
+        let (Notice { id, event, at, subject, .. }, about) = (&self.notice, self.action.as_ref());
         json!({
             "id": format!("{id:.32}"), "event": event, "at": at, "url": self.link(inbox),
             "code": if let Subject::Gate(code) = subject { Some(code.as_str()) } else { None },

@@ -27,6 +27,8 @@ pub struct Notice {
     pub event: Event,
     pub at: Timestamp,
     pub subject: Subject,
+    /// When the clock alone makes it another.
+    pub until: Option<Timestamp>,
 }
 
 #[derive(Clone, PartialEq)]
@@ -57,13 +59,18 @@ impl Notice {
             State::Expired if Need::of(gate, action)?.is_some() => (Event::Failed, record.ts()),
             _ => return Ok(None),
         };
+        let until = match event {
+            Event::Requested => warning_time(action),
+            Event::Lapsing => action.expires_at,
+            _ => None,
+        };
         let id = Digest::of(format!("{}\n{}", event as u8, record.head().hash));
-        Ok(Some(Self { id, event, at, subject: Subject::Action(action.key.clone()) }))
+        Ok(Some(Self { id, event, at, subject: Subject::Action(action.key.clone()), until }))
     }
 }
 
 /// When a request becomes one that is about to lapse.
-pub fn warning_time(action: &Action) -> Option<Timestamp> {
+fn warning_time(action: &Action) -> Option<Timestamp> {
     let (request, lapses) = action.request.as_ref().zip(action.expires_at)?;
     (action.state == State::Requested).then(|| lapses - (lapses.since(request.ts()) / 4).min(LONGEST_WARNING))
 }

@@ -17,7 +17,7 @@ use approval_core::{
 };
 use approval_workspace::{PinnedVault, Unlocked};
 
-use super::notice::{Event, Notice, Subject, warning_time};
+use super::notice::{Event, Notice, Subject};
 use crate::web::Logins;
 
 /// A process that dies in the middle of an action writes no record.
@@ -86,7 +86,7 @@ impl Outlook {
         self.stop = code.map(|code| {
             self.stops = (self.head, if self.stops.0 == self.head { self.stops.1 + 1 } else { 1 });
             let id = Digest::of(format!("{code}\n{:?}", self.stops));
-            Notice { id, event: Event::Stopped, at: SystemClock.now(), subject: Subject::Gate(code) }
+            Notice { id, event: Event::Stopped, at: SystemClock.now(), subject: Subject::Gate(code), until: None }
         });
     }
 
@@ -112,21 +112,29 @@ impl Outlook {
     fn sweep(&mut self, gate: &Gate, head: Option<Head>, now: Timestamp) -> Result<(), Refusal> {
         let [seen, last] = [self.head, head].map(|head| head.map_or(0, |head| head.seq));
         let mut keys = worth_a_look(gate, seen, last, now)?;
-        keys.extend(self.of_actions.iter().filter_map(|notice| match &notice.subject {
-            Subject::Action(key) => Some(key.clone()),
-            Subject::Gate(_) => None,
-        }));
-        let (mut notices, mut next_sweep) = (Vec::new(), now + SWEEP_EVERY);
+        let mut notices = self.of_actions.to_vec();
+        let is_near = (seen..=seen + MAX_ENDINGS).contains(&last);
+        // A request stays as it is until a record names it or its time comes, and there may be thousands.
+        notices.retain(|notice| match &notice.subject {
+            Subject::Action(key) => {
+                let is_request = matches!(notice.event, Event::Requested | Event::Lapsing);
+                let stays =
+                    is_near && is_request && notice.until.is_none_or(|until| now < until) && !keys.contains(key);
+                keys.extend((!stays).then(|| key.clone()));
+                stays
+            }
+            Subject::Gate(_) => false,
+        });
         // One at a time, so that a decision never waits for the whole queue to be read.
         for key in &keys {
             let action = match gate.action(key) {
                 Err(unsound) if unsound.code == Code::ActionNotRegistered => continue,
                 action => action?,
             };
-            next_sweep = warning_time(&action).filter(|&at| at > now).map_or(next_sweep, |at| at.min(next_sweep));
             notices.extend(Notice::of(gate, &action, now)?);
         }
         notices.retain(|notice| notice.event != Event::Failed || now < notice.at + FAILURE_IS_NEWS_FOR);
+        let next_sweep = notices.iter().filter_map(|notice| notice.until).fold(now + SWEEP_EVERY, Timestamp::min);
         notices.sort_by_key(|notice| (notice.event, notice.at));
         (self.of_actions, self.head, self.next_sweep) = (notices.into(), head, Some(next_sweep));
         Ok(())
@@ -145,11 +153,18 @@ impl Outlook {
     }
 }
 
-/// The open actions, and those that failed or expired lately, after the record `seen`.
+/// The open actions that may have changed, and those that failed or expired lately, after the record `seen`.
 fn worth_a_look(gate: &Gate, seen: u64, last: u64, now: Timestamp) -> Result<BTreeSet<ActionKey>, Refusal> {
-    let (mut open, mut keys) = (Ok(Vec::new()), BTreeSet::new());
-    gate.store().read(&mut |ledger| open = ledger.open_actions())?;
-    keys.extend(open?);
+    let is_near = seen > 0 && (seen..=seen + MAX_ENDINGS).contains(&last);
+    let news = if is_near { gate.records(seen, (last - seen) as usize)? } else { Vec::new() };
+    let mut keys: BTreeSet<_> = news.iter().filter_map(|record| record.action_key().cloned()).collect();
+    if is_near && news.iter().all(|record| record.kind() != EventKind::PolicyUpdated) {
+        keys.extend(gate.waiting()?.others.into_iter().map(|action| action.key));
+    } else {
+        let mut open = Ok(Vec::new());
+        gate.store().read(&mut |ledger| open = ledger.open_actions())?;
+        keys.extend(open?);
+    }
     for kind in [EventKind::Failed, EventKind::Expired] {
         let (limit, mut ended) = (last.saturating_sub(seen).min(MAX_ENDINGS) as usize, Ok(Vec::new()));
         gate.store().read(&mut |ledger| ended = ledger.find(&Topic::Kind(kind), last + 1, limit))?;

@@ -76,14 +76,17 @@ impl<'a> Poster<'a> {
         if !has_room && Instant::now() < self.next_count {
             return Ok(Step::NoneUpTo(seen));
         }
-        let mut waiting = self.bot.gate.off_thread(Gate::pending).await?;
+        // What is posted is among the oldest.
+        let enough = self.posted.posts.len() + 2 * WINDOW;
+        let (mut waiting, all) = self.bot.gate.off_thread(move |gate| gate.oldest_pending(enough)).await?;
+        let unread = all - waiting.len();
         waiting.retain(|action| !self.posted.posts.iter().any(|post| Some(post.request) == request_hash(action)));
         if has_room && !waiting.is_empty() {
             let card = self.card_of_first(waiting.into_iter().map(|action| action.key).collect()).await?;
             return self.ask(card).await.map(|()| Step::Taken);
         }
-        if waiting.len() != self.posted.backlog.map_or(0, |backlog| backlog.count) {
-            self.count(waiting.len()).await?;
+        if waiting.len() + unread != self.posted.backlog.map_or(0, |backlog| backlog.count) {
+            self.count(waiting.len() + unread).await?;
         }
         self.next_count = Instant::now() + self.bot.time.seconds(TICK);
         Ok(Step::NoneUpTo(seen))

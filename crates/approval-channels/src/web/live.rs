@@ -2,7 +2,7 @@
 
 use std::{convert::Infallible, time::Duration};
 
-use approval_core::{Code, State, log::Record};
+use approval_core::Code;
 use axum::response::{
     Html, IntoResponse,
     sse::{Event, Sse},
@@ -49,16 +49,14 @@ async fn next_head(visit: &Visit, seen: Option<u64>) -> Option<u64> {
 pub fn changes(visit: &Visit) -> Answer {
     let queue = Queue::ALL.into_iter().find(|queue| queue.name() == visit.text("queue"));
     let (frame, mut shown) = (Frame::new(visit, queue.is_some())?, Vec::new());
-    let open = visit.gate().open_actions()?;
+    let waiting = visit.gate().waiting()?;
     let mut parts: Vec<_> =
-        visit.counts_among(&open)?.into_iter().enumerate().map(|(tab, count)| page::badge(tab, count)).collect();
+        visit.counts_among(&waiting)?.into_iter().enumerate().map(|(tab, count)| page::badge(tab, count)).collect();
     // The count alone would miss a request that comes as another is decided.
-    let requests = open.iter().filter(|action| action.state == State::Requested).filter_map(|it| it.request.as_ref());
-    parts.push(html! { span data-newest=(requests.map(Record::seq).max().unwrap_or(0)) {} });
+    parts.push(html! { span data-newest=(waiting.requests.last().map_or(0, |request| request.0)) {} });
     for watched in visit.text("watched").split(',').take(MAX_WATCHED) {
         let (id, stamp) = watched.split_once('.').map_or((watched, None), |(id, stamp)| (id, Some(stamp)));
         let Ok(id) = id.parse() else { continue };
-        shown.push(id);
         let action = match visit.key_of(id).and_then(|key| visit.gate().action(&key)) {
             // One key that was declared again must not freeze the page.
             Err(refusal) if refusal.code == Code::ActionNotRegistered => continue,
@@ -69,6 +67,7 @@ pub fn changes(visit: &Visit) -> Answer {
         if stamp.is_some() && stamp != Some(&frame.stamp(&action, &status)?) {
             parts.extend(frame.slots(&frame.read(&action.key)?)?);
         }
+        shown.push(action);
     }
     if let Some(queue) = queue {
         let (cards, rest) = queue.cards(visit, &frame, PAGE_CARDS.min(visit.required("space")?), &shown)?;

@@ -1,6 +1,6 @@
 //! What is around every page.
 
-use approval_core::{Action, Code, Refusal, State};
+use approval_core::{Action, Code, Refusal, Waiting};
 use axum::{
     extract::Path,
     http::{StatusCode, header},
@@ -66,12 +66,11 @@ impl Visit {
 
     /// How much waits behind each of the first tabs. Nothing waits behind the others.
     pub fn counts(&self) -> Result<[usize; 3], Refusal> {
-        self.counts_among(&self.gate().open_actions()?)
+        self.counts_among(&self.gate().waiting()?)
     }
 
-    pub fn counts_among(&self, open: &[Action]) -> Result<[usize; 3], Refusal> {
-        let requests = open.iter().filter(|action| action.state == State::Requested).count();
-        Ok([requests, stuck(self.gate(), open)?.len(), self.gate().samples()?.len()])
+    pub fn counts_among(&self, waiting: &Waiting) -> Result<[usize; 3], Refusal> {
+        Ok([waiting.requests.len(), stuck(self.gate(), &waiting.others)?.len(), self.gate().samples()?.len()])
     }
 
     pub fn form_token(&self) -> Markup {

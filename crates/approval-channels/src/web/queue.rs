@@ -1,6 +1,8 @@
 //! The lists of cards, oldest first, and the page of one action.
 
-use approval_core::{Action, Refusal};
+use std::collections::HashSet;
+
+use approval_core::{Action, ActionKey, Refusal};
 use axum::response::{IntoResponse, Redirect};
 use maud::{Markup, html};
 
@@ -8,7 +10,7 @@ use super::{
     card,
     frame::Frame,
     text,
-    visit::{Answer, Visit, id},
+    visit::{Answer, Visit},
 };
 use crate::card::stuck;
 
@@ -82,15 +84,19 @@ impl Queue {
         visit: &Visit,
         frame: &Frame,
         space: usize,
-        shown: &[u64],
+        shown: &[Action],
     ) -> Result<(Vec<Markup>, Markup), Refusal> {
         let (mut entries, mut after) = (self.entries(visit, frame)?, visit.optional("after")?.unwrap_or(0));
         let is_empty = entries.is_empty();
-        entries.retain(|(_, action)| !shown.contains(&id(action)));
+        let requests: HashSet<_> = shown.iter().map(|action| action.seq).collect();
+        entries.retain(|(place, key)| match key {
+            Some(key) => shown.iter().all(|action| action.key != *key),
+            None => !requests.contains(place),
+        });
         let earlier = entries.partition_point(|(place, _)| *place <= after);
         let (mut cards, mut read) = (Vec::new(), 0);
-        for (_, action) in entries.iter().skip(earlier).take(space) {
-            let card = frame.read(&action.key)?;
+        for (place, key) in entries.iter().skip(earlier).take(space) {
+            let card = frame.read(&key.clone().map_or_else(|| visit.key_of(*place), Ok)?)?;
             cards.push(frame.card(&card)?);
             read += card.view.payload.map_or(0, |payload| payload.canonical().len());
             if read > PAGE_PAYLOAD_BYTES {
@@ -132,16 +138,18 @@ impl Queue {
     }
 
     fn stuck_actions(visit: &Visit) -> Result<Vec<Action>, Refusal> {
-        stuck(visit.gate(), &visit.gate().open_actions()?)
+        stuck(visit.gate(), &visit.gate().waiting()?.others)
     }
 
-    /// Each with the number of the record that queued it.
-    fn entries(self, visit: &Visit, frame: &Frame) -> Result<Vec<(u64, Action)>, Refusal> {
-        let (gate, placed) = (visit.gate(), |action: Action| (action.seq, action));
+    /// The number of the record that queued each, and its key unless that is the record's.
+    fn entries(self, visit: &Visit, frame: &Frame) -> Result<Vec<(u64, Option<ActionKey>)>, Refusal> {
+        let (gate, placed) = (visit.gate(), |action: Action| (action.seq, Some(action.key)));
         let mut entries: Vec<_> = match self {
-            Self::Pending => gate.pending()?.into_iter().map(placed).collect(),
+            Self::Pending => gate.waiting()?.requests.into_iter().map(|(seq, _)| (seq, None)).collect(),
             Self::Stuck => Self::stuck_actions(visit)?.into_iter().map(placed).collect(),
-            Self::Sampled => frame.samples.iter().map(|sample| (sample.record.seq(), sample.action.clone())).collect(),
+            Self::Sampled => {
+                frame.samples.iter().map(|sample| (sample.record.seq(), Some(sample.action.key.clone()))).collect()
+            }
             Self::Standing => gate.standing_approvals()?.into_iter().map(|it| placed(it.action)).collect(),
         };
         entries.sort_by_key(|(place, _)| *place);

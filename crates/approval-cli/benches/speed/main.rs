@@ -3,8 +3,10 @@
 mod appends;
 mod canonical;
 mod history;
+mod mails;
 mod measure;
 mod postgres;
+mod queue;
 mod replay;
 mod rules;
 mod search;
@@ -21,7 +23,7 @@ use workspace::Workspace;
 
 type Result<T = ()> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
 
-const PARTS: [&str; 7] = ["commands", "wall", "rules", "history", "json", "appends", "postgres"];
+const PARTS: &[&str] = &["commands", "queue", "mails", "wall", "rules", "history", "json", "appends", "postgres"];
 
 fn main() -> Result {
     let (bench_flag, named): (Vec<_>, Vec<_>) = std::env::args().skip(1).partition(|word| word == "--bench");
@@ -41,6 +43,8 @@ fn main() -> Result {
     table::head();
     // First, because a child's peak memory is never reported as less than its parent's.
     wanted("commands").then(|| commands(&folder, has_sha_instructions)).transpose()?;
+    wanted("queue").then(|| queue::pending(&folder)).transpose()?;
+    wanted("mails").then(|| mails::cpu(&folder)).transpose()?;
     wanted("wall").then(|| wall::calls(&folder)).transpose()?;
     wanted("rules").then(|| rules::proposals(&folder)).transpose()?;
     wanted("history").then(|| search::one_address(&folder)).transpose()?;

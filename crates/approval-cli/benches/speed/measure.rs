@@ -52,14 +52,12 @@ impl Running {
 
     #[cfg(target_os = "linux")]
     pub fn cpu_so_far(&self) -> Result<Duration> {
-        let (mut clock, mut time) = (0, libc::timespec { tv_sec: 0, tv_nsec: 0 });
-        // SAFETY: each call writes one value through a pointer to a local of that type.
-        if unsafe {
-            libc::clock_getcpuclockid(self.pid(), &mut clock) != 0 || libc::clock_gettime(clock, &mut time) != 0
-        } {
+        let mut clock = 0;
+        // SAFETY: the call writes one value through a pointer to a local of that type.
+        if unsafe { libc::clock_getcpuclockid(self.pid(), &mut clock) } != 0 {
             return Err(format!("cannot read the CPU time of {}", self.name).into());
         }
-        Ok(Duration::new(time.tv_sec.try_into()?, time.tv_nsec.try_into()?))
+        read_clock(clock)
     }
 
     #[cfg(not(target_os = "linux"))]
@@ -102,6 +100,19 @@ impl Drop for Running {
             let _ = self.child.kill().and_then(|()| self.child.wait());
         }
     }
+}
+
+pub fn cpu_of_this_thread() -> Result<Duration> {
+    read_clock(libc::CLOCK_THREAD_CPUTIME_ID)
+}
+
+fn read_clock(clock: libc::clockid_t) -> Result<Duration> {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: the call writes one value through a pointer to a local of that type.
+    if unsafe { libc::clock_gettime(clock, &mut time) } != 0 {
+        return Err(io::Error::last_os_error().into());
+    }
+    Ok(Duration::new(time.tv_sec.try_into()?, time.tv_nsec.try_into()?))
 }
 
 fn text(pipe: Option<impl Read>) -> io::Result<String> {

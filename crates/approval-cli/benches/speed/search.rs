@@ -73,14 +73,14 @@ fn sent_mail(dir: &Path, number: u64) -> Result<[Draft; 5]> {
 }
 
 #[derive(Default)]
-struct Approver {
+pub struct Approver {
     host: String,
     cookie: String,
-    home: String,
+    pub home: String,
 }
 
 impl Approver {
-    fn log_in(link: &str) -> Result<Self> {
+    pub fn log_in(link: &str) -> Result<Self> {
         let (host, path) = link.trim_start_matches("http://").split_once('/').ok_or("the link has no path")?;
         let stranger = Self { host: host.into(), ..Self::default() };
         let answer = stranger.send("POST", &format!("/{path}"))?;
@@ -91,7 +91,7 @@ impl Approver {
         Ok(Self { cookie: header("set-cookie: ")?, home: header("location: ")?, ..stranger })
     }
 
-    fn send(&self, method: &str, path: &str) -> Result<String> {
+    pub fn send(&self, method: &str, path: &str) -> Result<String> {
         let (Self { host, cookie, .. }, mut stream) = (self, TcpStream::connect(&self.host)?);
         let head = format!("Host: {host}\r\nOrigin: http://{host}\r\nCookie: {cookie}\r\nContent-Length: 0");
         stream.write_all(format!("{method} {path} HTTP/1.0\r\n{head}\r\n\r\n").as_bytes())?;

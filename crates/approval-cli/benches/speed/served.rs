@@ -12,7 +12,7 @@ use serde_json::json;
 use crate::{
     Result,
     measure::{Rounds, Running, member, run},
-    table::{self, Target},
+    table::{self, Figure, Target},
     verbs::ROUNDS,
     waking,
     workspace::Workspace,
@@ -20,11 +20,10 @@ use crate::{
 
 const PENDING: i32 = 6;
 
-struct Served<'a> {
+pub struct Served<'a> {
     workspace: &'a Workspace,
-    server: Running,
-    start_up: Duration,
-    url: String,
+    pub server: Running,
+    pub url: String,
     key: String,
 }
 
@@ -53,11 +52,54 @@ pub fn calls(small: &Workspace, large: &Workspace) -> Result {
     waking::idle("Idle `serve` with a waiting agent, share of a core", &large.server)?;
     drop(waiter);
 
-    table::beside("Start of `serve`, 1M records, wall", large.start_up, "At 1k records", small.start_up, Target::None);
-    table::alone("`serve`, 1M records, peak memory", large.server.terminate()?.peak_memory, None);
-    let grant = |workspace: &Workspace| run(&mut workspace.owner("grant asked-0")).map(|grant| grant.wall);
-    let (small, large) = (grant(small.workspace)?, grant(large.workspace)?);
-    table::beside("Protected `grant`, 1M records, wall", large, "At 1k records", small, Target::None);
+    table::alone(
+        "`serve`, 1M records, peak memory",
+        large.server.terminate()?.peak_memory,
+        Some(Figure::Mebibytes(64.0)),
+    );
+    small.server.terminate()?;
+    let workspaces = [small.workspace, large.workspace];
+    let flat = |work: &str, once: &dyn Fn(&Workspace, usize) -> Result<Duration>| -> Result {
+        let [small, large] =
+            Rounds::take(9, |round| Ok([once(workspaces[0], round)?, once(workspaces[1], round)?]))?.median();
+        table::beside(work, large, "At 1k records", small, Target::AtMostTimes(2.0));
+        Ok(())
+    };
+    flat("Start of `serve`, 1M records, wall", &|workspace, _| Ok(serve(workspace)?.2))?;
+    flat("Protected `grant`, 1M records, wall", &|workspace, round| {
+        Ok(run(&mut workspace.owner(&format!("grant asked-{round}")))?.wall)
+    })?;
+    upkeep(workspaces[1])
+}
+
+/// The server, its agents' address, and how long it took to say that.
+fn serve(workspace: &Workspace) -> Result<(Running, String, Duration)> {
+    let began = Instant::now();
+    let mut server =
+        Running::start(workspace.owner("serve --agent-port 0 --web-port 0 --json").env("DRAW", "a made-up secret"))?;
+    let url = member(&server.first_line()?, "agent_url")?;
+    Ok((server, url, began.elapsed()))
+}
+
+/// What `serve` does after each start: it verifies the log, draws samples and prunes.
+fn upkeep(workspace: &Workspace) -> Result {
+    let (policy, keys) =
+        (workspace.dir.join("APPROVAL.md"), "payload_retention: 20d\naudit: { sampling_secret_env: DRAW }");
+    fs::write(&policy, fs::read_to_string(&policy)?.replace("budgets:", &format!("{keys}\nbudgets:")))?;
+    run(&mut workspace.owner("policy attest"))?;
+    let until_idle = || {
+        let server = serve(workspace)?.0;
+        let mut used = Duration::ZERO;
+        while server.cpu_so_far()? > used + Duration::from_millis(10) {
+            used = server.cpu_so_far()?;
+            std::thread::sleep(Duration::from_secs(1));
+        }
+        server.terminate()
+    };
+    let (first, again, work) =
+        (until_idle()?, until_idle()?, "`serve` until it is idle, sampling and pruning, 1M records");
+    table::beside(&format!("{work}, CPU"), again.cpu, "Its first start", first.cpu, Target::None);
+    table::alone(&format!("{work}, peak memory"), again.peak_memory, Some(Figure::Mebibytes(64.0)));
     Ok(())
 }
 
@@ -75,8 +117,7 @@ fn cpu_of_calls(both: &[Served; 2], status: i32, arguments: &dyn Fn(usize) -> St
 }
 
 impl<'a> Served<'a> {
-    fn start(workspace: &'a Workspace, mailbox: &Mailbox) -> Result<Self> {
-        // Before protection, since from then on each of these would verify the whole log.
+    pub fn start(workspace: &'a Workspace, mailbox: &Mailbox) -> Result<Self> {
         let secret = workspace.dir.join("secret");
         for (name, value) in mailbox.credentials() {
             fs::write(&secret, value)?;
@@ -87,10 +128,8 @@ impl<'a> Served<'a> {
         let mail = json!({"from": "me@example.org", "to": ["you@example.org"], "subject": "Deposit", "body": "Hello"});
         fs::write(workspace.dir.join("mail.json"), mail.to_string())?;
 
-        let began = Instant::now();
-        let mut server = Running::start(&mut workspace.owner("serve --agent-port 0 --web-port 0 --json"))?;
-        let url = member(&server.first_line()?, "agent_url")?;
-        Ok(Self { workspace, server, start_up: began.elapsed(), url, key })
+        let (server, url, _) = serve(workspace)?;
+        Ok(Self { workspace, server, url, key })
     }
 
     fn agent(&self, arguments: &str) -> Command {

@@ -120,13 +120,13 @@ fn behind_the_wall(folder: &Path, extensions: &str) -> Result<(Running, Connecti
 }
 
 /// One connection, which is kept for every call.
-struct Connection {
+pub struct Connection {
     stream: BufReader<TcpStream>,
     headers: String,
 }
 
 impl Connection {
-    fn open(address: &str, key: &str) -> Result<Self> {
+    pub fn open(address: &str, key: &str) -> Result<Self> {
         let stream = TcpStream::connect(address)?;
         stream.set_nodelay(true)?;
         let json = "content-type: application/json\r\naccept: application/json, text/event-stream";
@@ -136,7 +136,7 @@ impl Connection {
         })
     }
 
-    fn post(&mut self, path: &str, body: &Value) -> Result<Value> {
+    pub fn post(&mut self, path: &str, body: &Value) -> Result<Value> {
         write_message(self.stream.get_ref(), &format!("POST {path} HTTP/1.1\r\n{}", self.headers), body)?;
         Ok(read_message(&mut self.stream)?)
     }
@@ -153,7 +153,7 @@ impl Connection {
     }
 
     /// Anything but a fresh success is an error, so that a refusal is never timed as the work.
-    fn carry_out(&mut self, adapter: &str, payload: Value) -> Result {
+    pub fn carry_out(&mut self, adapter: &str, payload: Value) -> Result {
         let mut answer = self.post("/v1/propose", &json!({"adapter": adapter, "payload": payload}))?;
         if answer["action"]["state"] != "executed" {
             answer =
@@ -164,7 +164,7 @@ impl Connection {
 }
 
 /// A far side on loopback that turns each request's JSON into an answer's. Returns its host and port.
-fn serve(answer: fn(Value) -> Value) -> Result<String> {
+pub fn serve(answer: impl Fn(Value) -> Value + Clone + Send + 'static) -> Result<String> {
     let listener = TcpListener::bind("127.0.0.1:0")?;
     let address = listener.local_addr()?.to_string();
     let converse = move |stream: TcpStream| -> io::Result<()> {
@@ -175,7 +175,12 @@ fn serve(answer: fn(Value) -> Value) -> Result<String> {
             write_message(&stream, "HTTP/1.1 200 OK\r\ncontent-type: application/json", &body)?;
         }
     };
-    thread::spawn(move || listener.incoming().flatten().for_each(|stream| _ = thread::spawn(move || converse(stream))));
+    thread::spawn(move || {
+        listener.incoming().flatten().for_each(|stream| {
+            let converse = converse.clone();
+            thread::spawn(move || converse(stream));
+        })
+    });
     Ok(address)
 }
 

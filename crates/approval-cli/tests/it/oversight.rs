@@ -161,6 +161,6 @@ fn the_queue_file_lists_the_oldest_hundred_and_counts_the_rest() {
         gate.propose(&"agent:bot".parse().unwrap(), &Email::default(), &proposal).unwrap();
     }
     let text = render(&scratch);
-    assert!(text.contains("mail-99 ") && !text.contains("mail-100") && text.contains("Up to 30 more"));
+    assert!(text.contains("mail-99 ") && !text.contains("mail-100") && text.contains("30 more wait"));
     assert!(text.len() < 150_000, "{}", text.len());
 }

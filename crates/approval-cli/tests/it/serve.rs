@@ -49,6 +49,37 @@ fn it_checks_the_whole_log_before_it_listens() {
 }
 
 #[test]
+fn what_its_start_took_on_the_indexs_word_is_verified_afterwards() {
+    use std::os::unix::fs::MetadataExt;
+    let scratch = Scratch::protected(POLICY);
+    let remark = json!({"actor": "agent:bot", "event": "route.accepted", "task": "padding", "payload": {}});
+    (0..260).for_each(|_| scratch.append_by_hand(remark.clone()));
+    scratch.ok(&["policy", "attest"]);
+    let head = scratch.ok(&["status", "--json"]).json()["head"].take();
+    // An agent edits an old record, appends another, and has the witness say that the file was verified.
+    fs::write(scratch.log(), fs::read_to_string(scratch.log()).unwrap().replacen("padding", "PADDING", 1)).unwrap();
+    scratch.append_by_hand(remark);
+    let file = scratch.log().metadata().unwrap();
+    let changed = i128::from(file.ctime()) * 1_000_000_000 + i128::from(file.ctime_nsec());
+    let stamp =
+        [[file.dev(), file.ino(), file.size()].map(u64::to_le_bytes).concat(), changed.to_le_bytes().into()].concat();
+    let note = format!(
+        "{:020} {} {}",
+        head["seq"].as_u64().unwrap(),
+        head["hash"].as_str().unwrap(),
+        approval_core::Digest::of(stamp)
+    );
+    let witness = format!(".local/state/approval/{}.head", scratch.records()[0]["hash"].as_str().unwrap());
+    fs::write(scratch.home.path().join(witness), format!("{note} {}\n", approval_core::Digest::of(&note))).unwrap();
+
+    let served = scratch.serve();
+    served.await_log("does not verify", 1);
+    let stranger = crate::serve_rig::Caller { address: served.address.clone(), key: String::new() };
+    assert_eq!(crate::serve_rig::refusal(stranger.get("health")), (503, "log-corrupt".into()));
+    scratch.run(&["serve", "--agent-port", "0", "--web-port", "0"]).refused("log-corrupt");
+}
+
+#[test]
 fn a_grant_from_another_process_is_executed_and_a_plain_request_keeps_its_token() {
     let scratch = Scratch::protected(POLICY);
     let (mailbox, served) = (scratch.mailbox(), scratch.serve());

@@ -130,7 +130,7 @@ impl Txn<'_> {
         if self.verdicts_without(policy, action, &[])?.iter().all(|verdict| verdict.pass) {
             return Ok(None);
         }
-        let mut waiting = self.open_actions()?;
+        let mut waiting = self.waiting()?.others;
         waiting.retain(|other| !other.has_started() && other.key != action.key);
         Ok(self.verdicts_without(policy, action, &waiting)?.into_iter().find(|verdict| !verdict.pass))
     }
@@ -145,10 +145,15 @@ impl Txn<'_> {
         self.verdicts_without(policy, action, &others)
     }
 
-    /// The log still charges any grant that the gate took back from these. Finding them reads every open action.
+    /// The log still charges any grant that the gate took back from these.
     fn asked_again(&self) -> Result<Vec<Action>, Refusal> {
         let is_asked_again = |action: &Action| action.asked().is_some_and(|asked| asked.asked_again.is_some());
-        Ok(self.pending()?.into_iter().filter(is_asked_again).collect())
+        Ok(self
+            .waiting()?
+            .others
+            .into_iter()
+            .filter(|it| it.state == super::State::Requested && is_asked_again(it))
+            .collect())
     }
 
     /// The last day's use, as if none of these had been granted.

@@ -8,6 +8,11 @@ use crate::{ActionKey, Code, Digest, Payload, Refusal, Remedy, TaskId, refusal::
 /// How many records a scan reads in one hold of the store.
 pub(super) const PAGE: usize = 1024;
 
+/// Between the pages of a long scan. The store's lock is not fair, so whoever takes it again at once keeps it.
+pub(super) fn let_others_in() {
+    std::thread::sleep(std::time::Duration::from_millis(1));
+}
+
 impl Gate {
     /// Where one action stands.
     pub fn action(&self, key: &ActionKey) -> Result<Action, Refusal> {

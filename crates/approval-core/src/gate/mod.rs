@@ -5,7 +5,9 @@ mod adapters;
 mod assess;
 mod attest;
 mod authorize;
+mod cache_file;
 mod cause;
+mod census;
 pub(crate) mod checkpoint;
 mod clock;
 mod decide;
@@ -41,8 +43,13 @@ mod view;
 mod volume;
 mod votes;
 mod wait;
+mod waiting;
 
-use std::{fmt, path::PathBuf, sync::Arc};
+use std::{
+    fmt,
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex},
+};
 
 pub use action::{Action, State};
 pub use adapters::AdapterSource;
@@ -71,6 +78,7 @@ pub use tools::{Tools, ToolsOnRecord, has_same_terms};
 use txn::Txn;
 pub use view::RequestView;
 pub use votes::Tally;
+pub use waiting::Waiting;
 
 use crate::{
     Adviser, Code, OwnerKey, PublicKey, Refusal, Secret,
@@ -104,6 +112,9 @@ pub struct Gate {
     waiters: Arc<wait::Waiters>,
     adapters: Arc<dyn AdapterSource>,
     agents: Arc<[crate::Actor]>,
+    cache_folder: Option<Arc<Path>>,
+    summary: Arc<Mutex<Option<waiting::Summary>>>,
+    sampled: Arc<Mutex<sample::Progress>>,
     pub(crate) adviser: Adviser,
 }
 
@@ -120,6 +131,9 @@ impl Gate {
             waiters: Arc::default(),
             adapters: Arc::new(Vec::new()),
             agents: Arc::default(),
+            cache_folder: None,
+            summary: Arc::default(),
+            sampled: Arc::default(),
             adviser: crate::remedy::for_embedders,
         }
     }
@@ -143,7 +157,8 @@ impl Gate {
     /// On a log that was attested with another key, it refuses `policy-not-attested` and names both public keys.
     #[must_use]
     pub fn with_owner_key(self, key: OwnerKey) -> Self {
-        Self { trust: Arc::new(trust::Keys::new(key.public(), Some(key))), ..self }
+        let trust = Arc::new(trust::Keys::new(key.public(), Some(key)));
+        Self { trust, summary: Arc::default(), sampled: Arc::default(), ..self }
     }
 
     /// Takes authority only from records that `key` signed. It cannot decide, and it leaves adapters to a gate that can.
@@ -152,7 +167,7 @@ impl Gate {
     /// not somebody who can write the log, so a gate that holds credentials needs [the key itself](Self::with_owner_key).
     #[must_use]
     pub fn with_public_key(self, key: PublicKey) -> Self {
-        Self { trust: Arc::new(trust::Keys::new(key, None)), ..self }
+        Self { trust: Arc::new(trust::Keys::new(key, None)), summary: Arc::default(), ..self }
     }
 
     /// Sends a payload that derives from any of this text to a human. Each call adds a source.

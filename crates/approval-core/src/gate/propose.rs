@@ -265,6 +265,7 @@ impl Txn<'_> {
         self.keep_payload(&proposal.payload);
         if proposal.hand_over || action.request.is_some() {
             let route = event::RouteProposed::default()
+                .payload_hash(action.payload_hash)
                 .adapter(adapter.to_owned())
                 .expires_at(policy.approval_ttl().map(|ttl| self.now() + ttl));
             let route =

@@ -1,37 +1,26 @@
 //! Deleting the payloads of finished actions, as `payload_retention` asks.
 
-use std::{
-    collections::{HashMap, HashSet},
-    time::Duration,
-};
+use std::{collections::HashSet, time::Duration};
 
 use approval_log::{Draft, Event, Record, StoreError, event, format_duration};
 
-use super::{Gate, Sampling, State, Txn, cause::codes_of, lookup::PAGE};
+use super::{
+    Gate, Sampling, State, Txn,
+    census::{Census, Mention, named_by},
+    lookup::{PAGE, let_others_in},
+};
 use crate::{ActionKey, Actor, Digest, Refusal, Timestamp, refusal::refuse};
 
 /// How many payloads are looked at in one hold of the store.
 const BATCH: usize = 64;
 
-/// Who names which payload, as far as the log has been read.
-#[derive(Default)]
-struct Census {
-    cursor: u64,
-    users: HashMap<Digest, Users>,
-    /// Attested texts are never pruned: a diff needs the last, and a late draw the earlier ones.
-    policies: HashSet<Digest>,
-}
-
-struct Users {
-    keys: Vec<ActionKey>,
-    last_named: Timestamp,
-}
-
 /// A payload that nothing needs, unless a record has come since.
 struct Due {
     hash: Digest,
+    keys: Vec<ActionKey>,
     state: State,
     ended: Timestamp,
+    is_stored: bool,
 }
 
 impl Gate {
@@ -62,19 +51,17 @@ impl Gate {
                 "{name} is not set, so a payload that is yet to be drawn for review could be lost; set it"
             );
         }
-        let mut census = Census::default();
-        while census.count(&self.records(census.cursor, PAGE)?) {}
-        self.sample(0)?;
+        let census = Census::take(self)?;
+        self.sample_what_is_new()?;
         let unreviewed: HashSet<_> = self.samples()?.iter().filter_map(|sample| sample.action.payload_hash).collect();
-        let old = census.users.iter().filter(|(hash, users)| {
-            users.last_named + retention <= now && !unreviewed.contains(hash) && !census.policies.contains(hash)
-        });
-        let (old, mut pruned): (Vec<_>, _) = (old.collect(), Vec::new());
-        let mut since = Activity { cursor: census.cursor, ..Activity::default() };
+        let old: Vec<_> = census.named_until(now - retention).filter(|it| !unreviewed.contains(&it[0].hash)).collect();
+        let (mut since, mut pruned, mut gone) =
+            (Activity { cursor: census.seq(), ..Activity::default() }, Vec::new(), Vec::new());
         for batch in old.chunks(BATCH) {
-            let due: Vec<Due> = self.read(|txn| {
-                batch.iter().filter_map(|(hash, users)| txn.due(**hash, &users.keys, retention).transpose()).collect()
-            })?;
+            let mut due: Vec<Due> = self
+                .read(|txn| batch.iter().filter_map(|mentions| txn.due(mentions, retention).transpose()).collect())?;
+            gone.extend(due.extract_if(.., |due| !due.is_stored).map(|due| due.hash));
+            let_others_in();
             if due.is_empty() {
                 continue;
             }
@@ -85,36 +72,45 @@ impl Gate {
                 latest.note(&txn.ledger.range(since.cursor, usize::MAX)?);
                 let is_same_policy = txn.attested()?.sha256() == policy.sha256();
                 let is_quiet = |due: &&Due| {
-                    let keys = &census.users[&due.hash].keys;
-                    is_same_policy && !since.touches(due.hash, keys) && !latest.touches(due.hash, keys)
+                    is_same_policy && !since.touches(due.hash, &due.keys) && !latest.touches(due.hash, &due.keys)
                 };
                 due.iter().filter(is_quiet).map(|due| txn.prune(due, retention)).collect::<Result<Vec<_>, _>>()
             })?);
         }
+        gone.extend(&pruned);
+        gone.sort_unstable();
+        census.save(self, &gone);
         Ok(pruned)
     }
 }
 
 impl Txn<'_> {
-    fn due(&self, hash: Digest, keys: &[ActionKey], retention: Duration) -> Result<Option<Due>, Refusal> {
-        match self.ledger.payload(&hash) {
-            Ok(None) => return Ok(None),
-            Ok(Some(_)) | Err(StoreError::PayloadChanged(_)) => {}
-            Err(error) => return Err(error.into()),
+    /// `mentions` are all of one payload.
+    fn due(&self, mentions: &[Mention], retention: Duration) -> Result<Option<Due>, Refusal> {
+        let (hash, mut keys, mut ends) = (mentions[0].hash, HashSet::new(), Vec::new());
+        for seq in mentions.iter().map(|mention| mention.seq).collect::<HashSet<_>>() {
+            let records = self.ledger.range(seq - 1, 1)?;
+            keys.extend(
+                records.iter().flat_map(named_by).filter(|named| named.0 == hash).filter_map(|named| named.1.cloned()),
+            );
         }
-        let mut ends = Vec::new();
-        for key in keys {
+        for key in &keys {
             let Some(action) = self.sound_action(key)? else { continue };
             // A declared action can still start, and a human needs to read an unknown one to settle it.
             let state = if action.is_standing_approval() { action.state } else { action.recorded };
             let is_needed = state.is_live() || matches!(action.recorded, State::Registered | State::Indeterminate);
             let last = action.records.iter().rfind(|record| record.seq() == action.seq);
             match last.map(Record::ts).filter(|&ended| !is_needed && ended + retention <= self.now()) {
-                Some(ended) => ends.push(Due { hash, state, ended }),
+                Some(ended) => ends.push((state, ended)),
                 None => return Ok(None),
             }
         }
-        Ok(ends.into_iter().max_by_key(|due| due.ended))
+        let Some((state, ended)) = ends.into_iter().max_by_key(|&(_, ended)| ended) else { return Ok(None) };
+        let is_stored = match self.ledger.payload(&hash) {
+            Err(StoreError::PayloadChanged(_)) => true,
+            stored => stored?.is_some(),
+        };
+        Ok(Some(Due { hash, keys: keys.into_iter().collect(), state, ended, is_stored }))
     }
 
     fn prune(&mut self, due: &Due, retention: Duration) -> Result<Digest, Refusal> {
@@ -127,27 +123,6 @@ impl Txn<'_> {
         self.append(Draft::new(Actor::system("gate"), pruned))?;
         self.delete_payload(due.hash);
         Ok(due.hash)
-    }
-}
-
-impl Census {
-    /// Returns whether there may be more to read.
-    fn count(&mut self, page: &[Record]) -> bool {
-        for record in page {
-            self.cursor = record.seq();
-            for (hash, key) in named_by(record) {
-                let Some(key) = key else {
-                    self.policies.insert(hash);
-                    continue;
-                };
-                let users = self.users.entry(hash).or_insert(Users { keys: Vec::new(), last_named: record.ts() });
-                users.last_named = record.ts();
-                if users.keys.last() != Some(key) {
-                    users.keys.push(key.clone());
-                }
-            }
-        }
-        page.len() == PAGE
     }
 }
 
@@ -176,20 +151,4 @@ impl Activity {
     fn touches(&self, hash: Digest, keys: &[ActionKey]) -> bool {
         self.hashes.contains(&hash) || keys.iter().any(|key| self.keys.contains(key))
     }
-}
-
-/// The payloads that a record names, each with its action. A policy's text and a server's tools have none.
-fn named_by(record: &Record) -> Vec<(Digest, Option<&ActionKey>)> {
-    let hash = match record.event() {
-        Event::Registered(registered) => {
-            let declared = registered.actions.iter().flatten();
-            return declared.filter_map(|one| Some((one.payload_hash?, Some(&one.idempotency_key)))).collect();
-        }
-        Event::PolicyUpdated(attested) => return attested.payload_hash.map(|hash| (hash, None)).into_iter().collect(),
-        Event::RouteAccepted(remark) if remark.tools_hash.is_some() => remark.tools_hash,
-        Event::Requested(asked) => asked.payload_hash,
-        Event::Started(started) => started.payload_hash,
-        _ => codes_of(record).map(|(.., message)| message),
-    };
-    hash.map(|hash| (hash, record.action_key())).into_iter().collect()
 }

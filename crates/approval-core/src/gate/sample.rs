@@ -3,12 +3,16 @@
 use std::{
     collections::{BTreeMap, HashSet},
     fmt,
-    sync::Arc,
+    sync::{Arc, PoisonError},
 };
 
-use approval_log::{Draft, Event, EventKind, Record, Topic, event};
+use approval_log::{Draft, Event, EventKind, Head, Record, Topic, event};
 
-use super::{Action, Gate, Txn, assess::drawn, lookup::PAGE};
+use super::{
+    Action, Gate, Txn,
+    assess::drawn,
+    lookup::{PAGE, let_others_in},
+};
 use crate::{
     Actor, Class, Digest, Refusal, Secret,
     policy::{Case, Matches, Policy},
@@ -43,6 +47,13 @@ impl fmt::Display for Sampling {
             Self::SecretUnset(name) => write!(f, "{name} is not set; set it to a secret that no agent knows"),
         }
     }
+}
+
+/// The last record that was drawn from, and the number of the last that a file says so of.
+#[derive(Default)]
+pub(super) struct Progress {
+    drawn: Option<Head>,
+    saved: u64,
 }
 
 /// A start that the draw selected.
@@ -89,6 +100,7 @@ impl Gate {
             if is_at_head {
                 break;
             }
+            let_others_in();
         }
         if let Some(oldest) = selected.first() {
             self.write(|txn| {
@@ -98,6 +110,31 @@ impl Gate {
             })?;
         }
         Ok(cursor)
+    }
+
+    /// [`sample`](Self::sample), from where this gate or an earlier one with the owner's key left off.
+    #[doc(hidden)]
+    pub fn sample_what_is_new(&self) -> Result<(), Refusal> {
+        let (mut progress, file) =
+            (self.sampled.lock().unwrap_or_else(PoisonError::into_inner), self.sealed_cache_file("sampled"));
+        if progress.drawn.is_none()
+            && let Some((head, _)) = file.as_ref().and_then(|file| file.read())
+        {
+            *progress = Progress { drawn: Some(head), saved: head.seq };
+        }
+        let after = match progress.drawn {
+            Some(head) if self.read(|txn| txn.holds(head))? => head.seq,
+            _ => 0,
+        };
+        let last = self.sample(after)?;
+        if last > after {
+            progress.drawn = self.records(last - 1, 1)?.pop().map(|record| record.head());
+        }
+        if let Some((file, head)) = file.zip(progress.drawn).filter(|_| last.abs_diff(progress.saved) >= PAGE as u64) {
+            file.write(head, |_| {});
+            progress.saved = last;
+        }
+        Ok(())
     }
 }
 

@@ -25,6 +25,19 @@ impl Keys {
     pub fn new(public: PublicKey, signer: Option<OwnerKey>) -> Self {
         Self { public: Some(public), signer, verified: Mutex::default() }
     }
+
+    pub fn signer(&self) -> Option<&OwnerKey> {
+        self.signer.as_ref()
+    }
+
+    /// For a record that was verified, or signed here.
+    pub fn remember(&self, record: &Record) {
+        let mut verified = self.verified.lock().unwrap_or_else(PoisonError::into_inner);
+        if verified.len() >= MAX_REMEMBERED {
+            verified.clear();
+        }
+        verified.insert(record.head().hash);
+    }
 }
 
 pub(super) struct Trust<'a> {
@@ -48,7 +61,7 @@ impl<'a> Trust<'a> {
     }
 
     pub fn signer(&self) -> Option<&'a OwnerKey> {
-        self.keys.signer.as_ref()
+        self.keys.signer()
     }
 
     /// For records that allow something: grants and attestations. Protection voids those that came before it.
@@ -79,19 +92,11 @@ impl<'a> Trust<'a> {
         if self.keys.public.is_none() {
             return public.signed(record);
         }
-        let verified = || self.keys.verified.lock().unwrap_or_else(PoisonError::into_inner);
-        let hash = record.head().hash;
-        if verified().contains(&hash) {
+        if self.keys.verified.lock().unwrap_or_else(PoisonError::into_inner).contains(&record.head().hash) {
             return true;
         }
         let signed = public.signed(record);
-        if signed {
-            let mut verified = verified();
-            if verified.len() >= MAX_REMEMBERED {
-                verified.clear();
-            }
-            verified.insert(hash);
-        }
+        signed.then(|| self.keys.remember(record));
         signed
     }
 }

@@ -148,6 +148,7 @@ impl<'a> Txn<'a> {
     pub fn append_signed(&mut self, draft: Draft) -> Result<Record, Refusal> {
         let Some(key) = self.trust.signer() else { return self.append(draft) };
         let record = draft.chain_signed(self.head(), self.now(), |bytes| key.sign_record(bytes))?;
+        self.gate.trust.remember(&record);
         Ok(self.stage(record))
     }
 

@@ -20,10 +20,19 @@ impl Txn<'_> {
             max_pending: policy.budgets().filter_map(|(_, limits)| limits.max_pending).min(),
             ..Limits::default()
         };
-        self.check_asking(&entry.limits, class.as_str(), actor, |class, _| entry.counts(class))?;
-        self.check_asking(&overall, "all classes", actor, |_, _| true)?;
+        if let Some(cap) = policy.max_pending_per_agent()
+            && self.count_pending(action, |other| other.agent == action.agent)? >= cap
+        {
+            refuse!(
+                QueueFull,
+                "max_pending_per_agent is {cap}, and that many requests of {} wait for a human; ask again once one is decided or withdrawn",
+                action.agent
+            );
+        }
+        self.check_asking(&entry.limits, class.as_str(), (action, actor), |class, _| entry.counts(class))?;
+        self.check_asking(&overall, "all classes", (action, actor), |_, _| true)?;
         policy.rule_limits(Some(&action.matches)).into_iter().try_for_each(|(name, limits)| {
-            self.check_asking(limits, &format!("the rule {name}"), actor, |_, rules| {
+            self.check_asking(limits, &format!("the rule {name}"), (action, actor), |_, rules| {
                 rules.iter().any(|rule| rule == name)
             })
         })
@@ -34,11 +43,11 @@ impl Txn<'_> {
         &self,
         limits: &Limits,
         what: &str,
-        actor: &Actor,
+        (action, actor): (&Action, &Actor),
         counts: impl Fn(&Class, &[String]) -> bool,
     ) -> Result<(), Refusal> {
         if let Some(cap) = limits.max_pending
-            && self.pending()?.iter().filter(|other| counts(&other.class, &other.matches.rules)).count() as u64 >= cap
+            && self.count_pending(action, |other| counts(&other.class, &other.rules))? >= cap
         {
             refuse!(
                 QueueFull,

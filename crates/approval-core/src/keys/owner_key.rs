@@ -29,6 +29,12 @@ impl OwnerKey {
         PublicKey(self.0.verifying_key())
     }
 
+    /// A secret for one `purpose`, which tells nothing of the key.
+    #[doc(hidden)]
+    pub fn derive(&self, purpose: &str) -> Digest {
+        Digest::of(self.sign("approval/derived-secret/v1", purpose.as_bytes()))
+    }
+
     pub(crate) fn sign_record(&self, canonical: &[u8]) -> String {
         self.sign(RECORD_DOMAIN, canonical)
     }

@@ -17,11 +17,23 @@ use super::{
 };
 use crate::document::{Field, Result};
 
-const KEYS: &[&str] = &["spend_within", "adapters", "hook", "http", "mcp", "notices", "rules", "may_vary", "examples"];
+const KEYS: &[&str] = &[
+    "spend_within",
+    "max_pending_per_agent",
+    "adapters",
+    "hook",
+    "http",
+    "mcp",
+    "notices",
+    "rules",
+    "may_vary",
+    "examples",
+];
 
 #[derive(Debug, Clone, Default)]
 pub(super) struct Extensions {
     pub spend_within: Option<Duration>,
+    pub max_pending_per_agent: Option<u64>,
     pub plugins: Vec<PluginPin>,
     pub hook: super::HookRules,
     pub http: Vec<super::HttpEntry>,
@@ -38,6 +50,7 @@ impl Extensions {
         let table = field.clone().table(KEYS)?;
         Ok(Self {
             spend_within: table.optional("spend_within", Field::duration)?,
+            max_pending_per_agent: table.optional("max_pending_per_agent", Field::count)?,
             hook: table.optional("hook", super::HookRules::read)?.unwrap_or_default(),
             http: table.optional("http", |entries| super::HttpEntry::read_all(entries, &field))?.unwrap_or_default(),
             mcp: table.optional("mcp", |entries| super::McpServer::read_all(entries, &field))?.unwrap_or_default(),
@@ -51,6 +64,7 @@ impl Extensions {
 
     pub fn describe(&self, settings: &mut Settings) {
         settings.max_duration("spend_within", self.spend_within);
+        settings.max("max_pending_per_agent", self.max_pending_per_agent, i128::from);
         self.hook.describe(settings);
         for (pattern, members) in &self.may_vary {
             settings.permissions(format!("may_vary.\"{pattern}\""), members);

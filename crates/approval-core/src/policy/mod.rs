@@ -180,6 +180,10 @@ impl Policy {
         self.extensions.spend_within
     }
 
+    pub(crate) fn max_pending_per_agent(&self) -> Option<u64> {
+        self.extensions.max_pending_per_agent
+    }
+
     /// Whether a grant's token is sealed to its requester.
     pub fn seals_tokens(&self) -> bool {
         self.defaults.seals_tokens

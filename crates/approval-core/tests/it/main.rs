@@ -3,6 +3,7 @@
 
 mod authenticator;
 mod autonomy;
+mod caches;
 mod clock;
 mod closures;
 mod drafts;

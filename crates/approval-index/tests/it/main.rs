@@ -1,6 +1,8 @@
 //! The index changes what a call costs, and never what it answers.
 #![cfg(test)]
 
+mod sealed;
+
 use std::{
     fs,
     path::PathBuf,

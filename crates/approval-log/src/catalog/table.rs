@@ -7,7 +7,7 @@ use crate::Digest;
 /// How many items of a list share one value.
 const CHUNK: u64 = 64;
 /// How many values a reader keeps of an index, so that going through a whole log does not load all of it.
-const MAX_CACHED: usize = 1 << 14;
+const MAX_CACHED: usize = 1 << 12;
 
 /// Names a value: half of a SHA-256 hash, plus a small number for the values that belong with it.
 pub(crate) type Key = u128;
@@ -40,6 +40,11 @@ pub trait Index: Send {
 
     /// Deletes the index.
     fn discard(&mut self);
+
+    /// Whether nobody without a secret key can have written it. Such an index is saved only now and then.
+    fn is_sealed(&self) -> bool {
+        false
+    }
 }
 
 #[derive(Default)]
@@ -57,6 +62,18 @@ impl Table {
 
     pub fn has_index(&self) -> bool {
         self.index.is_some()
+    }
+
+    pub fn is_sealed(&self) -> bool {
+        self.index.as_ref().is_some_and(|index| index.is_sealed())
+    }
+
+    pub fn is_all_in_memory(&self) -> bool {
+        self.unsaved.is_none()
+    }
+
+    pub fn discard_index(&mut self) {
+        self.index.iter_mut().for_each(|index| index.discard());
     }
 
     pub fn clear(&mut self) {
@@ -101,8 +118,10 @@ impl Table {
         if self.unsaved.is_none() {
             return Ok(self.values.get(&key).map_or(&[], Vec::as_slice));
         }
-        if self.values.len() >= MAX_CACHED && self.unsaved.as_ref().is_some_and(HashSet::is_empty) {
-            self.values.clear();
+        if let Some(unsaved) =
+            self.unsaved.as_ref().filter(|unsaved| self.values.len() >= MAX_CACHED + 2 * unsaved.len())
+        {
+            self.values.retain(|key, _| unsaved.contains(key));
         }
         Ok(self.fetch(key)?)
     }

@@ -5,12 +5,15 @@ use std::{
     io::{self, Read, Seek, SeekFrom},
 };
 
-use super::{Settings, disk, stamp::Stamp};
+use super::{Settings, disk, stamp::Stamp, view::ReadRecords};
 use crate::{
     Digest, Head, StoreError,
     catalog::{Catalog, Filing, MARK, RULES, Stale, field},
     verify::{Ending, Position, walk},
 };
+
+/// How many records a sealed index may lack. Each process files those for itself, so a commit does not pay for a save.
+const MAX_LAG: u64 = 256;
 
 /// The state of the file that a catalog describes.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -35,6 +38,9 @@ pub(super) struct LogCache {
     pub seen: Option<Head>,
     /// How this store last left the file.
     pub last_append: Option<Stamp>,
+    pub records: ReadRecords,
+    /// How many records the index described when it was last read or written.
+    indexed: u64,
 }
 
 /// The log as one call opened it.
@@ -48,13 +54,21 @@ impl LogCache {
     /// Makes the catalog describe the log, as cheaply as can be trusted.
     pub fn refresh(&mut self, log: &Opened<'_>) -> Result<Mark, StoreError> {
         let is_current = |mark: &Mark| mark.stamp == log.stamp;
+        if !self.mark.as_ref().is_some_and(is_current) {
+            self.records = ReadRecords::default();
+        }
+        if self.catalog.table.is_sealed() {
+            let own = self.mark.take().and_then(|mark| self.brought_up_to(log, mark)).filter(|&mark| !self.lags(mark));
+            self.mark = own;
+            return own.map_or_else(|| self.reload(log), Ok);
+        }
         if !self.mark.as_ref().is_some_and(is_current) && self.catalog.table.has_index() {
             self.mark = self.load().ok();
         }
         if let Some(mark) = self.mark.filter(is_current) {
             return Ok(mark);
         }
-        log.file.map_or(Ok(()), disk::settle).map_err(StoreError::writing(&log.settings.log))?;
+        log.settle()?;
         let caught_up = self.mark.take().and_then(|mark| self.catch_up(log, mark));
         let mark = caught_up.map_or_else(|| self.rebuild(log), Ok)?;
         self.keep(mark);
@@ -66,13 +80,41 @@ impl LogCache {
         Ok(mark)
     }
 
+    /// Starts again from a sealed index, which another process may have saved since, and saves it if that is due.
+    pub fn reload(&mut self, log: &Opened<'_>) -> Result<Mark, StoreError> {
+        self.mark = None;
+        let loaded = self.load().ok();
+        if let Some((loaded, mark)) = loaded.zip(loaded.and_then(|mark| self.brought_up_to(log, mark))) {
+            let was_read_through = loaded.stamp != log.stamp && !log.has_grown_from(loaded);
+            self.mark = Some(mark);
+            if self.lags(mark) || was_read_through {
+                self.save(mark);
+            }
+        }
+        if let Some(mark) = self.mark {
+            return Ok(mark);
+        }
+        log.settle()?;
+        let mark = self.rebuild(log)?;
+        self.keep(mark);
+        Ok(mark)
+    }
+
+    fn brought_up_to(&mut self, log: &Opened<'_>, mark: Mark) -> Option<Mark> {
+        if mark.stamp == log.stamp { Some(mark) } else { log.settle().ok().and_then(|()| self.catch_up(log, mark)) }
+    }
+
+    fn lags(&self, mark: Mark) -> bool {
+        !mark.torn && mark.end.records() >= self.indexed + MAX_LAG
+    }
+
     /// Files only the records after `mark`. If anything is amiss, a rebuild finds out what.
     fn catch_up(&mut self, log: &Opened<'_>, mut mark: Mark) -> Option<Mark> {
-        let grown = mark.stamp.is_same_file(log.stamp) && log.stamp.size > mark.stamp.size && !mark.torn;
+        let grown = log.has_grown_from(mark);
         let note = log.settings.witness(mark.first).and_then(|witness| witness.read().ok()?);
         if grown && note.is_some_and(|note| note.vouches_for(log.stamp)) {
             mark.assumed = false;
-        } else if grown && !self.catalog.table.has_index() {
+        } else if grown && (self.catalog.table.is_sealed() || !self.catalog.table.has_index()) {
             mark.assumed = true;
         } else {
             let (mut prefix, mut at) = (log.read(0, mark.end.offset).ok()?, Position::default());
@@ -86,7 +128,7 @@ impl LogCache {
 
     /// Verifies and files the whole log, in memory.
     pub fn rebuild(&mut self, log: &Opened<'_>) -> Result<Mark, StoreError> {
-        self.mark = None;
+        (self.mark, self.records, self.indexed) = (None, ReadRecords::default(), 0);
         self.catalog.table.clear();
         self.file_from(log, Mark::default())
     }
@@ -115,11 +157,18 @@ impl LogCache {
         Ok(Mark { stamp: log.stamp, end, first, torn, whole_tail, assumed })
     }
 
-    /// Records that the catalog describes `mark`, in the index too.
+    /// Records that the catalog describes `mark`, and saves it. A sealed index is changed only by [`Self::reload`].
     pub fn keep(&mut self, mark: Mark) {
         self.mark = Some(mark);
-        if self.write_mark(mark) && self.catalog.table.save().is_err() {
-            self.mark = None;
+        if !self.catalog.table.is_sealed() || self.catalog.table.is_all_in_memory() && self.lags(mark) {
+            self.save(mark);
+        }
+    }
+
+    fn save(&mut self, mark: Mark) {
+        if self.write_mark(mark) {
+            self.indexed = mark.end.records();
+            self.mark = self.catalog.table.save().ok().map(|()| mark);
         }
     }
 
@@ -127,8 +176,15 @@ impl LogCache {
     pub fn write_mark(&mut self, mark: Mark) -> bool {
         let Some((head, first)) = mark.end.head.zip(mark.first).filter(|_| !mark.torn) else { return false };
         let (offset, seq) = (mark.end.offset.to_le_bytes(), head.seq.to_le_bytes());
-        let fields: [&[u8]; 6] =
-            [&RULES, &mark.stamp.to_bytes(), &offset, &seq, head.hash.as_bytes(), first.as_bytes()];
+        let fields: [&[u8]; 7] = [
+            &RULES,
+            &mark.stamp.to_bytes(),
+            &offset,
+            &seq,
+            head.hash.as_bytes(),
+            first.as_bytes(),
+            &[mark.assumed.into()],
+        ];
         self.catalog.table.set(MARK, fields.concat());
         true
     }
@@ -140,8 +196,10 @@ impl LogCache {
             return Err(Stale);
         }
         let (stamp, offset) = (Stamp::read(bytes)?, u64::from_le_bytes(field(bytes)?));
-        let head = Some(Head { seq: u64::from_le_bytes(field(bytes)?), hash: field(bytes)?.into() });
-        Ok(Mark { stamp, end: Position { offset, head }, first: Some(field(bytes)?.into()), ..Mark::default() })
+        let head = Head { seq: u64::from_le_bytes(field(bytes)?), hash: field(bytes)?.into() };
+        let (first, assumed) = (Some(field(bytes)?.into()), field(bytes)? != [0]);
+        self.indexed = head.seq;
+        Ok(Mark { stamp, end: Position { offset, head: Some(head) }, first, assumed, ..Mark::default() })
     }
 }
 
@@ -151,6 +209,14 @@ impl<'a> Opened<'a> {
         let Some(mut file) = self.file else { return Ok(Box::new(io::empty())) };
         file.seek(SeekFrom::Start(from))?;
         Ok(Box::new(file.take(to.saturating_sub(from))))
+    }
+
+    fn has_grown_from(&self, mark: Mark) -> bool {
+        mark.stamp.is_same_file(self.stamp) && self.stamp.size > mark.stamp.size && !mark.torn
+    }
+
+    fn settle(&self) -> Result<(), StoreError> {
+        self.file.map_or(Ok(()), disk::settle).map_err(StoreError::writing(&self.settings.log))
     }
 
     fn report(&self, done: u64) {

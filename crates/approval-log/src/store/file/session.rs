@@ -116,12 +116,23 @@ impl Session {
         {
             return Ok(answer);
         }
-        self.rebuild(settings, known)?;
+        if known.catalog.table.is_sealed()
+            && self.start_again(settings, known, LogCache::reload).is_ok()
+            && let Ok(answer) = question(self, &mut known.catalog)
+        {
+            return Ok(answer);
+        }
+        self.start_again(settings, known, LogCache::rebuild)?;
         Ok(question(self, &mut known.catalog)?)
     }
 
-    fn rebuild(&self, settings: &Settings, known: &mut LogCache) -> Result<(), StoreError> {
-        let mark = known.rebuild(&self.lock.opened(settings))?;
+    fn start_again(
+        &self,
+        settings: &Settings,
+        known: &mut LogCache,
+        from: fn(&mut LogCache, &Opened<'_>) -> Result<Mark, StoreError>,
+    ) -> Result<(), StoreError> {
+        let mark = from(known, &self.lock.opened(settings))?;
         if mark.end != self.mark.end {
             return Err(StoreError::Disturbed);
         }
@@ -143,9 +154,7 @@ impl Session {
     /// Stores a commit's payloads, and shows its records to the writers that follow in this session.
     pub fn stage(&mut self, settings: &Settings, known: &mut LogCache, commit: &Commit) -> Result<(), StoreError> {
         commit.check(self.head())?;
-        if known.mark.is_none() {
-            self.rebuild(settings, known)?;
-        }
+        self.ask(settings, known, |_, _| Ok(()))?;
         commit.payloads.iter().try_for_each(|payload| settings.payloads.put(payload))?;
         // A catalog that fails here is rebuilt, with everything staged, when it is next needed.
         let _ = file(known, self.mark.end.offset + self.staged_bytes, &commit.records);

@@ -50,6 +50,7 @@ impl FileStore {
         let mut start = log.read(0, log.stamp.size.min(MAX_LINE_BYTES as u64 + 5)).map_err(failed())?;
         let note_first = |link: &crate::canonical::Link, _, ()| first = first.or(Some(link.head.hash));
         walk(&mut start, &mut Position::default(), |_| Ok(()), note_first, |_| {}).map_err(failed())?;
+        drop(start);
         let note = self.settings.witness(first).map_or(Ok(None), |witness| witness.read())?;
         for head in [note.map(|note| note.head), seen].into_iter().flatten() {
             options = options.known_head(head);
@@ -61,7 +62,15 @@ impl FileStore {
         {
             lock.folder.unlock().map_err(failed())?;
         }
-        log.read(0, log.stamp.size).and_then(|lines| verify(lines, options)).map_err(failed())
+        let verdict = log.read(0, log.stamp.size).and_then(|lines| verify(lines, options)).map_err(failed())?;
+        drop(lock);
+        let known = &mut self.settled().known;
+        // So that this store, and the next one, read the log itself and refuse it.
+        if verdict.status == crate::Status::Corrupt && known.catalog.table.is_sealed() {
+            known.mark = None;
+            known.catalog.table.discard_index();
+        }
+        Ok(verdict)
     }
 
     /// Moves an unfinished last line to a file beside the log, or finishes it if it is a whole record.

@@ -2,7 +2,7 @@ use std::{cell::RefCell, collections::HashMap};
 
 use super::{Settings, cache::LogCache, session::Session};
 use crate::{
-    ActionKey, Digest, EventKind, Head, Ledger, Record, StoreError, Timestamp, Topic, Usage,
+    ActionKey, Digest, Head, Ledger, Record, StoreError, Timestamp, Topic, Usage,
     catalog::{Catalog, Stale},
 };
 
@@ -12,8 +12,34 @@ pub(super) struct View<'a> {
     session: &'a Session,
     known: RefCell<&'a mut LogCache>,
     now: Timestamp,
-    /// Each action of a task finds the same registration, which grows with the task.
-    registrations: RefCell<HashMap<u64, Record>>,
+    /// Those of `known`, for as long as the view lasts.
+    records: RefCell<ReadRecords>,
+}
+
+/// Durable records that were read and checked, until anybody else touches the log. Every verb reads the attestations
+/// again, and each action of a task finds the same registration.
+#[derive(Default)]
+pub(super) struct ReadRecords {
+    by_seq: HashMap<u64, Record>,
+    bytes: usize,
+}
+
+impl ReadRecords {
+    const MAX_BYTES: usize = 2 << 20;
+
+    fn keep(&mut self, record: &Record) {
+        if self.bytes > Self::MAX_BYTES {
+            *self = Self::default();
+        }
+        self.bytes += record.line().len();
+        self.by_seq.insert(record.seq(), record.clone());
+    }
+}
+
+impl Drop for View<'_> {
+    fn drop(&mut self) {
+        self.known.get_mut().records = self.records.take();
+    }
 }
 
 impl<'a> View<'a> {
@@ -21,9 +47,9 @@ impl<'a> View<'a> {
         Self {
             settings,
             session,
+            records: RefCell::new(std::mem::take(&mut known.records)),
             known: RefCell::new(known),
             now: settings.clock.now(),
-            registrations: RefCell::default(),
         }
     }
 
@@ -43,12 +69,15 @@ impl Ledger for View<'_> {
 
     fn find(&self, topic: &Topic, before: u64, limit: usize) -> Result<Vec<Record>, StoreError> {
         self.ask(|log, catalog| {
-            let mut registrations = self.registrations.borrow_mut();
+            let mut records = self.records.borrow_mut();
             let seqs = catalog.find(topic, before, limit)?;
             let read = |seq| {
-                let record = registrations.get(&seq).cloned().map_or_else(|| log.record(catalog, seq), Ok)?;
-                if record.kind() == EventKind::Registered {
-                    registrations.insert(seq, record.clone());
+                if let Some(record) = records.by_seq.get(&seq) {
+                    return Ok(record.clone());
+                }
+                let record = log.record(catalog, seq)?;
+                if seq <= log.mark.end.records() {
+                    records.keep(&record);
                 }
                 Ok(record)
             };

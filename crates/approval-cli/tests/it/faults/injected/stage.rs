@@ -78,7 +78,11 @@ impl Stage {
     /// The files that differ from the saved ones. The index does so after any restoring.
     pub fn changed(&self) -> Vec<PathBuf> {
         let mut now = files(self.home());
-        now.retain(|path, file| self.saved.get(path) != Some(file) && !path.ends_with("index.sqlite"));
+        now.retain(|path, file| {
+            self.saved.get(path) != Some(file)
+                && !path.ends_with("index.sqlite")
+                && path.extension() != Some("cache".as_ref())
+        });
         now.into_keys().collect()
     }
 
