@@ -162,6 +162,10 @@ verbs! {
     /// Verify, read or repair the log
     #[command(subcommand)]
     Log(log::Log),
+    /// Write the workspace into one archive, while it is in use
+    Backup(backup::Backup),
+    /// Make a workspace here from a backup, and void what it still allowed
+    Restore(backup::Restore),
     /// Compare what a provider says it sent with the log
     Coverage(coverage::Coverage),
     /// Rebuild the index from the log

@@ -100,6 +100,8 @@ pub use gate::{
     AdapterSource, Assessed, Attested, Content, Objection, Outcome, PastAction, PolicyDraft, Replay, Start, Tools,
     ToolsOnRecord, Waiting, has_same_terms,
 };
+#[doc(hidden)]
+pub use gate::Voided;
 pub use keys::{OwnerKey, PublicKey, Token};
 pub use payload::Payload;
 pub use refusal::{Code, Refusal};

@@ -49,11 +49,13 @@ impl Refusal {
             StoreError::RolledBack { .. } | StoreError::WitnessDamaged(_) => Code::LogRolledBack,
             StoreError::PayloadChanged(_) => Code::PayloadMismatch,
             StoreError::Unwritable(_) => Code::RecordInvalid,
+            StoreError::Copy { .. } => Code::WorkspaceCopy,
             _ => Code::AppendFailed,
         };
         let advice = match code {
             Code::LogTornTail => format!("; {}", adviser(Remedy::RepairTail)),
             Code::LogRolledBack => format!("; {}", adviser(Remedy::AcceptHead)),
+            Code::WorkspaceCopy => format!("; {}", adviser(Remedy::AcceptCopy)),
             _ => String::new(),
         };
         Self::new(code, format!("{error}{advice}"))
@@ -189,6 +191,8 @@ codes! {
     QuorumUnsatisfiable "quorum-unsatisfiable" 1 "Fewer people may approve than the quorum needs."
     EvidenceInvalid "evidence-invalid" 1 "A grant on record lacks the votes or the passkey that it needed."
     CheckpointUnchecked "checkpoint-unchecked" 1 "There are no keys against which to check the checkpoints."
+    WorkspaceCopy "workspace-copy" 1 "This is a copy of a workspace that is still on this machine."
+    BackupInvalid "backup-invalid" 1 "The file is not a whole and unchanged backup."
 }
 
 impl fmt::Display for Code {

@@ -1,7 +1,7 @@
 //! The parts that our other crates share with the stores in this one. Not a stable API.
 #![allow(missing_docs)]
 
-pub use crate::store::{SharedWitness, create_folder, replace_file};
+pub use crate::store::{Home, Homes, Role, SharedWitness, create_folder, replace_file};
 use crate::{ActionKey, Flaw, Head, Record, StoreError, Timestamp, Topic, Usage, catalog};
 
 /// Checks that `record` is the one after `head`.

@@ -171,6 +171,9 @@ impl Batch {
         match (&result, self.last) {
             (CommitResult::Committed, Some(last)) => {
                 (session.seen, session.first) = (Some(last), session.first.or(self.genesis));
+                if self.genesis.is_some() && session.find_role().is_ok() {
+                    session.claim();
+                }
                 unwitnessed = session.note(self.starts).err().map(|error| error.to_string());
             }
             (_, Some(_)) => session.forget_verified(),

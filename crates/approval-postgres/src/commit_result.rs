@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use approval_log::StoreError;
 
-use crate::{Settings, failure::Failure, schema, session::Session};
+use crate::{Settings, failure::Failure, log_end::Access, schema, session::Session};
 
 pub(crate) enum CommitResult {
     Committed,
@@ -25,11 +25,15 @@ impl CommitResult {
         let Err(failure) = committed else { return Self::Committed };
         let Some(last) = last else { return Self::Aborted(failure) };
         // The old transaction holds the lock until it has ended one way or the other, so the answer is final.
-        let sql = format!(
-            "{}; EXECUTE take_lock; SELECT count(*) FROM approval.records WHERE seq = {last} AND batch = '{batch}'; COMMIT",
-            schema::BEGIN_WRITING
-        );
-        match session.retry(Instant::now(), |session| session.link.value(&sql)).as_deref() {
+        let look = |session: &mut Session| {
+            let link = &mut session.link;
+            link.begin(Access::Write, schema::LOCK)?;
+            let found = link.value(&format!("SELECT count(*) FROM approval.records WHERE seq = {last} AND batch = '{batch}'"))?;
+            // It may have ended before a standby had it. A later write that is acknowledged proves that one has.
+            link.run("INSERT INTO approval.leases VALUES (0, now()); DELETE FROM approval.leases WHERE id = 0")?;
+            link.commit().map(|()| found)
+        };
+        match session.retry(Instant::now(), look).as_deref() {
             Ok("1") => Self::Committed,
             Ok(_) => Self::Aborted(failure),
             Err(_) => Self::Unknown,

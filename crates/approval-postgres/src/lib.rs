@@ -22,6 +22,7 @@ mod link;
 mod listener;
 mod log_end;
 mod presence;
+mod role;
 mod rows;
 mod schema;
 mod session;
@@ -58,6 +59,7 @@ pub struct PostgresStore {
     state: Mutex<batch::State>,
     /// How many writers are waiting for `state`.
     arriving: AtomicUsize,
+    // Dropped before the settings, whose I/O thread it needs.
     listener: listener::Listener,
     settings: Settings,
 }
@@ -69,6 +71,7 @@ struct Settings {
     presence: Presence,
     patience: Duration,
     witnesses: Option<PathBuf>,
+    home: Option<PathBuf>,
     clock: Option<Arc<dyn Clock>>,
 }
 
@@ -87,7 +90,7 @@ impl PostgresStore {
             .map_err(|why| StoreError::Unreachable(format!("the database's URL cannot be used: {why}")))?;
         let io_thread = IoThread::start().map_err(|error| Failure::Lost(error.to_string()).explain(&target.place))?;
         let (io_thread, presence) = (io_thread.into(), Presence::random()?);
-        let settings = Settings { target, io_thread, presence, patience: PATIENCE, witnesses: None, clock: None };
+        let settings = Settings { target, io_thread, presence, patience: PATIENCE, witnesses: None, home: None, clock: None };
         let state = batch::State { session: Session::open(settings.clone())?, batch: None };
         Ok(Self { state: state.into(), arriving: AtomicUsize::new(0), listener: Default::default(), settings })
     }
@@ -106,6 +109,14 @@ impl PostgresStore {
     #[must_use]
     pub fn with_witness(self, folder: impl Into<PathBuf>) -> Self {
         self.with(|settings| settings.witnesses = Some(folder.into()))
+    }
+
+    /// Notes beside the witness which database holds the log of the workspace whose log file would be `log`, and takes
+    /// the same log in another workspace's database for a copy.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_home(self, log: impl Into<PathBuf>) -> Self {
+        self.with(|settings| settings.home = Some(log.into()))
     }
 
     /// Sets how long a call goes on reconnecting before it gives up: from 1 second to 1 day, and 30 seconds at first.
@@ -143,7 +154,7 @@ impl Store for PostgresStore {
     }
 
     fn commit(&self, decide: &mut dyn FnMut(&dyn Ledger) -> Commit) -> Result<(), StoreError> {
-        self.commit_in_batch(decide)
+        self.commit_in_batch(decide).inspect(|()| self.listener.committed())
     }
 
     fn changed(&self, seen: u64) -> Pin<Box<dyn Future<Output = ()> + Send + '_>> {

@@ -1,7 +1,7 @@
 //! Reading rows of the records table. A row becomes a record only by being hashed again.
 
 use approval_log::{Head, Record, StoreError, parts};
-use tokio_postgres::Row;
+use tokio_postgres::{Row, types::Type};
 
 use crate::{
     failure::{Failure, corrupt, missing},
@@ -46,7 +46,7 @@ pub(crate) fn follows(head: Option<Head>, record: &Record) -> Result<(), Failure
 /// The first `limit` lines above `after` and up to `last`.
 pub(crate) fn page(link: &mut Link, after: u64, last: u64, limit: usize) -> Result<Vec<Line>, Failure> {
     let sql = "SELECT seq, line FROM approval.records WHERE seq > $1 AND seq <= $2 ORDER BY seq LIMIT $3";
-    link.query(sql, &[&bigint(after), &bigint(last), &bigint(limit)])?.iter().map(Line::from_row).collect()
+    link.query(sql, &[(&bigint(after), Type::INT8), (&bigint(last), Type::INT8), (&bigint(limit), Type::INT8)])?.iter().map(Line::from_row).collect()
 }
 
 /// The records with these numbers, in the same order.
@@ -55,7 +55,7 @@ pub(crate) fn records(link: &mut Link, seqs: &[u64]) -> Result<Vec<Record>, Fail
         "SELECT wanted, (SELECT line FROM approval.records WHERE seq = wanted) FROM unnest($1::bigint[]) AS wanted";
     let mut records = Vec::new();
     for seqs in seqs.chunks(PAGE) {
-        for row in link.query(sql, &[&seqs.iter().copied().map(bigint).collect::<Vec<_>>()])? {
+        for row in link.query(sql, &[(&seqs.iter().copied().map(bigint).collect::<Vec<_>>(), Type::INT8_ARRAY)])? {
             records.push(Line::from_row(&row)?.record()?);
         }
     }

@@ -1,27 +1,38 @@
 //! One connection, driven by whichever thread is using it. After any failure it is closed for good, which ends its
 //! transaction, so no statement can run outside the lock that it was meant for.
+//!
+//! A pooler may give each transaction another server connection. So every statement runs in a transaction that makes
+//! its own settings, and none is prepared under a name.
 
-use std::{collections::HashMap, future::poll_fn, mem, pin::pin, task::Poll, time::Duration};
+use std::{future::poll_fn, mem, pin::pin, task::Poll, time::Duration};
 
 use futures_util::{
     FutureExt,
-    future::{BoxFuture, try_join},
+    future::{BoxFuture, try_join, try_join3},
 };
-use tokio_postgres::{Client, Error, Row, SimpleQueryMessage, SimpleQueryRow, Statement, types::ToSql};
+use tokio_postgres::{
+    Client, Error, Row, SimpleQueryMessage, SimpleQueryRow,
+    types::{ToSql, Type},
+};
 
-use crate::{Settings, failure::Failure, io_thread::block_on, log_end, rows::Rows, schema};
+use crate::{Settings, failure::Failure, io_thread::block_on, log_end::Access, rows::Rows, schema};
 
+/// The plans in `approval.append` are kept, and one made while the tables are small must suit them when they are large.
+/// A commit waits for the disk, and for synchronous standbys, whatever the database's default.
+const FOR_WRITING: &str = "SET LOCAL plan_cache_mode = force_generic_plan;
+    SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') <> 'remote_apply';";
 const CLOSE_LIMIT: Duration = Duration::from_millis(100);
 
 pub(crate) struct Link {
     // Dropped before the socket, which then knows to close in good order.
     client: Client,
-    statements: HashMap<&'static str, Statement>,
     socket: Socket,
     /// Writes that go out ahead of the next statement, in the same round trip.
     pub pending: Rows,
     /// How long the database may take to answer.
-    pub limit: Duration,
+    limit: Duration,
+    /// How long a transaction may stay silent.
+    idle_limit: Duration,
     in_transaction: bool,
 }
 
@@ -37,35 +48,51 @@ impl Link {
         let (client, connection) = connected.ok_or_else(|| silence(limit))??;
         let mut link = Self {
             client,
-            statements: HashMap::new(),
             socket: Socket(Some(Box::pin(connection))),
             pending: Rows::default(),
             limit: settings.patience / 2,
+            // A writer that vanishes loses the lock before those who wait for it give up.
+            idle_limit: settings.patience / 3,
             in_transaction: false,
         };
-        link.set_up(settings.patience)?;
+        link.set_up()?;
         Ok(link)
     }
 
-    fn set_up(&mut self, patience: Duration) -> Result<(), Failure> {
-        // A writer that vanishes loses the lock before those who wait for it give up.
-        let (idle, statement) = ((patience / 3).as_millis(), self.limit.as_millis());
-        // A plan that is made while the tables are small must still suit them when they are large.
-        let found = self.value(&format!(
-            "SET search_path = pg_catalog, pg_temp; SET statement_timeout = {statement};
-             SET idle_in_transaction_session_timeout = {idle}; SET tcp_keepalives_idle = 30;
-             SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off; SET enable_bitmapscan = off;
-             SET jit = off;
-             SELECT CASE WHEN pg_is_in_recovery() THEN 'standby' ELSE current_setting('server_encoding') END,
-                 CASE current_setting('synchronous_commit') WHEN 'off' THEN set_config('synchronous_commit', 'on', false) END"
-        ))?;
+    fn set_up(&mut self) -> Result<(), Failure> {
+        let found = self
+            .value("SELECT CASE WHEN pg_is_in_recovery() THEN 'standby' ELSE current_setting('server_encoding') END")?;
         match found.as_str() {
             "UTF8" | "SQL_ASCII" => {}
             "standby" => return Err(Failure::Lost("it is a standby, and only the primary has the whole log".into())),
             other => return Err(Failure::Refused(format!("its encoding is {other}; create one with ENCODING 'UTF8'"))),
         }
-        schema::migrate(self)?;
-        self.run(&format!("PREPARE take_lock AS {}; {}", schema::LOCK, log_end::PREPARE)).map(drop)
+        schema::migrate(self)
+    }
+
+    /// Gives the transaction that is open more time.
+    pub fn extend_limits(&mut self, limit: Duration) -> Result<(), Failure> {
+        (self.limit, self.idle_limit) = (limit, limit);
+        self.run(&self.limits()).map(drop)
+    }
+
+    fn limits(&self) -> String {
+        let (statement, idle) = (self.limit.as_millis(), self.idle_limit.as_millis());
+        format!("SET LOCAL statement_timeout = {statement}; SET LOCAL idle_in_transaction_session_timeout = {idle};")
+    }
+
+    fn opening(&self, access: Access) -> String {
+        let (mode, more) = match access {
+            Access::Records => ("READ COMMITTED READ ONLY", ""),
+            Access::Snapshot => ("REPEATABLE READ READ ONLY", ""),
+            // Each statement after the lock must see what the writer before it committed.
+            Access::Write => ("READ COMMITTED", FOR_WRITING),
+        };
+        format!(
+            "BEGIN ISOLATION LEVEL {mode}; SET LOCAL search_path = pg_catalog, pg_temp; SET LOCAL jit = off;
+             SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; {} {more}",
+            self.limits()
+        )
     }
 
     pub fn is_open(&self) -> bool {
@@ -76,15 +103,16 @@ impl Link {
         self.socket.0 = None;
     }
 
-    /// Runs statements, of which the first begins a transaction.
-    pub fn begin(&mut self, sql: &str) -> Result<Vec<SimpleQueryRow>, Failure> {
+    /// Begins a transaction with these statements.
+    pub fn begin(&mut self, access: Access, sql: &str) -> Result<Vec<SimpleQueryRow>, Failure> {
         self.in_transaction = true;
-        self.run(sql)
+        self.run(&format!("{} {sql}", self.opening(access)))
     }
 
     pub fn commit(&mut self) -> Result<(), Failure> {
+        let committed = self.run("COMMIT").map(drop);
         self.in_transaction = false;
-        self.run("COMMIT").map(drop)
+        committed
     }
 
     /// Abandons the transaction, if there is one, without waiting for the answer.
@@ -111,9 +139,8 @@ impl Link {
         rows.last().and_then(|row| row.try_get(0).ok()?).map(str::to_owned).ok_or_else(Failure::garbled)
     }
 
-    pub fn query(&mut self, sql: &'static str, parameters: &[&(dyn ToSql + Sync)]) -> Result<Vec<Row>, Failure> {
-        let statement = self.prepared(sql)?;
-        self.exchange(async |client| client.query(&statement, parameters).await)
+    pub fn query(&mut self, sql: &'static str, parameters: &[(&(dyn ToSql + Sync), Type)]) -> Result<Vec<Row>, Failure> {
+        self.exchange(async |client| client.query_typed(sql, parameters).await)
     }
 
     /// Sends the pending writes and waits for them.
@@ -122,23 +149,18 @@ impl Link {
     }
 
     fn exchange<T>(&mut self, ask: impl AsyncFnOnce(&Client) -> Result<T, Error>) -> Result<T, Failure> {
+        // The driver sends requests in the order in which they are first polled.
+        if !self.in_transaction {
+            let (opening, client) = (self.opening(Access::Records), &self.client);
+            let all = try_join3(client.batch_execute(&opening), ask(client), client.batch_execute("END"));
+            return self.socket.wait(self.limit, all).map(|((), answer, ())| answer);
+        }
         if self.pending.is_empty() {
             return self.socket.wait(self.limit, ask(&self.client));
         }
-        let append = self.prepared(Rows::APPEND)?;
         let rows = mem::take(&mut self.pending);
-        // The driver sends requests in the order in which they are first polled.
-        let both = try_join(rows.send(&self.client, &append), ask(&self.client));
+        let both = try_join(rows.send(&self.client), ask(&self.client));
         self.socket.wait(self.limit, both).map(|((), answer)| answer)
-    }
-
-    fn prepared(&mut self, sql: &'static str) -> Result<Statement, Failure> {
-        if let Some(statement) = self.statements.get(sql) {
-            return Ok(statement.clone());
-        }
-        let statement = self.socket.wait(self.limit, self.client.prepare(sql))?;
-        self.statements.insert(sql, statement.clone());
-        Ok(statement)
     }
 }
 

@@ -7,14 +7,9 @@ use tokio_postgres::SimpleQueryRow;
 
 use crate::{failure::Failure, lines::Line, link::Link, schema};
 
-pub(crate) const PREPARE: &str = "PREPARE log_end (bigint, bigint) AS
-    SELECT 'time', floor(date_part('epoch', clock_timestamp()) * 1000)::bigint, version::text FROM approval.version
-    UNION ALL (SELECT 'last', seq, line FROM approval.records ORDER BY seq DESC LIMIT 1)
-    UNION ALL (SELECT 'page', seq, line FROM approval.records WHERE seq >= $1 ORDER BY seq LIMIT $2)";
-
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Access {
-    /// No transaction: enough for reading records, which never change.
+    /// A transaction for each statement: enough for reading records, which never change.
     Records,
     /// A snapshot, in which the lookup tables stand still.
     Snapshot,
@@ -31,14 +26,19 @@ pub(crate) struct LogEnd {
 impl LogEnd {
     /// The page is up to `limit` lines from the number `from`.
     pub fn read(link: &mut Link, access: Access, from: u64, limit: usize) -> Result<Self, Failure> {
-        let log_end = format!("EXECUTE log_end({from}, {limit})");
+        let log_end = format!(
+            "SELECT 'time', floor(date_part('epoch', clock_timestamp()) * 1000)::bigint, version::text
+                 FROM approval.version
+             UNION ALL (SELECT 'last', seq, line FROM approval.records ORDER BY seq DESC LIMIT 1)
+             UNION ALL (SELECT 'page', seq, line FROM approval.records WHERE seq >= {from} ORDER BY seq LIMIT {limit})"
+        );
         let rows = match access {
             Access::Records => link.run(&log_end),
-            Access::Snapshot => link.begin(&format!("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {log_end}")),
-            Access::Write => link.begin(&format!("{}; EXECUTE take_lock; {log_end}", schema::BEGIN_WRITING)),
+            Access::Snapshot => link.begin(access, &log_end),
+            Access::Write => link.begin(access, &format!("{}; {log_end}", schema::LOCK)),
         }?;
         let (taken, mut now, mut last, mut page) = (Instant::now(), None, None, Vec::new());
-        // The lock's own row has one column.
+        // The rows of the settings and the lock have one column.
         for (tag, number, text) in rows.iter().filter_map(fields) {
             match tag {
                 // Asked each time, since a newer release may migrate the tables while this one runs.

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use approval_log::{Commit, Digest, Record, Topic};
-use tokio_postgres::{Client, Error, Statement, types::ToSql};
+use tokio_postgres::{Client, Error, types::{ToSql, Type}};
 
 type Name = [u8; 16];
 
@@ -40,7 +40,7 @@ struct Charge {
 }
 
 impl Rows {
-    pub const APPEND: &str =
+    const APPEND: &str =
         "SELECT approval.append($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19)";
 
     pub fn is_empty(&self) -> bool {
@@ -91,31 +91,31 @@ impl Rows {
         self.charges.push(Charge { at: record.ts().millis(), class: charge.class.to_string(), micros, actions: 1 });
     }
 
-    pub async fn send(&self, client: &Client, append: &Statement) -> Result<(), Error> {
+    pub async fn send(&self, client: &Client) -> Result<(), Error> {
         let kept = self.payloads.iter().filter_map(|(hash, bytes)| Some((&hash.as_bytes()[..], bytes.as_deref()?)));
         let pruned = self.payloads.iter().filter(|(_, bytes)| bytes.is_none());
-        let arguments: [&(dyn ToSql + Sync); 19] = [
-            &self.batch,
-            &self.records.first().map(|record| record.seq().cast_signed()),
-            &column(&self.records, Record::line),
-            &column(&self.topics, |(name, _)| &name[..]),
-            &column(&self.topics, |&(_, seq)| seq),
-            &column(&self.closed, |name| &name[..]),
-            &column(self.opened.keys(), |name| &name[..]),
-            &column(self.opened.values(), |&seq| seq),
-            &column(&self.charges, |charge| charge.at),
-            &column(&self.charges, |charge| &charge.class),
-            &column(&self.charges, |charge| charge.micros),
-            &column(&self.charges, |charge| charge.actions),
-            &column(&self.refunded, |name| &name[..]),
-            &column(&self.superseded, |name| &name[..]),
-            &column(self.granted.keys(), |name| &name[..]),
-            &column(self.granted.values(), |&place| place as i64 + 1),
-            &column(kept.clone(), |(hash, _)| hash),
-            &column(kept, |(_, bytes)| bytes),
-            &column(pruned, |(hash, _)| &hash.as_bytes()[..]),
+        let arguments: [(&(dyn ToSql + Sync), Type); 19] = [
+            (&self.batch, Type::INT8),
+            (&self.records.first().map(|record| record.seq().cast_signed()), Type::INT8),
+            (&column(&self.records, Record::line), Type::TEXT_ARRAY),
+            (&column(&self.topics, |(name, _)| &name[..]), Type::BYTEA_ARRAY),
+            (&column(&self.topics, |&(_, seq)| seq), Type::INT8_ARRAY),
+            (&column(&self.closed, |name| &name[..]), Type::BYTEA_ARRAY),
+            (&column(self.opened.keys(), |name| &name[..]), Type::BYTEA_ARRAY),
+            (&column(self.opened.values(), |&seq| seq), Type::INT8_ARRAY),
+            (&column(&self.charges, |charge| charge.at), Type::INT8_ARRAY),
+            (&column(&self.charges, |charge| &charge.class), Type::TEXT_ARRAY),
+            (&column(&self.charges, |charge| charge.micros), Type::INT8_ARRAY),
+            (&column(&self.charges, |charge| charge.actions), Type::INT8_ARRAY),
+            (&column(&self.refunded, |name| &name[..]), Type::BYTEA_ARRAY),
+            (&column(&self.superseded, |name| &name[..]), Type::BYTEA_ARRAY),
+            (&column(self.granted.keys(), |name| &name[..]), Type::BYTEA_ARRAY),
+            (&column(self.granted.values(), |&place| place as i64 + 1), Type::INT8_ARRAY),
+            (&column(kept.clone(), |(hash, _)| hash), Type::BYTEA_ARRAY),
+            (&column(kept, |(_, bytes)| bytes), Type::BYTEA_ARRAY),
+            (&column(pruned, |(hash, _)| &hash.as_bytes()[..]), Type::BYTEA_ARRAY),
         ];
-        client.execute(append, &arguments).await.map(drop)
+        client.query_typed(Self::APPEND, &arguments).await.map(drop)
     }
 }
 

@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use approval_log::{Head, Record, StoreError, Timestamp, parts::SharedWitness};
+use approval_log::{Head, Record, StoreError, Timestamp, parts::{Home, Role}};
 use backon::{BackoffBuilder, ExponentialBuilder};
 
 use crate::{
@@ -29,8 +29,9 @@ pub(crate) struct Session {
     pub verified: Option<VerifiedChain>,
     /// The latest record that the database is known to have committed.
     pub seen: Option<Record>,
-    /// The record that names the witness.
     pub first: Option<Head>,
+    pub role: Option<Role>,
+    pub home: Option<Home>,
     /// When the database last failed, and why, unless it has answered since.
     outage: Option<(Instant, String)>,
 }
@@ -46,7 +47,7 @@ pub(crate) struct Moment {
 impl Session {
     pub fn open(settings: Settings) -> Result<Self, StoreError> {
         let link = Link::open(&settings).map_err(|failure| settings.explain(failure))?;
-        Ok(Self { link, settings, verified: None, seen: None, first: None, outage: None })
+        Ok(Self { link, settings, verified: None, seen: None, first: None, role: None, home: None, outage: None })
     }
 
     /// Runs `step` outside any transaction, again and again on new connections while the caller has patience left.
@@ -116,6 +117,10 @@ impl Session {
                 return Err(StoreError::RolledBack { witnessed: lost.seq }.into());
             }
         }
+        self.claim();
+        if access == Access::Write {
+            self.refuse_if_copy()?;
+        }
         self.seen = last;
         if head != noted {
             // What others wrote is worth noting too, a revocation above all, but no call fails for want of it.
@@ -149,23 +154,15 @@ impl Session {
         Ok(record.is_some_and(|record| record.head() == known))
     }
 
-    /// What the witness says. A first record that does not verify names no witness, and is an error.
+    /// What the witness says.
     pub fn noted(&mut self) -> Result<Option<Head>, Failure> {
-        if self.settings.witnesses.is_some() && self.first.is_none() {
-            let first = lines::page(&mut self.link, 0, u64::MAX, 1)?.first().map(Line::record).transpose()?;
-            first.as_ref().map(|first| lines::follows(None, first)).transpose()?;
-            self.first = first.as_ref().map(Record::head);
-        }
+        self.find_role()?;
         Ok(self.witness().map_or(Ok(None), |witness| witness.read())?)
     }
 
     /// Tells the witness what this store has seen.
     pub fn note(&self, durably: bool) -> Result<(), StoreError> {
         self.witness().zip(self.seen.as_ref()).map_or(Ok(()), |(witness, seen)| witness.advance(seen.head(), durably))
-    }
-
-    pub fn witness(&self) -> Option<SharedWitness> {
-        Some(SharedWitness::new(self.settings.witnesses.as_ref()?, self.first?.hash))
     }
 
     /// Makes a verifying store verify the whole chain again.

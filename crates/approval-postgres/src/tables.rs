@@ -1,7 +1,7 @@
 //! Lookups on the database's word. What they return is checked; what they leave out cannot be.
 
 use approval_log::{ActionKey, Digest, MAX_PAYLOAD_BYTES, Money, Record, StoreError, Timestamp, Topic, Usage};
-use tokio_postgres::Row;
+use tokio_postgres::{Row, types::Type};
 
 use crate::{
     failure::{Failure, misfiled},
@@ -13,7 +13,7 @@ use crate::{
 pub(crate) fn find(link: &mut Link, topic: &Topic, before: u64, limit: usize) -> Result<Vec<Record>, Failure> {
     let sql = "SELECT seq, (SELECT line FROM approval.records WHERE seq = topics.seq) FROM approval.topics
         WHERE topic = $1 AND seq < $2 ORDER BY seq DESC LIMIT $3";
-    let rows = link.query(sql, &[&&name(topic)[..], &bigint(before), &bigint(limit)])?;
+    let rows = link.query(sql, &[(&&name(topic)[..], Type::BYTEA), (&bigint(before), Type::INT8), (&bigint(limit), Type::INT8)])?;
     let member = |row| {
         let record = Line::from_row(row)?.record()?;
         if record.topics().contains(topic) { Ok(record) } else { Err(misfiled()) }
@@ -40,14 +40,23 @@ pub(crate) fn usage(link: &mut Link, since: Timestamp) -> Result<Vec<Usage>, Fai
             row.try_get::<_, i64>(2).ok()?.try_into().ok()?,
         ))
     };
-    link.query(sql, &[&since.millis()])?.iter().map(|row| usage(row).ok_or_else(misfiled)).collect()
+    link.query(sql, &[(&since.millis(), Type::INT8)])?.iter().map(|row| usage(row).ok_or_else(misfiled)).collect()
 }
 
 pub(crate) fn payload(link: &mut Link, hash: &Digest) -> Result<Option<Vec<u8>>, Failure> {
     let sql = "SELECT substr(bytes, 1, $2::bigint::integer) FROM approval.payloads WHERE hash = $1";
-    let Some(row) = link.query(sql, &[&&hash.as_bytes()[..], &bigint(MAX_PAYLOAD_BYTES + 1)])?.pop() else {
+    let most = bigint(MAX_PAYLOAD_BYTES + 1);
+    let Some(row) = link.query(sql, &[(&&hash.as_bytes()[..], Type::BYTEA), (&most, Type::INT8)])?.pop() else {
         return Ok(None);
     };
     let bytes: Vec<u8> = row.try_get(0).map_err(|_| Failure::garbled())?;
     if Digest::of(&bytes) == *hash { Ok(Some(bytes)) } else { Err(StoreError::PayloadChanged(*hash).into()) }
+}
+
+/// The hashes of the next stored payloads, in order.
+pub(crate) fn payload_hashes(link: &mut Link, after: Option<Digest>) -> Result<Vec<Digest>, Failure> {
+    let sql = "SELECT hash FROM approval.payloads WHERE hash > $1 AND length(hash) = 32 ORDER BY hash LIMIT 4096";
+    let after = after.map_or(Vec::new(), |hash| hash.as_bytes().to_vec());
+    let hash = |row: &Row| <[u8; 32]>::try_from(row.try_get::<_, &[u8]>(0).ok()?).ok().map(Digest::from);
+    link.query(sql, &[(&after, Type::BYTEA)])?.iter().map(|row| hash(row).ok_or_else(Failure::garbled)).collect()
 }

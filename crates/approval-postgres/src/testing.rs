@@ -3,13 +3,15 @@
 
 use std::{
     env, fs,
-    net::TcpListener,
+    net::{TcpListener, TcpStream},
     os::unix::{
         fs::{PermissionsExt, chown},
         process::CommandExt,
     },
     path::{Path, PathBuf},
     process::{Child, Command, Stdio},
+    thread,
+    time::Duration,
 };
 
 use tempfile::TempDir;
@@ -104,6 +106,38 @@ impl Cluster {
         self.resume();
     }
 
+    /// Copies the cluster as it is now, like a standby that then hears no more.
+    pub fn make_lagging_standby(&self) {
+        run(self.command("pg_basebackup").args(["-D", "standby", "-c", "fast", "--no-sync", "-d"]).arg(self.url())).unwrap();
+    }
+
+    /// Loses the primary, and puts that standby at its address.
+    pub fn fail_over(&self) {
+        self.crash();
+        let data = self.folder.path().join("data");
+        fs::remove_dir_all(&data).and_then(|()| fs::rename(self.folder.path().join("standby"), &data)).unwrap();
+        self.resume();
+    }
+
+    /// A PgBouncer in transaction mode, with this many server connections.
+    pub fn pooler(&self, size: usize) -> Pooler {
+        let (port, users) = (free_port(), self.write("users", &format!("\"gate\" \"{PASSWORD}\"\n")));
+        let settings = format!(
+            "[databases]\n* = host=127.0.0.1 port={}\n[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\n\
+             unix_socket_dir =\nauth_type = scram-sha-256\nauth_file = {}\npool_mode = transaction\n\
+             default_pool_size = {size}\nserver_round_robin = 1\nserver_login_retry = 1\n",
+            self.port,
+            users.display()
+        );
+        let mut shell = self.as_owner(Command::new("/bin/sh"));
+        shell.args(["-c", r#"PATH=$PATH:/usr/sbin; pgbouncer -q "$0" & read -r _; kill -KILL $!; wait"#]);
+        shell.arg(self.write("pgbouncer.ini", &settings)).process_group(0);
+        let pooler = Pooler { port, shell: shell.stdin(Stdio::piped()).stdout(Stdio::null()).spawn().unwrap() };
+        let mut tries = (0..3000).inspect(|_| thread::sleep(Duration::from_millis(10)));
+        assert!(tries.any(|_| TcpStream::connect(("127.0.0.1", port)).is_ok()), "install PgBouncer");
+        pooler
+    }
+
     /// Adds settings, which hold from the next start.
     pub fn configure(&self, settings: &str) {
         let file = self.folder.path().join("data/postgresql.conf");
@@ -142,6 +176,24 @@ impl Drop for Cluster {
     fn drop(&mut self) {
         // Waiting closes its input first.
         drop(self.cleaner.as_mut().map(Child::wait));
+    }
+}
+
+/// Stopped when it is dropped, and also when the process is killed.
+pub struct Pooler {
+    port: u16,
+    shell: Child,
+}
+
+impl Pooler {
+    pub fn url(&self) -> String {
+        Cluster::url_at(self.port)
+    }
+}
+
+impl Drop for Pooler {
+    fn drop(&mut self) {
+        drop(self.shell.wait());
     }
 }
 

@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use approval_log::{Commit, Head, Record, Status, StoreError, Verdict, VerifyOptions};
+use approval_log::{Commit, Digest, Head, Record, Status, StoreError, Verdict, VerifyOptions};
 
 use crate::{
     PostgresStore,
@@ -15,6 +15,7 @@ use crate::{
     link::Link,
     log_end::{Access, LogEnd},
     session::Session,
+    tables,
 };
 
 const CHUNK_BYTES: usize = 1 << 20;
@@ -69,6 +70,18 @@ impl PostgresStore {
     /// Nothing is checked, so a damaged log can be copied out too. [`approval_log::verify`] checks the copy.
     pub fn export(&self) -> Result<impl Read + '_, StoreError> {
         self.lines()
+    }
+
+    #[doc(hidden)]
+    pub fn payload_hashes(&self) -> Result<Vec<Digest>, StoreError> {
+        let mut hashes = Vec::new();
+        loop {
+            let page = self.ask(|session| tables::payload_hashes(&mut session.link, hashes.last().copied()))?;
+            if page.last() <= hashes.last() {
+                return Ok(hashes);
+            }
+            hashes.extend(page);
+        }
     }
 
     fn lines(&self) -> Result<Export<'_>, StoreError> {
@@ -133,7 +146,8 @@ impl PostgresStore {
             let last = LogEnd::read(&mut session.link, Access::Records, 0, 0)?.last.map_or(0, |line| line.seq);
             let mut first = None;
             let head = walk(&mut session.link, last, |_, record| first = first.or(Some(record.head())))?;
-            (session.first, session.seen) = (first, None);
+            (session.first, session.role, session.seen) = (first, None, None);
+            session.find_role()?;
             session.forget_verified();
             session.witness().zip(head).map_or(Ok(()), |(witness, head)| witness.replace(head))?;
             Ok(true)
@@ -144,13 +158,11 @@ impl PostgresStore {
     fn lock_for_bulk(&self) -> Result<(Link, u64), Failure> {
         let mut link = Link::open(&self.settings)?;
         let last = LogEnd::read(&mut link, Access::Write, 0, 0)?.last;
-        let millis = BULK_LIMIT.as_millis();
-        link.run(&format!("SET statement_timeout = {millis}; SET idle_in_transaction_session_timeout = {millis}"))?;
-        link.limit = BULK_LIMIT;
+        link.extend_limits(BULK_LIMIT)?;
         Ok((link, last.map_or(0, |line| line.seq)))
     }
 
-    fn ask<T>(&self, question: impl FnMut(&mut Session) -> Result<T, Failure>) -> Result<T, StoreError> {
+    pub(crate) fn ask<T>(&self, question: impl FnMut(&mut Session) -> Result<T, Failure>) -> Result<T, StoreError> {
         let arrived = Instant::now();
         self.flushed().session.retry(arrived, question).map_err(|failure| self.settings.explain(failure))
     }

@@ -10,7 +10,7 @@ use crate::tls;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const TLS_PARAMETERS: [&str; 4] = ["sslmode", "sslrootcert", "sslcert", "sslkey"];
-const DRIVER_PARAMETERS: [&str; 17] = [
+const DRIVER_PARAMETERS: [&str; 18] = [
     "application_name",
     "channel_binding",
     "connect_timeout",
@@ -22,12 +22,29 @@ const DRIVER_PARAMETERS: [&str; 17] = [
     "keepalives_interval",
     "keepalives_retries",
     "load_balance_hosts",
+    "options",
     "password",
     "port",
     "sslnegotiation",
     "target_session_attrs",
     "tcp_user_timeout",
     "user",
+];
+
+/// Each asks for what holds anyway: with any value, or with those listed.
+const SATISFIED_PARAMETERS: [(&str, &[&str]); 10] = [
+    // These tell other clients that there is a pooler, and size their own pools.
+    ("pgbouncer", &[]),
+    ("connection_limit", &[]),
+    ("pool_timeout", &[]),
+    ("statement_cache_size", &[]),
+    // These only label the URL's origin.
+    ("supa", &[]),
+    ("workaround", &[]),
+    ("uselibpqcompat", &["true"]),
+    ("gssencmode", &["disable", "prefer"]),
+    ("sslsni", &["1"]),
+    ("client_encoding", &["UTF8", "UTF-8", "utf8", "utf-8"]),
 ];
 
 /// A database and how to reach it. It holds the password, so it has no `Debug`.
@@ -77,6 +94,17 @@ fn parameters(query: &str) -> Result<BTreeMap<&str, &str>, String> {
     let mut parameters = BTreeMap::new();
     for (at, parameter) in query.split('&').filter(|parameter| !parameter.is_empty()).enumerate() {
         let (name, value) = parameter.split_once('=').ok_or_else(|| format!("parameter {} has no value", at + 1))?;
+        let (name, value) = match (name, value) {
+            ("keepalives_count", count) => ("keepalives_retries", count),
+            ("ssl", "true") => ("sslmode", "require"),
+            other => other,
+        };
+        if let Some((_, values)) = SATISFIED_PARAMETERS.iter().find(|(known, _)| *known == name) {
+            if values.is_empty() || values.contains(&value) {
+                continue;
+            }
+            return Err(format!("`{name}` can only be {}", values.join(" or ")));
+        }
         if !TLS_PARAMETERS.contains(&name) && !DRIVER_PARAMETERS.contains(&name) {
             // What follows a password may be the rest of it.
             let name = if parameters.contains_key("password") { (at + 1).to_string() } else { format!("{name:?}") };
@@ -149,6 +177,16 @@ mod tests {
     }
 
     #[test]
+    fn a_hosted_providers_parameters_are_honoured_or_hold_anyway() {
+        let config = |query| Target::parse(&format!("postgres://gate:x@db.test/log?{query}")).unwrap().config;
+        let neon = config("sslmode=require&channel_binding=require&options=endpoint%3Dep-calm-1");
+        assert_eq!(neon.get_options(), Some("endpoint=ep-calm-1"));
+        assert_eq!(config("keepalives_count=7").get_keepalives_retries(), Some(7));
+        assert_eq!(config("ssl=true"), config("sslmode=require"));
+        assert_eq!(config("pgbouncer=true&supa=base-pooler.x&gssencmode=disable&connection_limit=1"), config(""));
+    }
+
+    #[test]
     fn what_cannot_be_honoured_is_refused_without_quoting_the_password() {
         for (url, cause) in [
             ("host=db.test password=hunter2", "must start with"),
@@ -160,6 +198,9 @@ mod tests {
             ("postgres://gate:hunter2/log", "port"),
             ("postgres://gate:hunter2@/log", "no host"),
             ("postgres://db.test/log?sslcrl=x", "\"sslcrl\" is not supported"),
+            ("postgres://db.test/log?gssencmode=require", "can only be disable or prefer"),
+            ("postgres://db.test/log?schema=other", "not supported"),
+            ("postgres://db.test/log?ssl=true&sslmode=disable", "twice"),
             ("postgres://db.test/log?host=other.test", "not both"),
             ("postgres://db.test/log?sslmode=require&sslmode=disable", "twice"),
             ("postgres://db.test/log?connect_timeout=0", "at least 1"),

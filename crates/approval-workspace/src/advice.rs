@@ -30,6 +30,10 @@ pub fn advice(remedy: Remedy) -> String {
         Remedy::AcceptHead => {
             "put the full log back, or a human can accept this one with `approval log repair --accept-head`".into()
         }
+        Remedy::AcceptCopy => {
+            "use the original, or a human can make this a workspace of its own with `approval log repair --accept-copy`"
+                .into()
+        }
         Remedy::StoreCredential(adapter) => format!("a human can store it with `approval setup adapter {adapter}`"),
         Remedy::Request(action) => format!("ask with {}", request(action, "")),
         Remedy::AskHuman(action) => format!("ask one with {}", request(action, " --ask-human")),

@@ -34,14 +34,25 @@ impl Workspace {
 
     /// Copies the log and payloads in this workspace's files into `database`. Writers of the files wait.
     pub fn import(&self, database: &PostgresStore) -> Result<Option<Head>, Refusal> {
-        let mut imported = Ok(None);
+        let mut imported: Result<_, Refusal> = Ok(None);
         self.files().read(&mut |ledger| {
             imported = payload_names(&self.paths.data.join("payloads")).and_then(|names| {
                 let payloads = names.iter().filter_map(|hash| ledger.payload(hash).transpose());
                 Ok(database.import(records(ledger), payloads)?)
             });
         })?;
-        imported
+        let head = imported?;
+        // A first read notes that this database is the workspace's, so that a replica is not taken for a copy.
+        Self::open(self.paths.clone(), self.host.clone())?.gate.store().read(&mut |_| {})?;
+        Ok(head)
+    }
+
+    /// The hashes of the payloads that are stored now.
+    pub(crate) fn payload_hashes(&self) -> Result<Vec<Digest>, Refusal> {
+        match &self.database {
+            Some(database) => Ok(database.payload_hashes()?),
+            None => payload_names(&self.paths.data.join("payloads")),
+        }
     }
 }
 

@@ -61,6 +61,7 @@ impl Need {
         let command = match stopped.code {
             Code::LogTornTail => "approval log repair",
             Code::LogRolledBack => "approval log repair --accept-head",
+            Code::WorkspaceCopy => "approval log repair --accept-copy",
             Code::StoreUnreachable => "see to the database or to APPROVAL_STORE, then: approval status",
             _ => "approval log verify",
         };
@@ -129,6 +130,9 @@ fn expired_though_allowed(record: &Record) -> bool {
 
 fn needs(workspace: &Workspace, standing: &Standing, open: &[Action], pending: usize) -> Result<Vec<Need>, Refusal> {
     let mut needs = Vec::new();
+    if let Err(copy) = workspace.refuse_if_copy() {
+        return Ok(vec![Need::stopped(&copy)]);
+    }
     // Attesting the policy instead would begin a second log, in which every spent key is free again.
     let files_hold_records = || workspace.paths.log.metadata().is_ok_and(|file| file.len() > 0);
     if workspace.database.is_some() && standing.head.is_none() && files_hold_records() {

@@ -7,6 +7,8 @@
 
 mod advice;
 pub mod agent_side;
+mod backup;
+mod copy;
 pub mod coverage;
 mod database;
 mod executor;
@@ -19,12 +21,14 @@ mod mcp_servers;
 mod paths;
 mod pin;
 mod registry;
+mod restore;
 mod simple_command;
 mod vault;
 mod verify;
 mod workspace;
 
 pub use advice::{advice, store_refusal};
+pub use backup::BackedUp;
 pub use database::STORE_VARIABLE;
 pub use executor::{EXECUTOR_NAME, Executor, Job, Stage};
 pub use flow::{Ran, carry_out, run_here};
@@ -33,6 +37,7 @@ pub use health::{Health, Need};
 pub use local::LocalGateway;
 pub use paths::{Overrides, Paths, io_refusal, replace_file};
 pub use registry::Registry;
+pub use restore::Unpacked;
 pub use vault::{CHECKPOINT_KEY, PinnedVault, Unlocked};
 pub use verify::{LogToVerify, Verified};
 pub use workspace::{Host, Workspace};

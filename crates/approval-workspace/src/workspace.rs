@@ -49,7 +49,7 @@ impl Workspace {
             return Err(Refusal::new(Code::Usage, message));
         }
         let Some(database) = database::connect(&files.host)? else { return Ok(files) };
-        let database = Arc::new(database.with_witness(&files.host.state));
+        let database = Arc::new(database.with_witness(&files.host.state).with_home(&files.paths.log));
         Ok(Self { gate: files.gate_on(database.clone()), database: Some(database), ..files })
     }
 
@@ -125,7 +125,8 @@ impl Workspace {
     }
 
     fn reconnect(&self) -> Result<Option<PostgresStore>, Refusal> {
-        self.database.as_ref().map_or(Ok(None), |_| database::connect(&self.host))
+        let database = self.database.as_ref().map_or(Ok(None), |_| database::connect(&self.host))?;
+        Ok(database.map(|database| database.with_home(&self.paths.log)))
     }
 
     fn gate_on(&self, store: Arc<dyn Store>) -> Gate {
@@ -147,7 +148,7 @@ fn gate(paths: &Paths, host: &Host, store: Arc<dyn Store>, pinned: Option<Public
 }
 
 fn files(paths: &Paths, host: &Host) -> FileStore {
-    FileStore::new(&paths.log, paths.data.join("payloads")).with_witness(&host.state).with_progress(host.progress)
+    FileStore::new(&paths.log, paths.data.join("payloads")).with_witness(&host.state).with_home().with_progress(host.progress)
 }
 
 fn indexed(paths: &Paths, host: &Host) -> FileStore {

@@ -88,7 +88,7 @@ fn add(Owner { gate, gesture, unlocked }: &Owner, name: &Actor, url: Option<Stri
     Ok(Reply::new(text, json!({"approver": name, "link": link})))
 }
 
-fn list(roster: &Roster, policy: Option<&Policy>) -> Reply {
+pub fn list(roster: &Roster, policy: Option<&Policy>) -> Reply {
     let (mut lines, mut listed) = (Vec::new(), Vec::new());
     for (name, Person { added_by, keys, .. }) in roster.people.iter().filter(|(_, it)| it.added_by.is_some()) {
         let account = policy.and_then(|policy| policy.approvers().iter().find(|it| it.id == *name)?.telegram_id);

@@ -50,6 +50,9 @@ pub enum Log {
         /// Instead, say that the clock is right now, so that daily budgets leave out what is dated later
         #[arg(long, conflicts_with = "accept_head")]
         accept_clock: bool,
+        /// Instead, make this copy a workspace of its own, and void the grants, requests and logins that it inherited
+        #[arg(long, conflicts_with_all = ["accept_head", "accept_clock"])]
+        accept_copy: bool,
     },
     /// Copy the workspace's log and payloads into the empty database that $APPROVAL_STORE names
     Import,
@@ -67,6 +70,7 @@ impl Log {
                 follow(&context.workspace()?.gate, from, cursor_hash, if json { Form::Lines } else { Form::Text })
             }
             Self::Repair { accept_clock: true, .. } => accept_clock(context),
+            Self::Repair { accept_copy: true, .. } => super::backup::accept_copy(context),
             Self::Repair { accept_head, .. } => repair(context, accept_head),
             Self::Import => import(context),
         }

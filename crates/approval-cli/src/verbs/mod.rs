@@ -6,6 +6,7 @@ pub mod agent;
 pub mod allow;
 pub mod approver;
 pub mod audit;
+pub mod backup;
 pub mod channel;
 pub mod coverage;
 pub mod decide;

@@ -58,6 +58,8 @@ pub struct Serve {
 impl Serve {
     pub fn run(self, context: &Context) -> Answer {
         let workspace = context.workspace()?;
+        // It would take the original's Telegram updates, and send its notices again.
+        workspace.refuse_if_copy()?;
         let (operator, unlocked) = (context.gesture(&workspace)?, unlock_protected(&workspace)?);
         start_logging(if self.verbose { Level::DEBUG } else { Level::INFO });
         let (agent_address, max_connections) = ((self.agent_bind, self.agent_port).into(), connection_limit() / 2);

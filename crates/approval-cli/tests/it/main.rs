@@ -5,6 +5,7 @@
 mod adapters;
 #[path = "../../../approval-core/tests/it/authenticator.rs"]
 mod authenticator;
+mod backup;
 mod bad_input;
 mod browser;
 mod browser_driver;

@@ -19,7 +19,7 @@ fn fixtures() -> Vec<PathBuf> {
     releases
 }
 
-fn copy(from: &Path, to: &Path) {
+pub fn copy(from: &Path, to: &Path) {
     fs::create_dir_all(to).unwrap();
     for entry in from.read_dir().unwrap().map(Result::unwrap) {
         let (from, to) = (entry.path(), to.join(entry.file_name()));
@@ -96,5 +96,6 @@ fn every_released_database_carries_on() {
             .unwrap();
         scratch.env.insert("APPROVAL_STORE".into(), cluster.url());
         carries_on(&scratch, &secrets, &stored_log);
+        assert_eq!(cluster.sql("SELECT version FROM approval.version").unwrap(), "2");
     }
 }

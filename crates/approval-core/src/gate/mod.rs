@@ -40,6 +40,7 @@ mod tools;
 mod trust;
 mod txn;
 mod view;
+mod void;
 mod volume;
 mod votes;
 mod wait;
@@ -77,6 +78,7 @@ pub use subscription::{Subscription, Update};
 pub use tools::{Tools, ToolsOnRecord, has_same_terms};
 use txn::Txn;
 pub use view::RequestView;
+pub use void::Voided;
 pub use votes::Tally;
 pub use waiting::Waiting;
 

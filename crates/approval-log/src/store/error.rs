@@ -57,6 +57,9 @@ pub enum StoreError {
     /// A record or payload breaks the format or a limit.
     #[error("cannot be recorded: {0}")]
     Unwritable(String),
+    #[doc(hidden)]
+    #[error("this is a copy of the workspace whose log is {}, so it can only be read", original.display())]
+    Copy { original: PathBuf },
 }
 
 impl From<Stale> for StoreError {

@@ -8,7 +8,7 @@ mod presence_id;
 use std::{fmt, pin::Pin};
 
 pub use error::StoreError;
-pub use file::{FileStore, Repair, SharedWitness, create_folder, replace_file};
+pub use file::{FileStore, Home, Homes, Repair, Role, SharedWitness, create_folder, replace_file};
 pub use memory::MemoryStore;
 use presence_id::PresenceId;
 

@@ -1,20 +1,28 @@
 //! The tables, and how a database is brought up to them. A released migration is never edited.
 
-use crate::{failure::Failure, link::Link};
+use crate::{failure::Failure, link::Link, log_end::Access};
 
-const MIGRATIONS: [&str; 1] = [include_str!("1.sql")];
+const MIGRATIONS: [&str; 2] = [include_str!("1.sql"), include_str!("2.sql")];
 
 /// Takes the one lock that writers queue for. Its number spells "approval".
 pub(crate) const LOCK: &str = "SELECT pg_advisory_xact_lock(7021235455869215084)";
 
-/// Each statement after the lock must see what the writer before it committed, whatever the database's default.
-pub(crate) const BEGIN_WRITING: &str = "BEGIN ISOLATION LEVEL READ COMMITTED";
-
 pub(crate) fn migrate(link: &mut Link) -> Result<(), Failure> {
-    if version(link)? == MIGRATIONS.len() {
-        return Ok(());
+    match version(link)? {
+        current if current == MIGRATIONS.len() => Ok(()),
+        0 => apply_migrations(link),
+        old => apply_migrations(link).map_err(|failure| match failure {
+            Failure::Refused(why) => Failure::Refused(format!(
+                "its tables are of version {old} and could not be migrated ({why}); run `approval status` once as the \
+                 role that owns them"
+            )),
+            other => other,
+        }),
     }
-    link.run(&format!("{BEGIN_WRITING}; {LOCK}"))?;
+}
+
+fn apply_migrations(link: &mut Link) -> Result<(), Failure> {
+    link.begin(Access::Write, LOCK)?;
     // Creating a schema takes a right that the owner of a ready-made one need not have, even with IF NOT EXISTS.
     if link.value("SELECT count(*) FROM pg_namespace WHERE nspname = 'approval'")? == "0" {
         link.run("CREATE SCHEMA approval")?;
@@ -22,7 +30,7 @@ pub(crate) fn migrate(link: &mut Link) -> Result<(), Failure> {
     for (done, migration) in MIGRATIONS.iter().enumerate().skip(version(link)?) {
         link.run(&format!("{migration}; UPDATE approval.version SET version = {}", done + 1))?;
     }
-    link.run("COMMIT").map(drop)
+    link.commit()
 }
 
 fn version(link: &mut Link) -> Result<usize, Failure> {

@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod outages;
+mod pooled;
 mod proxy;
 mod schema;
 mod tampering;

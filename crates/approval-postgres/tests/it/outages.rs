@@ -99,6 +99,39 @@ fn a_commit_that_cannot_be_looked_up_is_reported_as_unknown() {
 
 #[test]
 #[ignore = "needs PostgreSQL"]
+fn a_commit_that_is_found_again_counts_only_once_a_standby_has_it() {
+    let cluster = Arc::new(Cluster::start());
+    let (proxy, primary) = (Proxy::before(&cluster), cluster.clone());
+    let store = through(&proxy, true);
+    proxy.fail_at(COMMIT, Fault::LoseAnswer, move || {
+        primary.configure("synchronous_standby_names = 'absent'");
+        primary.restart();
+    });
+    assert!(claim(&store, "a").unwrap_err().to_string().contains("may or may not"));
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_standby_that_lacks_the_last_commits_is_refused() {
+    let (cluster, state) = (Cluster::start(), tempfile::tempdir().unwrap());
+    let witnessed = || connect(&cluster).with_witness(state.path()).with_home(state.path().join("events.jsonl"));
+    let running = connect(&cluster);
+    append(&running, &[request("b")]).unwrap();
+    cluster.make_lagging_standby();
+    assert!(claim(&witnessed(), "a").unwrap().0);
+    records(&running).unwrap();
+    cluster.fail_over();
+    for _ in 0..2 {
+        for store in [&running, &witnessed(), &witnessed().verifying()] {
+            assert!(matches!(claim(store, "a"), Err(StoreError::RolledBack { witnessed: 2 })));
+        }
+        // A machine that saw nothing writes on, and the log is then long enough, and still not the same.
+        append(&connect(&cluster), &[request("c")]).unwrap();
+    }
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
 fn writers_ride_out_a_restart_and_a_crash() {
     let cluster = Cluster::start();
     let stores = [connect(&cluster), connect(&cluster).verifying()];

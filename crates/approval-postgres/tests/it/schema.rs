@@ -34,7 +34,7 @@ fn tables_are_created_once_and_newer_ones_are_refused() {
         let stores: Vec<_> = (0..6).map(|_| scope.spawn(|| connect(&cluster))).collect();
         stores.into_iter().map(|store| store.join().unwrap()).collect::<Vec<_>>().remove(0)
     });
-    assert_eq!(cluster.sql("UPDATE approval.version SET version = version + 1 RETURNING *").unwrap(), "2");
+    assert_eq!(cluster.sql("UPDATE approval.version SET version = version + 1 RETURNING *").unwrap(), "3");
     for error in [PostgresStore::connect(&cluster.url()).unwrap_err(), append(&store, &[request("a")]).unwrap_err()] {
         assert!(error.to_string().contains("install a newer `approval`"), "{error}");
     }
@@ -70,7 +70,9 @@ fn a_databases_own_defaults_weaken_nothing() {
             DEFAULT current_setting('synchronous_commit') || ', ' || current_setting('transaction_isolation')";
     cluster.sql(defaults).unwrap();
     append(&connect(&cluster), &[request("a")]).unwrap();
-    assert_eq!(cluster.sql("SELECT settings FROM approval.records").unwrap(), "on, read committed");
+    let local = PostgresStore::connect(&format!("{}?options=-c%20synchronous_commit%3Dlocal", cluster.url()));
+    append(&local.unwrap(), &[request("b")]).unwrap();
+    assert_eq!(cluster.sql("SELECT DISTINCT settings FROM approval.records").unwrap(), "on, read committed");
 
     cluster.sql("CREATE DATABASE postgres_latin ENCODING 'LATIN1' TEMPLATE template0").unwrap();
     assert!(PostgresStore::connect(&format!("{}_latin", cluster.url())).unwrap_err().to_string().contains("UTF8"));

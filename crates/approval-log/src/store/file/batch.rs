@@ -33,7 +33,7 @@ impl FileStore {
         self.arriving.fetch_sub(1, Ordering::SeqCst);
         let mut batch = match state.batch.take() {
             Some(batch) => batch,
-            None => Batch { session: self.begin(&mut state.known)?, writers: 0, outcome: Arc::default() },
+            None => Batch { session: self.begin_writing(&mut state.known)?, writers: 0, outcome: Arc::default() },
         };
 
         // Others are waiting on this batch, so it must be finished even if `decide` panics.

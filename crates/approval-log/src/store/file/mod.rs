@@ -6,8 +6,10 @@ mod changes;
 mod disk;
 #[cfg(test)]
 mod faults;
+mod homes;
 mod payloads;
 mod presence;
+mod role;
 mod session;
 mod shared_witness;
 mod stamp;
@@ -23,11 +25,12 @@ use std::{
 };
 
 pub use disk::{create_folder, replace_file};
+pub use homes::{Home, Homes, Role};
 pub use shared_witness::SharedWitness;
 pub use upkeep::Repair;
 
-use self::{cache::LogCache, payloads::Payloads, session::Session, stamp::Stamp, view::View, witness::Witness};
-use crate::{Clock, Commit, Digest, Index, Ledger, Store, StoreError, SystemClock};
+use self::{cache::LogCache, payloads::Payloads, session::Session, stamp::Stamp, view::View};
+use crate::{Clock, Commit, Index, Ledger, Store, StoreError, SystemClock};
 
 /// A log file and a folder of payloads, which any number of threads and processes may share.
 ///
@@ -56,15 +59,10 @@ struct Settings {
     log: PathBuf,
     payloads: Payloads,
     witnesses: Option<PathBuf>,
+    role: Option<role::KnownRole>,
     clock: Arc<dyn Clock>,
     progress: Arc<dyn Fn(u64, u64) + Send + Sync>,
     tolerant: bool,
-}
-
-impl Settings {
-    fn witness(&self, first: Option<Digest>) -> Option<Witness> {
-        Some(Witness::new(self.witnesses.as_ref()?, first?))
-    }
 }
 
 impl FileStore {
@@ -74,6 +72,7 @@ impl FileStore {
             log: log.into(),
             payloads: Payloads(payloads.into()),
             witnesses: None,
+            role: None,
             clock: Arc::new(SystemClock),
             progress: Arc::new(|_, _| {}),
             tolerant: false,
@@ -139,6 +138,11 @@ impl FileStore {
             Err(_) => self.changes.saw(Stamp::at(&self.settings.log).unwrap_or_default(), None),
         }
         admitted
+    }
+
+    fn begin_writing(&self, known: &mut LogCache) -> Result<Session, StoreError> {
+        let session = self.begin(known)?;
+        self.settings.claim(session.mark.first).map(|()| session)
     }
 
     fn admit(&self, session: &mut Session, known: &mut LogCache) -> Result<(), StoreError> {

@@ -83,6 +83,7 @@ impl Session {
 
     /// Refuses a log that lacks a record which the witness or this store has seen.
     pub fn check_not_rolled_back(&mut self, settings: &Settings, known: &mut LogCache) -> Result<(), StoreError> {
+        settings.role(self.mark.first)?;
         self.note = settings.witness(self.mark.first).map_or(Ok(None), |witness| witness.read())?;
         for seen in [self.note.map(|note| note.head), known.seen].into_iter().flatten() {
             let is_last = [self.mark.end.head, self.mark.whole_tail].contains(&Some(seen));
@@ -92,6 +93,10 @@ impl Session {
             if !is_held {
                 return Err(StoreError::RolledBack { witnessed: seen.seq });
             }
+        }
+        // Only the very file that was last written claims by being read, which a copy never is.
+        if self.note.is_some_and(|note| note.vouches_for(self.mark.stamp)) {
+            let _ = settings.claim(self.mark.first);
         }
         Ok(())
     }
@@ -197,6 +202,9 @@ impl Session {
             return Err(StoreError::Disturbed);
         }
         let first = self.first();
+        if self.mark.first.is_none() {
+            settings.claim(first)?;
+        }
         if let Some(witness) = settings.witness(first) {
             let starts = self.staged.iter().any(|record| record.kind() == EventKind::Started);
             let noted = witness.advance(Note::new(head, (!self.mark.assumed).then_some(stamp)), self.note, starts);

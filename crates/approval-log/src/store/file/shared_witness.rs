@@ -19,8 +19,8 @@ pub struct SharedWitness {
 }
 
 impl SharedWitness {
-    pub fn new(folder: &Path, first: Digest) -> Self {
-        Self { folder: folder.into(), witness: Witness::new(folder, first) }
+    pub fn new(folder: &Path, name: Digest) -> Self {
+        Self { folder: folder.into(), witness: Witness::new(folder, name) }
     }
 
     pub fn read(&self) -> Result<Option<Head>, StoreError> {
@@ -33,27 +33,25 @@ impl SharedWitness {
 
     /// Notes `head`, unless another process has noted a later one.
     pub fn advance(&self, head: Head, durably: bool) -> Result<(), StoreError> {
-        let _lock = self.lock_for_writing()?;
+        let _lock = Lock::for_writing(&self.folder)?;
         let previous = self.witness.read()?;
         let later = previous.filter(|note| note.head.seq >= head.seq);
         self.witness.advance(later.unwrap_or(Note::new(head, None)), previous, durably)
     }
 
     pub fn replace(&self, head: Head) -> Result<(), StoreError> {
-        let _lock = self.lock_for_writing()?;
+        let _lock = Lock::for_writing(&self.folder)?;
         self.witness.replace(Note::new(head, None))
-    }
-
-    fn lock_for_writing(&self) -> Result<Lock, StoreError> {
-        disk::create_folder(&self.folder)
-            .and_then(|()| Lock::take(&self.folder))
-            .map_err(StoreError::writing(&self.folder))
     }
 }
 
-struct Lock(File);
+pub(super) struct Lock(File);
 
 impl Lock {
+    pub fn for_writing(folder: &Path) -> Result<Self, StoreError> {
+        disk::create_folder(folder).and_then(|()| Self::take(folder)).map_err(StoreError::writing(folder))
+    }
+
     fn take(folder: &Path) -> io::Result<Self> {
         let folder = File::open(folder)?;
         folder.lock()?;

@@ -49,9 +49,9 @@ impl Note {
 pub(super) struct Witness(PathBuf);
 
 impl Witness {
-    /// The witness of the log whose first record has the hash `first`.
-    pub fn new(folder: &Path, first: Digest) -> Self {
-        Self(folder.join(format!("{first}.head")))
+    /// `name` is the hash of the log's first record, or of the one that made a copy a workspace of its own.
+    pub fn new(folder: &Path, name: Digest) -> Self {
+        Self(folder.join(format!("{name}.head")))
     }
 
     pub fn read(&self) -> Result<Option<Note>, StoreError> {
