@@ -90,6 +90,8 @@ pub use async_trait::async_trait;
 pub use execute::Permit;
 #[doc(hidden)]
 pub use execute::{Bookkeeper, Pause, perform};
+#[doc(hidden)]
+pub use gate::Voided;
 pub use gate::{
     Action, Attempt, BudgetVerdict, Decision, Gate, Grant, OwnerGesture, PolicySource, Proposal, RequestOptions,
     RequestView, ReviewVerdict, Routing, Sample, Sampling, Scope, Settlement, Standing, StandingApproval, State,
@@ -100,8 +102,6 @@ pub use gate::{
     AdapterSource, Assessed, Attested, Content, Objection, Outcome, PastAction, PolicyDraft, Replay, Start, Tools,
     ToolsOnRecord, Waiting, has_same_terms,
 };
-#[doc(hidden)]
-pub use gate::Voided;
 pub use keys::{OwnerKey, PublicKey, Token};
 pub use payload::Payload;
 pub use refusal::{Code, Refusal};

@@ -28,7 +28,8 @@ impl CommitResult {
         let look = |session: &mut Session| {
             let link = &mut session.link;
             link.begin(Access::Write, schema::LOCK)?;
-            let found = link.value(&format!("SELECT count(*) FROM approval.records WHERE seq = {last} AND batch = '{batch}'"))?;
+            let found =
+                link.value(&format!("SELECT count(*) FROM approval.records WHERE seq = {last} AND batch = '{batch}'"))?;
             // It may have ended before a standby had it. A later write that is acknowledged proves that one has.
             link.run("INSERT INTO approval.leases VALUES (0, now()); DELETE FROM approval.leases WHERE id = 0")?;
             link.commit().map(|()| found)

@@ -90,7 +90,8 @@ impl PostgresStore {
             .map_err(|why| StoreError::Unreachable(format!("the database's URL cannot be used: {why}")))?;
         let io_thread = IoThread::start().map_err(|error| Failure::Lost(error.to_string()).explain(&target.place))?;
         let (io_thread, presence) = (io_thread.into(), Presence::random()?);
-        let settings = Settings { target, io_thread, presence, patience: PATIENCE, witnesses: None, home: None, clock: None };
+        let settings =
+            Settings { target, io_thread, presence, patience: PATIENCE, witnesses: None, home: None, clock: None };
         let state = batch::State { session: Session::open(settings.clone())?, batch: None };
         Ok(Self { state: state.into(), arriving: AtomicUsize::new(0), listener: Default::default(), settings })
     }

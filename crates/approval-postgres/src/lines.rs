@@ -46,7 +46,10 @@ pub(crate) fn follows(head: Option<Head>, record: &Record) -> Result<(), Failure
 /// The first `limit` lines above `after` and up to `last`.
 pub(crate) fn page(link: &mut Link, after: u64, last: u64, limit: usize) -> Result<Vec<Line>, Failure> {
     let sql = "SELECT seq, line FROM approval.records WHERE seq > $1 AND seq <= $2 ORDER BY seq LIMIT $3";
-    link.query(sql, &[(&bigint(after), Type::INT8), (&bigint(last), Type::INT8), (&bigint(limit), Type::INT8)])?.iter().map(Line::from_row).collect()
+    link.query(sql, &[(&bigint(after), Type::INT8), (&bigint(last), Type::INT8), (&bigint(limit), Type::INT8)])?
+        .iter()
+        .map(Line::from_row)
+        .collect()
 }
 
 /// The records with these numbers, in the same order.

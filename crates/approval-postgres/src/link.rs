@@ -139,7 +139,11 @@ impl Link {
         rows.last().and_then(|row| row.try_get(0).ok()?).map(str::to_owned).ok_or_else(Failure::garbled)
     }
 
-    pub fn query(&mut self, sql: &'static str, parameters: &[(&(dyn ToSql + Sync), Type)]) -> Result<Vec<Row>, Failure> {
+    pub fn query(
+        &mut self,
+        sql: &'static str,
+        parameters: &[(&(dyn ToSql + Sync), Type)],
+    ) -> Result<Vec<Row>, Failure> {
         self.exchange(async |client| client.query_typed(sql, parameters).await)
     }
 

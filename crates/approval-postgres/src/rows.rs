@@ -3,7 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use approval_log::{Commit, Digest, Record, Topic};
-use tokio_postgres::{Client, Error, types::{ToSql, Type}};
+use tokio_postgres::{
+    Client, Error,
+    types::{ToSql, Type},
+};
 
 type Name = [u8; 16];
 

@@ -5,7 +5,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use approval_log::{Head, Record, StoreError, Timestamp, parts::{Home, Role}};
+use approval_log::{
+    Head, Record, StoreError, Timestamp,
+    parts::{Home, Role},
+};
 use backon::{BackoffBuilder, ExponentialBuilder};
 
 use crate::{

@@ -13,7 +13,8 @@ use crate::{
 pub(crate) fn find(link: &mut Link, topic: &Topic, before: u64, limit: usize) -> Result<Vec<Record>, Failure> {
     let sql = "SELECT seq, (SELECT line FROM approval.records WHERE seq = topics.seq) FROM approval.topics
         WHERE topic = $1 AND seq < $2 ORDER BY seq DESC LIMIT $3";
-    let rows = link.query(sql, &[(&&name(topic)[..], Type::BYTEA), (&bigint(before), Type::INT8), (&bigint(limit), Type::INT8)])?;
+    let rows = link
+        .query(sql, &[(&&name(topic)[..], Type::BYTEA), (&bigint(before), Type::INT8), (&bigint(limit), Type::INT8)])?;
     let member = |row| {
         let record = Line::from_row(row)?.record()?;
         if record.topics().contains(topic) { Ok(record) } else { Err(misfiled()) }

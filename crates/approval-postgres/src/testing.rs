@@ -108,7 +108,8 @@ impl Cluster {
 
     /// Copies the cluster as it is now, like a standby that then hears no more.
     pub fn make_lagging_standby(&self) {
-        run(self.command("pg_basebackup").args(["-D", "standby", "-c", "fast", "--no-sync", "-d"]).arg(self.url())).unwrap();
+        run(self.command("pg_basebackup").args(["-D", "standby", "-c", "fast", "--no-sync", "-d"]).arg(self.url()))
+            .unwrap();
     }
 
     /// Loses the primary, and puts that standby at its address.

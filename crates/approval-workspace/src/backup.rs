@@ -79,9 +79,7 @@ impl Workspace {
         self.add_log(&mut archive, head)?;
         let backed_up = self.add_payloads(&mut archive, head)?;
         self.add_exposures(&mut archive)?;
-        let manifest = Manifest { format: FORMAT, made, head: head.hash, files: archive.checksum };
-        archive.add(MANIFEST, serde_json::json!(manifest).to_string().as_bytes())?;
-        archive.tar.into_inner().and_then(|mut buffer| buffer.flush()).map_err(failed())?;
+        archive.finish(head)?;
         draft.as_file().sync_all().map_err(failed())?;
         draft.persist_noclobber(file).map_err(io::Error::from).and_then(|_| sync_folder(folder)).map_err(failed())?;
         Ok(backed_up)
@@ -191,6 +189,12 @@ impl Archive<'_> {
         header.set_size(bytes.len() as u64);
         self.checksum.add(name, bytes);
         self.tar.append_data(&mut header, name, bytes).map_err(io_refusal("write", self.path))
+    }
+
+    fn finish(mut self, head: Head) -> Result<(), Refusal> {
+        let manifest = Manifest { format: FORMAT, made: self.made, head: head.hash, files: self.checksum };
+        self.add(MANIFEST, serde_json::json!(manifest).to_string().as_bytes())?;
+        self.tar.into_inner().and_then(|mut buffer| buffer.flush()).map_err(io_refusal("write", self.path))
     }
 
     fn header(&self) -> Header {

@@ -53,7 +53,8 @@ impl Unpacked {
         if verified.chain.status != Status::Clean || verified.chain.head.map(|head| head.hash) != Some(manifest.head) {
             return Err(invalid(archive, "its log is not the one that was backed up"));
         }
-        let unpacked = Self { workspace, made: manifest.made, warning: verified.problem(), target, host, _folder: folder };
+        let unpacked =
+            Self { workspace, made: manifest.made, warning: verified.problem(), target, host, _folder: folder };
         unpacked.check_target().map(|()| unpacked)
     }
 
@@ -84,7 +85,10 @@ impl Unpacked {
         let restored = Workspace::open_files(to.clone(), self.host.clone())?;
         if let Some(database) = database {
             restored.import(&database).map_err(|refusal| {
-                Refusal::new(refusal.code, format!("{refusal}; the files are restored, so finish with `approval log import`"))
+                Refusal::new(
+                    refusal.code,
+                    format!("{refusal}; the files are restored, so finish with `approval log import`"),
+                )
             })?;
             // They would fall behind, and nothing would prune them.
             let _ = (fs::remove_file(&to.log), fs::remove_dir_all(to.root.join(PAYLOADS)));
@@ -128,7 +132,9 @@ fn unpack(archive: &Path, root: &Path) -> Result<Manifest, Refusal> {
     match manifest {
         None => Err(invalid(archive, "it was cut short")),
         Some(manifest) if manifest.format != FORMAT => Err(invalid(archive, "it needs a newer `approval`")),
-        Some(manifest) if manifest.files != checksum || !has_log => Err(invalid(archive, "a file is changed or missing")),
+        Some(manifest) if manifest.files != checksum || !has_log => {
+            Err(invalid(archive, "a file is changed or missing"))
+        }
         Some(manifest) => Ok(manifest),
     }
 }

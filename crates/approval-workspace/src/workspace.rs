@@ -148,7 +148,10 @@ fn gate(paths: &Paths, host: &Host, store: Arc<dyn Store>, pinned: Option<Public
 }
 
 fn files(paths: &Paths, host: &Host) -> FileStore {
-    FileStore::new(&paths.log, paths.data.join("payloads")).with_witness(&host.state).with_home().with_progress(host.progress)
+    FileStore::new(&paths.log, paths.data.join("payloads"))
+        .with_witness(&host.state)
+        .with_home()
+        .with_progress(host.progress)
 }
 
 fn indexed(paths: &Paths, host: &Host) -> FileStore {

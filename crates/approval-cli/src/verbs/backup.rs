@@ -35,12 +35,17 @@ impl Backup {
         let name = visible(&self.file.to_string_lossy()).to_string();
         let text = format!("Wrote {} records and {payloads} payloads to {name}.", head.seq);
         let file = file.to_string_lossy();
-        Ok(Reply::new(text, json!({"file": file, "records": head.seq, "head": head, "payloads": payloads, "damaged": damaged})))
+        Ok(Reply::new(
+            text,
+            json!({"file": file, "records": head.seq, "head": head, "payloads": payloads, "damaged": damaged}),
+        ))
     }
 }
 
 #[derive(Args)]
-#[command(after_help = "It restores into the current folder or --dir, and into the empty database that $APPROVAL_STORE names, if any.")]
+#[command(
+    after_help = "It restores into the current folder or --dir, and into the empty database that $APPROVAL_STORE names, if any."
+)]
 pub struct Restore {
     /// An archive that `approval backup` wrote
     file: PathBuf,
@@ -96,13 +101,16 @@ impl Accepted {
     fn void(context: &Context, workspace: &Workspace, accepted_as: &str, done: &str) -> Result<Self, Refusal> {
         let gesture = context.gesture(workspace)?;
         let open = |passphrase: &Secret| Ok((workspace.unlock(passphrase)?, passphrase.clone()));
-        let (unlocked, passphrase) = workspace.public_key()?.map(|_| with_passphrase(workspace, open)).transpose()?.unzip();
+        let (unlocked, passphrase) =
+            workspace.public_key()?.map(|_| with_passphrase(workspace, open)).transpose()?.unzip();
         let gate = unlocked.as_ref().map_or(&workspace.gate, |unlocked| &unlocked.gate);
-        let Voided { head, grants, queued, requests, standing_approvals } = gate.void_inherited(&gesture, accepted_as)?;
+        let Voided { head, grants, queued, requests, standing_approvals } =
+            gate.void_inherited(&gesture, accepted_as)?;
         unlocked.clone().map(|unlocked| Logins::new(unlocked).end_all()).transpose()?;
 
         let agents = unlocked.as_ref().map(|unlocked| agents::list(&unlocked.vault)).transpose()?.unwrap_or_default();
-        let unsettled = gate.open_actions()?.into_iter().filter(|it| matches!(it.state, State::Started | State::Indeterminate));
+        let unsettled =
+            gate.open_actions()?.into_iter().filter(|it| matches!(it.state, State::Started | State::Indeterminate));
         let unsettled: Vec<_> = unsettled.map(|action| action.key).collect();
         let (roster, policy) = (gate.roster()?, gate.standing()?.last_attested);
         let listed: Vec<_> = policy.iter().flat_map(|policy| policy.approvers()).map(|it| it.id.clone()).collect();

@@ -139,8 +139,7 @@ fn a_restore_voids_what_the_original_may_have_spent() {
     finish(restored.agent_command(&["restore", &file]), "").refused("passphrase-required");
     assert_eq!(restored.dir.read_dir().unwrap().count(), 0);
     let report = restored.ok(&["restore", &file, "--json"]).json();
-    let voided =
-        json!({"grants": ["granted", "hidden"], "queued": [queued], "requests": ["pending"], "standing_approvals": [standing]});
+    let voided = json!({"grants": ["granted", "hidden"], "queued": [queued], "requests": ["pending"], "standing_approvals": [standing]});
     assert_eq!(report["voided"], voided);
     assert_eq!((&report["agents"], &report["approvers"][0]["name"]), (&json!(["agent:mailer"]), &json!("alice")));
     for key in ["granted", "hidden"] {
@@ -165,7 +164,10 @@ fn a_restore_of_a_served_workspace_ends_its_logins() {
     visitor.get("").is(200);
     drop(served);
     restored.ok(&["restore", &file]);
-    let _served = restored.serve_with_inbox_on(visitor.host.rsplit(':').next().unwrap(), restored.command(&["serve", "--agent-port", "0"]));
+    let _served = restored.serve_with_inbox_on(
+        visitor.host.rsplit(':').next().unwrap(),
+        restored.command(&["serve", "--agent-port", "0"]),
+    );
     visitor.get("").is(401);
 }
 
@@ -271,7 +273,10 @@ fn a_database_is_backed_up_restored_and_told_from_its_replicas_and_copies() {
     grant(&replica, "granted");
     let file = backed_up(&replica);
 
-    cluster.sql("CREATE DATABASE postgres_restored").and_then(|_| cluster.sql("CREATE DATABASE postgres_dumped")).unwrap();
+    cluster
+        .sql("CREATE DATABASE postgres_restored")
+        .and_then(|_| cluster.sql("CREATE DATABASE postgres_dumped"))
+        .unwrap();
     let dump = cluster.command("pg_dump").args(["-f", "dump.sql"]).arg(cluster.url()).status().unwrap();
     let (mut dumped, url) = (copied(&original, "dumped"), format!("{}_dumped", cluster.url()));
     let load = cluster.command("psql").args(["-Xq", "-f", "dump.sql", &url]).output().unwrap();

@@ -29,7 +29,8 @@ store_suite!(
 fn stores_share_one_server_connection_and_leave_nothing_on_it() {
     let (cluster, state) = (Cluster::start(), tempfile::tempdir().unwrap());
     let pooler = cluster.pooler(1);
-    let open = || PostgresStore::connect(&format!("{}?pgbouncer=true&supa=x&keepalives_count=3", pooler.url())).unwrap();
+    let open =
+        || PostgresStore::connect(&format!("{}?pgbouncer=true&supa=x&keepalives_count=3", pooler.url())).unwrap();
     let (plain, verifying, log) = (open(), open().verifying().with_witness(state.path()), model::generate(None, 600));
     plain.import(log.iter().cloned().map(Ok), []).unwrap();
     plain.reindex().unwrap();
@@ -41,7 +42,8 @@ fn stores_share_one_server_connection_and_leave_nothing_on_it() {
     append(&verifying, &[request("a")]).unwrap();
     assert!(resolves(&mut changed, Duration::from_secs(30)));
 
-    let left = "SELECT name FROM pg_settings WHERE source = 'session' AND name NOT IN ('application_name', 'client_encoding')
+    let left =
+        "SELECT name FROM pg_settings WHERE source = 'session' AND name NOT IN ('application_name', 'client_encoding')
         UNION ALL SELECT name FROM pg_prepared_statements UNION ALL SELECT pg_listening_channels()
         UNION ALL SELECT 'lock' FROM pg_locks WHERE locktype = 'advisory' UNION ALL SELECT 'nothing else'";
     let found = cluster.command("psql").args(["-XAtq", "-c", left]).arg(pooler.url()).output().unwrap();
@@ -81,7 +83,8 @@ fn a_released_database_is_migrated_once_and_its_writers_keep_their_rights() {
         log[0].line()
     );
     cluster.sql(&released).unwrap();
-    let as_writer = || PostgresStore::connect(&format!("postgres://a%20writer:x@127.0.0.1:{}/postgres", cluster.port()));
+    let as_writer =
+        || PostgresStore::connect(&format!("postgres://a%20writer:x@127.0.0.1:{}/postgres", cluster.port()));
     assert!(as_writer().unwrap_err().to_string().contains("once as the role that owns them"));
 
     let pooler = cluster.pooler(2);
