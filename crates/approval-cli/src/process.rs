@@ -1,7 +1,9 @@
 //! This process and its surroundings.
 
 use std::{
+    os::unix::process::CommandExt,
     path::PathBuf,
+    process::Command,
     sync::{Arc, Mutex, PoisonError},
 };
 
@@ -71,6 +73,25 @@ pub fn finish_before_signal(finish: impl Future<Output = ()> + Send + 'static) {
         tokio::select! { () = finish => {}, _ = next() => {} }
         let _ = signal_hook::low_level::emulate_default_handler(first);
     });
+}
+
+/// Starts this command afresh with settings for glibc's allocator, which reads them only at a start.
+///
+/// By default it keeps a heap for each thread and leaves large blocks there, so that one payload's memory is held many
+/// times over. If the new start fails, the command goes on as it is.
+pub fn restart_with_one_heap() {
+    const DONE: &str = "APPROVAL_MALLOC_SET";
+    const SETTINGS: [(&str, &str); 3] =
+        [("MALLOC_ARENA_MAX", "1"), ("MALLOC_MMAP_THRESHOLD_", "1048576"), ("MALLOC_TRIM_THRESHOLD_", "8388608")];
+    let is_unset = |name: &str| std::env::var_os(name).is_none();
+    let mut words = std::env::args_os();
+    if cfg!(all(target_os = "linux", target_env = "gnu"))
+        && is_unset(DONE)
+        && let (Ok(program), Some(name)) = (std::env::current_exe(), words.next())
+    {
+        let settings = SETTINGS.into_iter().filter(|(name, _)| is_unset(name));
+        let _ = Command::new(program).arg0(name).args(words).envs(settings).env(DONE, "1").exec();
+    }
 }
 
 /// With the signal handled, a write past the limit fails and is rolled back, instead of killing the process halfway.

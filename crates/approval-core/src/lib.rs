@@ -61,6 +61,7 @@ mod execute;
 pub mod exposure;
 mod gate;
 pub mod inspect;
+mod json_size;
 mod keys;
 pub mod owner;
 mod payload;
@@ -102,6 +103,8 @@ pub use gate::{
     AdapterSource, Assessed, Attested, Content, Objection, Outcome, PastAction, PolicyDraft, Replay, Start, Tools,
     ToolsOnRecord, Waiting, has_same_terms,
 };
+#[doc(hidden)]
+pub use json_size::JsonSize;
 pub use keys::{OwnerKey, PublicKey, Token};
 pub use payload::Payload;
 pub use refusal::{Code, Refusal};

@@ -1,9 +1,9 @@
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use approval_log::{Digest, MAX_PAYLOAD_BYTES};
 use serde_json::Value;
 
-use crate::{Code, Refusal, refusal::refuse};
+use crate::{Code, JsonSize, Refusal, refusal::refuse};
 
 /// serde_json reads an object with such a key as the JSON inside its string, so an adapter that deserializes its
 /// payload could show one value and act on another.
@@ -21,11 +21,18 @@ const RESERVED_KEY: &str = "$serde_json::private::";
 #[derive(Debug, Clone, PartialEq)]
 pub struct Payload(Arc<Content>);
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug)]
 struct Content {
     hash: Digest,
     canonical: Vec<u8>,
-    value: Value,
+    /// Built on first use, since it can take a hundred times the room of the bytes.
+    value: OnceLock<Value>,
+}
+
+impl PartialEq for Content {
+    fn eq(&self, other: &Self) -> bool {
+        self.hash == other.hash
+    }
 }
 
 impl Payload {
@@ -34,21 +41,26 @@ impl Payload {
 
     /// The payload with this value.
     pub fn new(value: &Value) -> Result<Self, Refusal> {
-        let canonical = approval_jcs::to_vec(value).map_err(unhashable)?;
-        within_limit(&canonical)?;
-        // Read back, so that an adapter sees the value that was hashed and not another spelling of it.
-        let value = approval_jcs::parse(&canonical).map_err(unhashable)?;
-        if has_reserved_key(&value) {
-            refuse!(PayloadUnhashable, "readers disagree on keys that start with {RESERVED_KEY}; rename the key");
-        }
-        Ok(Self(Arc::new(Content { hash: Digest::of(&canonical), canonical, value })))
+        Self::from_canonical(approval_jcs::to_vec(value).map_err(unhashable)?)
     }
 
     /// Reads JSON text, and refuses any that two readers could read differently.
     pub fn parse(text: &[u8]) -> Result<Self, Refusal> {
         within_limit(text)?;
         let advised = |error| format!("{error}{}", Self::advice_for_tool_call(text, ""));
-        Self::new(&approval_jcs::parse_saved(text).map_err(|it| Refusal::new(Code::PayloadUnhashable, advised(it)))?)
+        let canonical = approval_jcs::canonicalize_saved(text);
+        Self::from_canonical(canonical.map_err(|error| Refusal::new(Code::PayloadUnhashable, advised(error)))?)
+    }
+
+    fn from_canonical(mut canonical: Vec<u8>) -> Result<Self, Refusal> {
+        within_limit(&canonical)?;
+        canonical.shrink_to_fit();
+        let may_have_reserved_key = str::from_utf8(&canonical).ok().is_none_or(|text| text.contains(RESERVED_KEY));
+        let payload = Self(Arc::new(Content { hash: Digest::of(&canonical), canonical, value: OnceLock::new() }));
+        if may_have_reserved_key && has_reserved_key(payload.value()) {
+            refuse!(PayloadUnhashable, "readers disagree on keys that start with {RESERVED_KEY}; rename the key");
+        }
+        Ok(payload)
     }
 
     /// What to add to the refusal of `text`, if only 64-bit integers are wrong with it and an MCP tool's call is at
@@ -76,7 +88,15 @@ impl Payload {
 
     /// The value.
     pub fn value(&self) -> &Value {
-        &self.0.value
+        // Read back, so that an adapter sees the value that was hashed and not another spelling of it. The reader
+        // takes every canonical text.
+        self.0.value.get_or_init(|| approval_jcs::parse(&self.0.canonical).unwrap_or_default())
+    }
+
+    /// It builds no value.
+    #[doc(hidden)]
+    pub fn size(&self) -> JsonSize {
+        JsonSize::of(self.canonical())
     }
 }
 

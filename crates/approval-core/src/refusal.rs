@@ -121,7 +121,7 @@ codes! {
     ActionNotRegistered "action-not-registered" 1 "No single task declares this key."
     KeyClassMismatch "key-class-mismatch" 1 "The key belongs to another class or adapter."
     PayloadUnhashable "payload-unhashable" 2 "The payload is not strict JSON."
-    PayloadTooLarge "payload-too-large" 2 "The payload is over 16 MiB."
+    PayloadTooLarge "payload-too-large" 2 "The payload is over 16 MiB, or has too many JSON values."
     PayloadInvalid "payload-invalid" 1 "The adapter cannot use this payload."
     PayloadHashRequired "payload-hash-required" 1 "The action declares no payload hash."
     PayloadMismatch "payload-mismatch" 1 "These are not the bytes that were declared, shown or granted."

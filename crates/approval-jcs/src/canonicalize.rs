@@ -29,6 +29,12 @@ pub fn canonicalize(text: &[u8]) -> Result<Vec<u8>, Error> {
     Ok(rewriter.output.bytes)
 }
 
+/// Like [`canonicalize`], for what [`parse_saved`](crate::parse_saved) reads.
+#[doc(hidden)]
+pub fn canonicalize_saved(file: &[u8]) -> Result<Vec<u8>, Error> {
+    canonicalize(crate::parse::saved_text(file)?)
+}
+
 struct Rewriter<'a> {
     reader: Reader<'a>,
     output: Output<'a>,

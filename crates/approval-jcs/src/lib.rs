@@ -31,6 +31,7 @@
 #![forbid(unsafe_code)]
 
 mod canonicalize;
+mod count;
 mod error;
 mod number;
 mod parse;
@@ -40,7 +41,8 @@ mod string;
 mod words;
 mod write;
 
-pub use canonicalize::canonicalize;
+pub use canonicalize::{canonicalize, canonicalize_saved};
+pub use count::count;
 pub use error::Error;
 pub use parse::{parse, parse_saved, parse_wide};
 pub use scan::canonical_len;

@@ -37,9 +37,13 @@ fn whole<const WIDE: bool>(text: &[u8]) -> Result<Value, Error> {
 
 /// Like [`parse`], for a file that a person saved: a UTF-8 byte-order mark is fine, and UTF-16 is named as the cause.
 pub fn parse_saved(file: &[u8]) -> Result<Value, Error> {
+    parse(saved_text(file)?)
+}
+
+pub(crate) fn saved_text(file: &[u8]) -> Result<&[u8], Error> {
     match file {
         [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..] | [0, 1..=0x7F, ..] | [1..=0x7F, 0, ..] => Err(Error::new(Cause::Utf16)),
-        _ => parse(file.strip_prefix(BYTE_ORDER_MARK).unwrap_or(file)),
+        _ => Ok(file.strip_prefix(BYTE_ORDER_MARK).unwrap_or(file)),
     }
 }
 

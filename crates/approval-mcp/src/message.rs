@@ -43,7 +43,8 @@ impl<'a> Envelope<'a> {
     }
 
     pub fn id(&self) -> Option<Id> {
-        Id::new(approval_jcs::parse(self.id?.get().as_bytes()).ok()?)
+        let text = Some(self.id?.get()).filter(|text| !text.starts_with(['[', '{']))?;
+        Id::new(approval_jcs::parse(text.as_bytes()).ok()?)
     }
 
     pub fn method(&self) -> Option<String> {

@@ -1,7 +1,7 @@
 //! Sorts what a client sends, and turns away whatever another reader could take for a different message.
 
 use approval_adapter_mcp::ToolCall;
-use approval_core::{Code, Payload, Refusal, Value, json};
+use approval_core::{Code, JsonSize, Payload, Refusal, Value, json};
 use serde::Deserialize;
 use serde_json::{Map, value::RawValue};
 
@@ -39,6 +39,10 @@ pub fn screen(line: &Line) -> Result<Incoming, String> {
         _ => rpc_error(id.as_ref().filter(|_| envelope.method.is_some()), INVALID_REQUEST, &why),
     };
     check_envelope(&envelope).map_err(refuse)?;
+    if let Some(Err(too_large)) = method.as_ref().map(|_| JsonSize::of(&line.bytes).check()) {
+        let call = id.as_ref().filter(|_| method.as_deref() == Some(TOOLS_CALL));
+        return Err(call.map_or_else(|| refuse(too_large.message.clone()), |id| tool_error(id, &too_large)));
+    }
     Ok(match (id.clone(), method.as_deref()) {
         (Some(id), Some(TOOLS_CALL)) => Incoming::Call(id, read_call(envelope.params).map_err(refuse)?),
         (None, Some(TOOLS_CALL)) => return Err(refuse("a tool call needs an id".into())),

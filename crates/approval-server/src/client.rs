@@ -115,6 +115,7 @@ impl Gateway for Client {
     }
 
     async fn propose(&self, adapter: &str, proposal: Proposal) -> Result<Progress, Refusal> {
+        proposal.payload.size().check()?;
         let est_cost_usd = proposal.stated_cost();
         let Proposal { payload, key: action_key, class, summary, ask_human, repeatable, is_repeat, .. } = proposal;
         let (adapter, payload) = (adapter.into(), payload.value().clone());

@@ -19,6 +19,8 @@ pub const LONGEST_HOLD: Duration = Duration::from_secs(25);
 /// Room for everything in a body but its payload or text.
 pub const SMALL_BODY: usize = 64 << 10;
 pub const LARGE_BODY: usize = Payload::MAX_BYTES + SMALL_BODY;
+/// A stranger chose the text, and JSON may spell each of its bytes with six.
+pub const EXPOSE_BODY: usize = 6 * Exposures::MAX_BYTES + SMALL_BODY;
 
 /// What an agent can ask with its key. The type is the request's body, and its documentation describes the route.
 pub trait Call: Serialize + DeserializeOwned + JsonSchema + Send + 'static {
@@ -247,8 +249,7 @@ pub struct Done {
 
 impl Call for Expose {
     const PATH: &str = "/v1/expose";
-    /// A stranger chose the text, and JSON may spell each of its bytes with six.
-    const BODY: Option<usize> = Some(6 * Exposures::MAX_BYTES + SMALL_BODY);
+    const BODY: Option<usize> = Some(EXPOSE_BODY);
     type Answer = Done;
 }
 

@@ -22,6 +22,7 @@ mod paths;
 mod pin;
 mod registry;
 mod restore;
+pub mod shares;
 mod simple_command;
 mod vault;
 mod verify;

@@ -10,7 +10,7 @@ use std::{
 use approval_adapter_http::Http;
 use approval_adapters::{AgentMail, Email, Subprocess};
 use approval_core::{
-    ActionKey, Adapter, AdapterSource, Code, CredentialSource, Gate, Refusal, RequestView,
+    ActionKey, Adapter, AdapterSource, Code, CredentialSource, Gate, JsonSize, Payload, Refusal, RequestView,
     plugin::Plugin,
     policy::{self, Declared},
 };
@@ -19,7 +19,11 @@ use crate::{
     Offer, OfferedTool, Unlocked,
     agent_side::{HostCall, ToolCall},
     mcp_servers::McpServers,
+    shares::{Part, Pool},
 };
+
+/// For the large payloads that adapters are checking or describing: about one of 16 MiB.
+const READING_MEMORY: u32 = 96 << 20;
 
 type Shared = Arc<dyn Adapter>;
 
@@ -33,6 +37,7 @@ pub struct Registry {
     /// Each holds its connections and its access token.
     apis: Mutex<HashMap<String, Arc<Http>>>,
     pub(crate) mcp_servers: McpServers,
+    reading: Pool<()>,
 }
 
 impl Registry {
@@ -46,6 +51,7 @@ impl Registry {
             agent_side,
             plugins: Mutex::default(),
             apis: Mutex::default(),
+            reading: Pool::new(READING_MEMORY, READING_MEMORY),
         };
         empty.with(Arc::new(Email::default()))?.with(Arc::new(AgentMail::default()))
     }
@@ -134,7 +140,18 @@ impl Registry {
             Some(name) => self.any(gate, &name).into_iter().collect(),
             None => [&self.added[..], &self.agent_side[..]].concat(),
         };
-        gate.view(key, &adapters.iter().map(Arc::as_ref).collect::<Vec<_>>())
+        let reserve = |payload: &Payload| {
+            let size = payload.size();
+            // Only a server reads several at once, and it does so on threads that may block.
+            let wait = || Some(tokio::runtime::Handle::try_current().ok()?.block_on(self.memory_to_read(size)));
+            self.reading.try_take(&(), size.memory_to_reserve()).or_else(wait)
+        };
+        gate.view_within(key, &adapters.iter().map(Arc::as_ref).collect::<Vec<_>>(), reserve)
+    }
+
+    /// Waits until there is room to build and check a text of this size. Proposals and cards share that room.
+    pub async fn memory_to_read(&self, size: JsonSize) -> Part {
+        self.reading.take(&(), size.memory_to_reserve()).await
     }
 
     fn load(&self, declared: Declared) -> Result<Shared, Refusal> {

@@ -122,8 +122,10 @@ impl Adapter for Email {
         let mail = parse(action.payload())?;
         let (relay, envelope) = (Relay::read(action.credentials(), &self.tokens)?, Envelope::of(&mail)?);
         let id = mime::message_id(action.key(), action.payload_hash(), &mail.from);
-        let accepted =
-            smtp::send(&relay, action.credentials(), self.limits, &envelope, &mime::message(&mail, &id)).await?;
+        let message = mime::message(&mail, &id);
+        // The relay may take minutes, and the decoded files are not needed for that.
+        drop(mail);
+        let accepted = smtp::send(&relay, action.credentials(), self.limits, &envelope, &message).await?;
         let id = format!("<{id}>");
         let detail = json!({
             "message_id": id,

@@ -44,6 +44,7 @@ pub fn message(mail: &Mail, id: &str) -> Vec<u8> {
     }
     let mut message = Vec::new();
     builder.body(body(mail)).serialize(&mut message);
+    message.shrink_to_fit();
     message
 }
 
@@ -103,7 +104,7 @@ fn part<'a>(attachment: &'a Attachment) -> MimePart<'a> {
     let part = if stated.is_mail() {
         MimePart::new(content_type, &bytes[..]).transfer_encoding(if bytes.is_ascii() { "7bit" } else { "8bit" })
     } else {
-        let mut lines = String::new();
+        let mut lines = String::with_capacity(bytes.len().div_ceil(57) * 78);
         for line in bytes.chunks(57) {
             BASE64_STANDARD.encode_string(line, &mut lines);
             lines.push_str("\r\n");

@@ -85,6 +85,9 @@ impl Envelope {
     }
 }
 
+/// The library copies what it is given to write.
+const WRITE_BYTES: usize = 64 << 10;
+
 pub async fn send(
     relay: &Relay,
     credentials: &Credentials,
@@ -101,7 +104,7 @@ pub async fn send(
 
     // From here on, only the relay's own refusal proves that nothing was sent.
     let unknown = |code, what: String| Failure::unknown(code, format!("{what}, so the mail may have been sent"));
-    match timeout(limits.accepted, connection.message(message)).await {
+    match timeout(limits.accepted, connection.message_iter(message.chunks(WRITE_BYTES))).await {
         Ok(Ok(reply)) if reply.code().severity == Severity::PositiveCompletion => {
             close(connection).await;
             Ok(Acceptance::of(reply.message()))

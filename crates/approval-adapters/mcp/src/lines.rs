@@ -21,7 +21,7 @@ pub struct Line {
 
 /// The lines of `stream` that are not blank, until it ends or fails.
 pub fn read(stream: impl Read + Send + 'static) -> mpsc::Receiver<Line> {
-    let (sender, receiver) = mpsc::channel(LINES_IN_HAND);
+    let (sender, receiver) = mpsc::channel(1);
     thread::spawn(move || each(stream, |line| sender.blocking_send(line).is_ok()));
     receiver
 }
@@ -38,6 +38,7 @@ pub(crate) fn each(stream: impl Read, mut take: impl FnMut(Line) -> bool) {
         if bytes.starts_with("\u{feff}".as_bytes()) {
             bytes.drain(..3);
         }
+        bytes.shrink_to_fit();
         let blank = !cut && bytes.trim_ascii().is_empty();
         if !blank && !take(Line { bytes, cut }) || cut && stream.skip_until(b'\n').is_err() {
             return;

@@ -18,6 +18,8 @@ use words::Kind;
 
 use crate::enclosure::{self, Preview};
 
+const MAX_GROWTH: usize = 24 << 20;
+
 // These signals stand in a shown text. Where the text itself held one, it has been spelt out.
 pub const MARK: char = '\x02';
 pub const END_MARK: char = '\x03';
@@ -69,6 +71,33 @@ pub fn format_of(field: &Field) -> BodyFormat {
 /// `+`, `-` or a space, for a line of a diff.
 pub fn sign(line: &str) -> char {
     line.trim_start_matches([MARK, END_MARK]).chars().next().filter(|c| "+-".contains(*c)).unwrap_or(' ')
+}
+
+/// Whether a server can afford to draw all of it. Spelt out and escaped, a text can take fourteen times its size.
+pub fn is_drawable(reading: &Reading) -> bool {
+    let texts = reading.fields.iter().map(|field| &field.value).chain(reading.bodies.iter().map(|body| &body.text));
+    let files = reading.files.iter().map(|file| match enclosure::preview(file) {
+        Preview::Text { text, .. } => growth(&text),
+        _ => 0,
+    });
+    texts.map(|text| growth(text)).chain(files).sum::<usize>() <= MAX_GROWTH
+}
+
+/// About how many bytes escapes and isolates add to `text` in a page.
+fn growth(text: &str) -> usize {
+    let (mut added, mut was_turned) = (0, false);
+    for c in text.chars() {
+        let is_turned = !c.is_ascii() && words::turns(c);
+        added += match c {
+            '&' | '<' | '>' => 4,
+            ' '..='~' | '\n' | '\r' => 0,
+            _ if is_spelt(c) => 14,
+            _ if is_turned && !was_turned => 11,
+            _ => 0,
+        };
+        was_turned = is_turned;
+    }
+    added
 }
 
 /// Whether a card spells out any character of it.

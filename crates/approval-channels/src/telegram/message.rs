@@ -20,6 +20,8 @@ const MAX_UNITS: usize = 4096;
 const MAX_CONTENT_TAGS: usize = 60;
 const MAX_FACTS: usize = 20;
 const MAX_DOCUMENT_BYTES: usize = 50_000_000;
+/// Even this much of a text is too long for a message, so the rest is not drawn to find that out.
+const MAX_DRAWN_BYTES: usize = 16 * MAX_UNITS;
 
 /// The part of a message that stays when it is rewritten.
 pub struct Content {
@@ -86,8 +88,11 @@ impl Content {
     }
 }
 
-/// The whole request as a file's name and text, unless Telegram takes no file that large.
+/// The whole request as a file's name and text, unless it is too large to draw or for Telegram to take.
 pub fn document(card: &Card) -> Option<(String, String)> {
+    if !card.view.reading.as_ref().is_none_or(legible::is_drawable) {
+        return None;
+    }
     Some((file_name(&card.view), Screen::default().card(card))).filter(|(_, text)| text.len() <= MAX_DOCUMENT_BYTES)
 }
 
@@ -178,6 +183,7 @@ fn row(label: &str, value: &str, format: BodyFormat, findings: &[Finding]) -> St
 
 /// Telegram has no markup for direction, so the isolates stay.
 fn shown(text: &str, format: BodyFormat, findings: &[Finding]) -> String {
+    let text = &text[..text.floor_char_boundary(MAX_DRAWN_BYTES)];
     legible::shown(text, format, findings).replace(MARK, "⟦").replace(END_MARK, "⟧")
 }
 

@@ -5,7 +5,10 @@ use maud::{Markup, html};
 
 pub use super::content::fields;
 use super::{content, status, text, visit::Visit};
-use crate::card::{Card, NO_CONTENT};
+use crate::{
+    card::{Card, NO_CONTENT},
+    legible,
+};
 
 /// What a list shows of one action. One with more is decided on its own page.
 const MAX_LISTED_BYTES: usize = 24 << 10;
@@ -30,6 +33,10 @@ pub fn fits_a_list(view: &RequestView) -> bool {
         <= MAX_LISTED_BYTES
 }
 
+pub fn fits_a_page(view: &RequestView) -> bool {
+    view.reading.as_ref().is_none_or(legible::is_drawable)
+}
+
 /// The beginning of what does not fit a list.
 pub fn excerpt(card: &Card) -> Markup {
     let view = &card.view;
@@ -44,6 +51,12 @@ pub fn excerpt(card: &Card) -> Markup {
             (fields(&short.collect::<Vec<_>>(), &view.findings))
             @if let Some(first) = view.reading.as_ref().and_then(|reading| reading.bodies.first()) {
                 (content::body(first.format, &text::clipped(&first.text, EXCERPT_CHARS), &view.findings))
+            }
+            @if !fits_a_page(view) {
+                p.warning {
+                    "Its escapes and invisible characters would add more than the limit of 24 MiB to a page. "
+                    "Read and approve it with " code { "approval inbox" } "."
+                }
             }
         }
     }

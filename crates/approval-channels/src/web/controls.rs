@@ -65,7 +65,7 @@ impl Visit {
                     }
                     .buttons {
                         @for &choice in duty.choices().iter().filter(is_shown) { (control(choice)) }
-                        @if !is_whole && place == 0 { a.button.primary href=(url) data-key="a" { "Read all of it" } }
+                        @if !is_whole && place == 0 && super::card::fits_a_page(view) { a.button.primary href=(url) data-key="a" { "Read all of it" } }
                     }
                 }
                 @if is_whole && card.offers(Choice::AllowMore) {
@@ -80,7 +80,7 @@ impl Visit {
 pub fn shown_hashes(view: &RequestView, is_whole: bool) -> Markup {
     html! {
         @if let Some(request) = &view.action.request { input type="hidden" name="request" value=(request.head().hash); }
-        @if let Some(payload) = view.payload.as_ref().filter(|_| is_whole) {
+        @if let Some(payload) = view.payload.as_ref().filter(|_| is_whole && super::card::fits_a_page(view)) {
             input type="hidden" name="payload" value=(payload.hash());
         }
     }

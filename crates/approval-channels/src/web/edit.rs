@@ -63,7 +63,10 @@ fn grant(visit: &Visit, view: &RequestView) -> Result<Grant, Refusal> {
     let original = editable(view)?;
     let edited = match visit.field("json") {
         None if is_mail(view) => Payload::new(&mail_form::edited(original.value(), |name| visit.field(name)))?,
-        json => Payload::parse(json.unwrap_or_default().as_bytes())?,
+        json => {
+            let json = json.unwrap_or_default().as_bytes();
+            approval_core::JsonSize::of(json).check().and_then(|_| Payload::parse(json))?
+        }
     };
     let adapter =
         visit.inbox.0.workspace.adapters.held(visit.gate(), view.action.adapter.as_deref().unwrap_or_default())?;

@@ -106,7 +106,7 @@ impl<'a> Frame<'a> {
     }
 
     fn is_whole(&self, card: &Card) -> bool {
-        !self.is_list || card::fits_a_list(&card.view)
+        if self.is_list { card::fits_a_list(&card.view) } else { card::fits_a_page(&card.view) }
     }
 
     /// In a list, a button to take an approval back would appear under the finger that has just given it.

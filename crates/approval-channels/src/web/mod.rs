@@ -84,8 +84,15 @@ impl Channel for Web {
         let logins = Logins::new(unlocked.clone());
         let history = workspace.private_history(&unlocked.gate);
         let upkeep = closing.or(history::keep_up(history.clone()));
-        let inbox =
-            Inbox(Arc::new(Shared { site: self.site, unlocked, workspace, history, logins, closing: closing.clone() }));
+        let inbox = Inbox(Arc::new(Shared {
+            site: self.site,
+            unlocked,
+            workspace,
+            history,
+            logins,
+            drawing: visit::Drawing::new(),
+            closing: closing.clone(),
+        }));
         let ports = self.ports.into_iter().map(|port| port.serve(inbox.router(), &closing));
         tokio::join!(futures_util::future::join_all(ports), upkeep);
     }
@@ -101,6 +108,7 @@ struct Shared {
     workspace: Workspace,
     history: History,
     logins: Logins,
+    drawing: visit::Drawing,
     /// It ends the event streams, which a graceful shutdown would wait for.
     closing: Flag,
 }

@@ -1,6 +1,6 @@
 //! A request from somebody who is logged in. Nothing about an action is served without one.
 
-use std::{collections::HashMap, pin::Pin, str::FromStr};
+use std::{collections::HashMap, pin::Pin, str::FromStr, sync::Arc};
 
 use approval_core::{Action, ActionKey, Actor, Code, Gate, OwnerGesture, Refusal, RequestView};
 use axum::{
@@ -8,6 +8,7 @@ use axum::{
     http::{HeaderMap, Method, StatusCode, header},
     response::Response,
 };
+use tokio::sync::Semaphore;
 
 use super::{
     Inbox, login,
@@ -29,6 +30,18 @@ pub struct Visit {
     pub headers: HeaderMap,
     /// The form's fields or else the query's, and the path's `id`.
     fields: Pairs,
+}
+
+/// How many answers are made at once. Each may hold a payload, and an action's own page several copies of it.
+pub struct Drawing {
+    actions: Arc<Semaphore>,
+    others: Arc<Semaphore>,
+}
+
+impl Drawing {
+    pub fn new() -> Self {
+        Self { actions: Semaphore::new(1).into(), others: Semaphore::new(3).into() }
+    }
 }
 
 /// Makes a route of `handler`, which runs for a session only, and on a thread that may block.
@@ -61,8 +74,14 @@ async fn admit(inbox: Inbox, path: Pairs, request: Request, handler: fn(&Visit) 
     } else {
         visit.fields.extend(form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes()).into_owned());
     }
+    let Drawing { actions, others } = &visit.inbox.0.drawing;
+    let turn = Arc::clone(if path.contains_key("id") { actions } else { others }).acquire_owned().await;
     visit.fields.extend(path);
-    gate.off_thread(move |_| Ok(handler(&visit).unwrap_or_else(|refusal| visit.refused(&refusal)))).await
+    gate.off_thread(move |_| {
+        let _turn = turn;
+        Ok(handler(&visit).unwrap_or_else(|refusal| visit.refused(&refusal)))
+    })
+    .await
 }
 
 pub fn cookies(headers: &HeaderMap, name: &str) -> Vec<String> {

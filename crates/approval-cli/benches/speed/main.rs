@@ -11,6 +11,7 @@ mod replay;
 mod rules;
 mod search;
 mod served;
+mod shares;
 mod table;
 mod verbs;
 mod waking;
@@ -23,7 +24,8 @@ use workspace::Workspace;
 
 type Result<T = ()> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
 
-const PARTS: &[&str] = &["commands", "queue", "mails", "wall", "rules", "history", "json", "appends", "postgres"];
+const PARTS: &[&str] =
+    &["commands", "queue", "mails", "wall", "rules", "history", "json", "appends", "shares", "postgres"];
 
 fn main() -> Result {
     let (bench_flag, named): (Vec<_>, Vec<_>) = std::env::args().skip(1).partition(|word| word == "--bench");
@@ -50,6 +52,7 @@ fn main() -> Result {
     wanted("history").then(|| search::one_address(&folder)).transpose()?;
     wanted("json").then(canonical::throughput).transpose()?;
     wanted("appends").then(|| appends::concurrent(&folder)).transpose()?;
+    wanted("shares").then(|| shares::measure(&folder)).transpose()?;
     wanted("postgres").then(|| postgres::commits(&folder)).transpose()?;
     Ok(())
 }

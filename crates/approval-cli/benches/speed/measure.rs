@@ -65,6 +65,13 @@ impl Running {
         Err("only Linux tells the CPU time of a running process".into())
     }
 
+    /// Unlike the figure at its end, this is never its parent's.
+    pub fn peak_memory_so_far(&self) -> Result<Figure> {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.pid()))?;
+        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB"));
+        Ok(Figure::Mebibytes(peak.ok_or_else(|| format!("{} has ended", self.name))?.parse::<f64>()? / 1024.0))
+    }
+
     pub fn terminate(self) -> Result<Finished> {
         rustix::process::kill_process(rustix::process::Pid::from_child(&self.child), rustix::process::Signal::TERM)?;
         self.finish(0)

@@ -137,7 +137,22 @@ impl Connection {
     }
 
     pub fn post(&mut self, path: &str, body: &Value) -> Result<Value> {
-        write_message(self.stream.get_ref(), &format!("POST {path} HTTP/1.1\r\n{}", self.headers), body)?;
+        self.begin(path, body)?;
+        self.answer()
+    }
+
+    /// Does not wait for the answer.
+    pub fn begin(&self, path: &str, body: &Value) -> io::Result<()> {
+        write_message(self.stream.get_ref(), &format!("POST {path} HTTP/1.1\r\n{}", self.headers), body)
+    }
+
+    /// Sends `body`, which may be less than the `length` that it declares.
+    pub fn declare(&self, request: &str, length: usize, body: &str) -> io::Result<()> {
+        let message = format!("{request} HTTP/1.1\r\n{}\r\ncontent-length: {length}\r\n\r\n{body}", self.headers);
+        self.stream.get_ref().write_all(message.as_bytes())
+    }
+
+    pub fn answer(&mut self) -> Result<Value> {
         Ok(read_message(&mut self.stream)?)
     }
 

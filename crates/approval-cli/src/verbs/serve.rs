@@ -29,8 +29,8 @@ const LOOPBACK: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
 const DESCRIPTORS_WANTED: u64 = 8192;
 /// For the log, the vault and what adapters open.
 const DESCRIPTORS_KEPT: u64 = 192;
-/// They mostly wait their turn at the log, where more of them only share a sync.
-const BLOCKING_THREADS: usize = 64;
+/// They mostly wait their turn at the log, where more of them only share a sync. Each takes 2 MiB of stack.
+const BLOCKING_THREADS: usize = 32;
 
 #[derive(Args)]
 #[command(after_help = "SIGTERM or Ctrl-C lets what is executing finish. A second one leaves at once.")]
@@ -57,6 +57,7 @@ pub struct Serve {
 
 impl Serve {
     pub fn run(self, context: &Context) -> Answer {
+        crate::process::restart_with_one_heap();
         let workspace = context.workspace()?;
         // It would take the original's Telegram updates, and send its notices again.
         workspace.refuse_if_copy()?;

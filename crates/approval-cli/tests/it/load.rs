@@ -23,7 +23,7 @@ const EACH: usize = 25;
 const ALL: usize = AGENTS * EACH;
 /// One proposal in this many asks for a human, who decides only after the crash.
 const ASKING: usize = 5;
-const EXECUTED_AT_ONCE: usize = 16;
+const EXECUTED_AT_ONCE: usize = 32;
 
 #[test]
 #[ignore = "slow"]
@@ -95,10 +95,13 @@ fn kill_9_loses_no_acknowledged_request_and_repeats_no_effect() {
     println!("{} acknowledged before the crash, {} sent, {cut} left for a human", before_crash.len(), sent.len());
 }
 
-fn unlock(scratch: &Scratch) -> Unlocked {
+pub fn open(scratch: &Scratch) -> Workspace {
     let host = Host::isolated(scratch.home.path().join(".local/state/approval"));
-    let workspace = Workspace::open(Paths::find(&scratch.dir, &Overrides::default()), host).unwrap();
-    workspace.unlock(&Secret::new(PASSPHRASE)).unwrap()
+    Workspace::open(Paths::find(&scratch.dir, &Overrides::default()), host).unwrap()
+}
+
+fn unlock(scratch: &Scratch) -> Unlocked {
+    open(scratch).unlock(&Secret::new(PASSPHRASE)).unwrap()
 }
 
 /// Returns the action's key, which is also the mail's subject.

@@ -135,7 +135,8 @@ fn a_spent_budget_is_not_hammered_and_asking_again_tries_at_once() {
     let stuck = ended.iter().position(|action| action["problem"]["code"] == "budget-exceeded").unwrap();
     assert_eq!((scratch.events("budget.exceeded").len(), mailbox.messages().len()), (1, 1));
     assert_eq!(bot.mail([mail(), about("second")][stuck].clone())["problem"]["code"], "budget-exceeded");
-    assert_eq!(scratch.events("budget.exceeded").len(), 2);
+    served.await_log("did not start", 2);
+    assert_eq!(scratch.events("budget.exceeded").len(), 1);
     scratch.attest(LOOSE, "");
     scratch.await_events("execution.completed", 2);
 }

@@ -48,6 +48,15 @@ impl Scratch {
         self.serve_with(self.command(&["serve", "--agent-port", port]))
     }
 
+    /// `limit` is what `ulimit` takes, such as `-n 256`.
+    pub fn serve_under(&self, limit: &str) -> Served {
+        let mut command = Command::new("sh");
+        command.args(["-c", &format!("ulimit {limit} && exec \"$0\" \"$@\""), env!("CARGO_BIN_EXE_approval")]);
+        command.args(["serve", "--agent-port", "0"]).current_dir(&self.dir).env_clear().envs(&self.env);
+        command.stdout(std::process::Stdio::piped());
+        self.serve_with(command)
+    }
+
     pub fn serve_with(&self, command: Command) -> Served {
         self.serve_with_inbox_on("0", command)
     }

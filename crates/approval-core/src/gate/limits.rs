@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use approval_log::{Draft, Record, Topic, Usage, event};
+use approval_log::{Draft, Event, EventKind, Record, Topic, Usage, event};
 use serde::Serialize;
 use serde_json::json;
 
@@ -14,6 +14,9 @@ use crate::{
 };
 
 pub(super) const DAY: Duration = Duration::from_secs(24 * 3600);
+
+/// How many of the latest refusals are searched for an equal one.
+const REFUSALS_RECALLED: usize = 64;
 
 /// Counts are written like amounts, so one type does for both.
 const ONE: Money = Money::from_micros(1_000_000);
@@ -100,7 +103,7 @@ impl Gate {
 }
 
 impl Txn<'_> {
-    /// Records the refusal too, as the convention asks.
+    /// Records the refusal too, as the convention asks, unless it only repeats one.
     pub fn check_budgets(
         &mut self,
         policy: &Policy,
@@ -120,9 +123,37 @@ impl Txn<'_> {
         let declared_before = !self.ledger.find(&Topic::Task(action.task.clone()), u64::MAX, 1)?.is_empty();
         let draft = Draft::new(actor.clone(), exceeded).task(action.task.clone());
         self.record_refusal();
-        // A key that was never declared stays free for the same proposal later.
-        self.append(if declared_before { action.about(draft) } else { draft })?;
+        if !self.has_recorded_refusal(action, declared_before, actor, stage)? {
+            // A key that was never declared stays free for the same proposal later.
+            self.append(if declared_before { action.about(draft) } else { draft })?;
+        }
         refuse!(BudgetExceeded, "{shortfall}; a human can raise the limit, and daily use ages out after 24 hours")
+    }
+
+    /// Whether a budget of the policy in force refused the same step within the last day.
+    fn has_recorded_refusal(
+        &self,
+        action: &Action,
+        is_declared: bool,
+        actor: &Actor,
+        stage: &str,
+    ) -> Result<bool, Refusal> {
+        let attested_at = self.attestation.as_ref().map_or(0, Record::seq);
+        let is_equal = |record: &Record| {
+            let Event::BudgetExceeded(exceeded) = record.event() else { return false };
+            (record.seq() > attested_at && record.ts() > self.now() - DAY)
+                && (record.actor(), record.task(), record.action_key())
+                    == (actor, Some(&action.task), is_declared.then_some(&action.key))
+                && (exceeded.stage.as_deref(), exceeded.class.as_ref(), exceeded.est_cost_usd)
+                    == (Some(stage), Some(&action.class), Some(action.cost))
+        };
+        // Most repeats are of the very last.
+        for latest in [1, REFUSALS_RECALLED] {
+            if self.ledger.find(&Topic::Kind(EventKind::BudgetExceeded), u64::MAX, latest)?.iter().any(is_equal) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// The budget that a granted action would break by starting. Grants that have not started stand in line behind it.

@@ -81,6 +81,17 @@ impl Gate {
     /// # Ok(()) }
     /// ```
     pub fn view(&self, key: &ActionKey, adapters: &[&dyn Adapter]) -> Result<RequestView, Refusal> {
+        self.view_within(key, adapters, |_| ())
+    }
+
+    /// Calls `reserve` before the payload's value is built, and keeps what that returns until the view is made.
+    #[doc(hidden)]
+    pub fn view_within<Reserved>(
+        &self,
+        key: &ActionKey,
+        adapters: &[&dyn Adapter],
+        reserve: impl FnOnce(&Payload) -> Reserved,
+    ) -> Result<RequestView, Refusal> {
         let (action, payload) = self.read(|txn| {
             let action = txn.action(key)?;
             match action.payload_hash.map(|hash| txn.payload(hash)) {
@@ -88,6 +99,7 @@ impl Gate {
                 stored => Ok((action, stored.transpose()?.flatten())),
             }
         })?;
+        let _reserved = payload.as_ref().map(reserve);
         self.view_with(action, payload, adapters)
     }
 

@@ -30,6 +30,21 @@ async fn budgets_add_up_exactly_count_an_action_once_and_age_out() {
     priced(&world, "c", "free", "0.000001").unwrap();
 }
 
+#[test]
+fn a_repeated_proposal_over_a_budget_is_recorded_once_a_day() {
+    let world = World::new("budgets: { all: { daily_usd: 1 } }");
+    let recorded_after = |proposals: &[(&str, &str)]| {
+        for (id, cost) in proposals {
+            refused(priced(&world, id, "free", cost), Code::BudgetExceeded);
+        }
+        world.events(EventKind::BudgetExceeded).len()
+    };
+    assert_eq!(recorded_after(&[("a", "2"), ("a", "2"), ("b", "2"), ("a", "2"), ("b", "2")]), 2);
+    assert_eq!(recorded_after(&[("a", "3")]), 3);
+    world.clock.advance(24 * HOUR);
+    assert_eq!(recorded_after(&[("a", "2"), ("a", "2")]), 4);
+}
+
 #[tokio::test]
 async fn a_budget_is_checked_again_at_the_grant_and_at_a_tokenless_start() {
     let world = World::new("budgets: { all: { daily_actions: 1 } }");

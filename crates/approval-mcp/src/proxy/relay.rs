@@ -5,7 +5,8 @@ use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
-use approval_core::{Code, Refusal, exposure::Origin};
+use approval_core::{Code, JsonSize, Refusal, exposure::Origin};
+use approval_workspace::shares::Pool;
 use tokio::{
     sync::{mpsc, oneshot, watch},
     task::JoinSet,
@@ -19,6 +20,8 @@ use crate::{
 };
 
 const MAX_CALLS_AT_ONCE: usize = 256;
+/// For the large calls that wait: about two of 16 MiB.
+const CALLS_MEMORY: u32 = 192 << 20;
 
 pub struct Relay {
     pub proxy: Proxy,
@@ -26,6 +29,7 @@ pub struct Relay {
     pub server: Outlet,
     pub phase: watch::Sender<Phase>,
     books: Mutex<Books>,
+    memory: Pool<()>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -61,7 +65,14 @@ pub enum Request {
 
 impl Relay {
     pub fn new(proxy: Proxy, client: Outlet, server: Outlet) -> Self {
-        Self { proxy, client, server, phase: watch::Sender::new(Phase::Open), books: Mutex::default() }
+        Self {
+            proxy,
+            client,
+            server,
+            phase: watch::Sender::new(Phase::Open),
+            books: Mutex::default(),
+            memory: Pool::new(CALLS_MEMORY, CALLS_MEMORY),
+        }
     }
 
     pub fn books(&self) -> MutexGuard<'_, Books> {
@@ -72,7 +83,7 @@ impl Relay {
         while let Some(line) = lines.recv().await {
             while calls.try_join_next().is_some() {}
             let onward = screen(&line).and_then(|incoming| match incoming {
-                Incoming::Call(id, call) => self.gate(id, call, calls).map(|()| None),
+                Incoming::Call(id, call) => self.gate(id, call, JsonSize::of(&line.bytes), calls).map(|()| None),
                 Incoming::Request(id, method) => {
                     let request = Request::Passed { id: id.clone(), about_task: method.starts_with("tasks/") };
                     self.reserve(&id, request).map(|()| Some(line.bytes))
@@ -88,14 +99,22 @@ impl Relay {
         }
     }
 
-    fn gate(self: &Arc<Self>, id: Id, call: Call, calls: &mut JoinSet<()>) -> Result<(), String> {
+    fn gate(self: &Arc<Self>, id: Id, call: Call, size: JsonSize, calls: &mut JoinSet<()>) -> Result<(), String> {
         if calls.len() >= MAX_CALLS_AT_ONCE {
             let message = format!("the limit of {MAX_CALLS_AT_ONCE} calls at once is reached; wait for one to end");
             return Err(tool_error(&id, &Refusal::new(Code::QueueFull, message)));
         }
+        let Some(memory) = self.memory.try_take(&(), size.memory_to_reserve()) else {
+            let message = "the limit of 192 MiB of memory for large calls at once is reached; wait for one to end";
+            return Err(tool_error(&id, &Refusal::new(Code::QueueFull, message)));
+        };
         let (cancel, cancelled) = watch::channel(None);
         self.reserve(&id, Request::Call { cancel, answer: None })?;
-        calls.spawn(Gated::run(self.clone(), id, call, cancelled));
+        let gated = Gated::run(self.clone(), id, call, cancelled);
+        calls.spawn(async move {
+            gated.await;
+            drop(memory);
+        });
         Ok(())
     }
 

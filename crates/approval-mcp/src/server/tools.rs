@@ -16,6 +16,7 @@ use super::{
 };
 
 impl Server {
+    /// Each tool lets go of `call` before it waits.
     pub(super) async fn call(&self, call: ToolCall) -> Result<CallToolResult, Refusal> {
         let gateway = &*self.gateway;
         Ok(match call.tool.as_str() {
@@ -25,6 +26,7 @@ impl Server {
             },
             WAIT => {
                 let key = read::<Which>(&call)?.action_key;
+                drop(call);
                 self.report(gateway.wait(&key, self.wait).await?).await.as_outcome()
             }
             WITHDRAW => {
@@ -38,6 +40,7 @@ impl Server {
                 };
                 let mut params = call.params();
                 params.extend([("name".into(), tool.into()), ("arguments".into(), json!(arguments))]);
+                drop((call, arguments));
                 let (call, _) = ToolCall::from_params(params.into()).map_err(|why| Refusal::new(Code::Usage, why))?;
                 let mut proposal = served_proposal(call)?;
                 (proposal.key, proposal.is_repeat) = (repeat_key, true);
@@ -48,7 +51,11 @@ impl Server {
                 let is_served = tool.is_some();
                 let proposal = match tool {
                     Some(tool) => served_proposal(ToolCall { tool, ..call })?,
-                    None => proposal(read(&call)?)?,
+                    None => {
+                        let act = read(&call)?;
+                        drop(call);
+                        proposal(act)?
+                    }
                 };
                 self.act(&adapter, proposal, is_served).await?.as_answer()
             }

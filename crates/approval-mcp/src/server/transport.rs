@@ -3,7 +3,7 @@
 use std::io::{self, Read};
 
 use approval_adapter_mcp::ToolCall;
-use approval_core::json;
+use approval_core::{JsonSize, json};
 use rmcp::{
     RoleServer,
     model::{ClientJsonRpcMessage, ServerJsonRpcMessage},
@@ -32,10 +32,21 @@ impl Message {
             Incoming::Call(id, Call { bound, unbound }) => {
                 let params = json!({"name": bound.tool, "_meta": unbound});
                 let outside = json!({"jsonrpc": "2.0", "id": id.value(), "method": TOOLS_CALL, "params": params});
-                Self { id: Some(id), text: outside.to_string().into(), call: Some(bound) }
+                let text = outside.to_string().into_bytes();
+                // It is held for as long as the call waits, when nothing is reserved for it.
+                if JsonSize::of(&text).memory_to_reserve() > 0 {
+                    let message = "a call's id and _meta are over the limit of about 50 KiB or 100 objects";
+                    return Err(rpc_error(Some(&id), INVALID_REQUEST, message));
+                }
+                Self { id: Some(id), text, call: Some(bound) }
             }
             Incoming::Request(id, _) => Self { id: Some(id), text: line.bytes, call: None },
-            Incoming::Cancellation(_) | Incoming::Other => Self { id: None, text: line.bytes, call: None },
+            Incoming::Cancellation(_) | Incoming::Other => {
+                JsonSize::of(&line.bytes)
+                    .check()
+                    .map_err(|refusal| rpc_error(None, INVALID_REQUEST, &refusal.message))?;
+                Self { id: None, text: line.bytes, call: None }
+            }
         })
     }
 }

@@ -1,74 +1,77 @@
 //! Reading a call from a request, within limits on size, time and the memory of all bodies together.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
-use approval_core::{Code, Payload, Refusal, Value, json};
+use approval_core::{Actor, Code, Payload, Refusal, Value, json};
+use approval_workspace::shares::{Part, Pool, Shares};
 use axum::{
-    body::{Body, Bytes, HttpBody},
-    extract::Request,
+    body::{Body, HttpBody},
     http::{StatusCode, request::Parts},
 };
-use http_body_util::{BodyExt, LengthLimitError, Limited};
-use tokio::{
-    sync::{OwnedSemaphorePermit, Semaphore},
-    time::timeout,
-};
+use http_body_util::BodyExt;
+use tokio::time::timeout;
 
 use super::Rejection;
-use crate::wire::{Call, SMALL_BODY};
+use crate::wire::{Call, EXPOSE_BODY, LARGE_BODY, SMALL_BODY};
 
 const BODY_TIME: Duration = Duration::from_secs(60);
-const BYTES_AT_ONCE: usize = 64 << 20;
-/// Up to here, handing a body to another thread takes longer than parsing it.
-const PARSED_IN_PLACE: usize = 4 << 10;
+/// For one agent's small bodies, and for the beginnings of its large ones.
+const SMALL_BODIES_SHARE: usize = 2 << 20;
 
-/// A large body counts against the shared limit until this is dropped. A small one never waits.
-pub type Room = Option<OwnedSemaphorePermit>;
+/// A body, which counts against the limits until it is dropped.
+#[derive(Default)]
+pub struct Upload {
+    bytes: Vec<u8>,
+    held: Part,
+}
 
-pub struct Bodies(Arc<Semaphore>);
+impl Upload {
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+}
+
+pub struct Bodies {
+    small: Shares<Actor>,
+    large: Pool<Actor>,
+}
 
 impl Bodies {
+    /// Whatever one agent holds, there is room for another's largest payload.
     pub fn new() -> Self {
-        Self(Semaphore::new(BYTES_AT_ONCE).into())
+        Self { small: Shares::default(), large: Pool::new((EXPOSE_BODY + LARGE_BODY) as u32, LARGE_BODY as u32) }
     }
 
-    pub(super) async fn read<C: Call>(&self, request: Request) -> Result<(C, Room), Rejection> {
-        let (head, body) = request.into_parts();
-        refuse_query(&head)?;
-        let Some(limit) = C::BODY else { return Ok((from_value(json!({}))?, None)) };
-        let (call, room) = self.read_with(body, limit, parse).await?;
-        Ok((call?, room))
-    }
-
-    pub(super) async fn read_with<T: Send + 'static>(
-        &self,
-        body: Body,
-        limit: usize,
-        parse: fn(&[u8]) -> T,
-    ) -> Result<(T, Room), Rejection> {
+    pub(super) async fn read(&self, agent: &Actor, body: Body, limit: usize) -> Result<Upload, Rejection> {
         let late =
             || Rejection(StatusCode::REQUEST_TIMEOUT, usage("the body took over 60 seconds; send it again".into()));
-        let (bytes, room) = timeout(BODY_TIME, self.collect(body, limit)).await.map_err(|_| late())??;
-        if bytes.len() <= PARSED_IN_PLACE {
-            return Ok((parse(&bytes), room));
-        }
-        let parsed = tokio::task::spawn_blocking(move || parse(&bytes)).await;
-        Ok((parsed.map_err(|error| Refusal::new(Code::Internal, error.to_string()))?, room))
+        Ok(timeout(BODY_TIME, self.collect(agent, body, limit)).await.map_err(|_| late())??)
     }
 
-    async fn collect(&self, body: Body, limit: usize) -> Result<(Bytes, Room), Refusal> {
+    async fn collect(&self, agent: &Actor, mut body: Body, limit: usize) -> Result<Upload, Refusal> {
         let too_large = || {
             let message = format!("the body is over this route's limit of {limit} bytes; a payload may have 16 MiB");
             Refusal::new(Code::PayloadTooLarge, message)
         };
         let size = body.size_hint().exact().unwrap_or(limit as u64);
-        let size = u32::try_from(size).ok().filter(|&size| size as usize <= limit).ok_or_else(too_large)?;
-        let room = if size as usize > SMALL_BODY { self.0.clone().acquire_many_owned(size).await.ok() } else { None };
-        match Limited::new(body, limit).collect().await {
-            Ok(collected) => Ok((collected.to_bytes(), room)),
-            Err(error) if error.is::<LengthLimitError>() => Err(too_large()),
-            Err(_) => Err(usage("the body was cut short; send it again".into())),
+        let size = usize::try_from(size).ok().filter(|&size| size <= limit).ok_or_else(too_large)?;
+        let small = self.small.of(agent, SMALL_BODIES_SHARE).acquire_many_owned(size.min(SMALL_BODY) as u32).await;
+        let mut upload = Upload { bytes: Vec::new(), held: small.into_iter().collect() };
+        while let Some(frame) = body.frame().await {
+            let frame = frame.map_err(|_| usage("the body was cut short; send it again".into()))?;
+            let Ok(data) = frame.into_data() else { continue };
+            let (before, after) = (upload.bytes.len(), upload.bytes.len() + data.len());
+            if after > size {
+                return Err(too_large());
+            }
+            // Only now, so that a body that is declared and never sent takes nothing from other agents.
+            if before <= SMALL_BODY && after > SMALL_BODY {
+                upload.held.extend(self.large.take(agent, size).await);
+                upload.bytes.reserve_exact(size - before);
+            }
+            upload.bytes.extend_from_slice(&data);
         }
+        Ok(upload)
     }
 }
 
@@ -76,7 +79,10 @@ pub fn refuse_query(head: &Parts) -> Result<(), Refusal> {
     head.uri.query().map_or(Ok(()), |_| Err(usage("no route takes a query; put everything in the JSON body".into())))
 }
 
-fn parse<C: Call>(bytes: &[u8]) -> Result<C, Refusal> {
+pub fn parse<C: Call>(bytes: &[u8]) -> Result<C, Refusal> {
+    if C::BODY.is_none() {
+        return from_value(json!({}));
+    }
     let unreadable = |error| {
         let advice = Payload::advice_for_tool_call(bytes, "/payload");
         Refusal::new(Code::PayloadUnhashable, format!("the body is not strict JSON: {error}{advice}"))

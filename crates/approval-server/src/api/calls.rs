@@ -2,9 +2,7 @@
 
 use std::time::Duration;
 
-use approval_core::{
-    Code, Outcome, Payload, Proposal, Refusal, State, Value, WithdrawReason, async_trait, exposure::Origin,
-};
+use approval_core::{Code, Outcome, Proposal, Refusal, State, WithdrawReason, async_trait, exposure::Origin};
 use approval_workspace::{Gateway, Progress};
 
 use super::{Api, Caller};
@@ -32,7 +30,7 @@ impl Answer for ReadPolicy {
 #[async_trait]
 impl Answer for Propose {
     async fn answer(self, api: &Api, gateway: &Caller) -> Result<Report, Refusal> {
-        let mut proposal = Proposal::new(api.payload(self.payload).await?).with_cost(self.est_cost_usd);
+        let mut proposal = Proposal::new(gateway.payload(self.payload).await?).with_cost(self.est_cost_usd);
         (proposal.key, proposal.class, proposal.summary) = (self.action_key, self.class, self.summary);
 
         (proposal.ask_human, proposal.repeatable, proposal.is_repeat) =
@@ -62,9 +60,9 @@ impl Answer for Withdraw {
 
 #[async_trait]
 impl Answer for Start {
-    async fn answer(self, api: &Api, gateway: &Caller) -> Result<Started, Refusal> {
+    async fn answer(self, _: &Api, gateway: &Caller) -> Result<Started, Refusal> {
         let approval_core::Start { task, class, autonomy, seq, hash } =
-            gateway.start(&self.adapter, &self.action_key, api.payload(self.payload).await?).await?;
+            gateway.start(&self.adapter, &self.action_key, gateway.payload(self.payload).await?).await?;
         Ok(Started { task, class, autonomy, seq, hash })
     }
 }
@@ -93,10 +91,6 @@ impl Answer for Expose {
 }
 
 impl Api {
-    async fn payload(&self, value: Value) -> Result<Payload, Refusal> {
-        self.executor.unlocked().gate.off_thread(move |_| Payload::new(&value)).await
-    }
-
     fn report(&self, action: Progress) -> Report {
         let agents_turn = action.state == State::Granted && !self.is_ours(&action);
         let is_stuck = action.problem.is_some() && !action.retrying;

@@ -10,7 +10,7 @@ use axum::{
     response::Response,
 };
 
-use super::{Api, Caller, Rejection, bearer, body::refuse_query, logged};
+use super::{Api, Rejection, bearer, body::refuse_query, logged};
 use crate::wire::{LARGE_BODY, LONGEST_HOLD, MCP};
 
 pub async fn handle(State(api): State<Arc<Api>>, request: Request) -> Response {
@@ -28,14 +28,17 @@ async fn answer(api: Arc<Api>, request: Request, agent: &mut Option<Actor>) -> R
         return Err(Rejection(StatusCode::FORBIDDEN, Refusal::new(Code::Usage, message)));
     }
     let key = bearer(&request);
+    let _open = api.open_call(&key, &request)?;
     let agent = agent.insert(api.identify(&key).await?).clone();
     let (head, body) = request.into_parts();
     refuse_query(&head)?;
-    let (posted, room) = api.bodies.read_with(body, LARGE_BODY, Posted::read).await?;
+    let upload = api.bodies.read(&agent, body, LARGE_BODY).await?;
+    let (posted, caller) = api.admit(agent.clone(), upload, Posted::read).await?;
     api.identify(&key).await?;
-    let names = api.tool_names.lock().unwrap_or_else(PoisonError::into_inner).entry(agent.clone()).or_default().clone();
-    let caller = Arc::new(Caller::new(api.clone(), agent, room));
-    let response = Server { gateway: caller.clone(), wait: LONGEST_HOLD, names }.answer(head, posted).await;
+    let names = api.tool_names.lock().unwrap_or_else(PoisonError::into_inner).entry(agent).or_default().clone();
+    let caller = Arc::new(caller);
+    let response =
+        caller.in_turn(Server { gateway: caller.clone(), wait: LONGEST_HOLD, names }.answer(head, posted)).await;
     if caller.has_waited() {
         api.identify(&key).await?;
     }

@@ -1,5 +1,6 @@
 //! The agents' routes: who is calling, and how an answer or a refusal looks in HTTP.
 
+mod admission;
 mod body;
 mod caller;
 mod calls;
@@ -22,7 +23,12 @@ use axum::{
 };
 use serde::Serialize;
 
-use self::{body::Bodies, caller::Caller, calls::Answer};
+use self::{
+    admission::Admission,
+    body::{Bodies, Upload},
+    caller::Caller,
+    calls::Answer,
+};
 use crate::{agents, openapi, server::Flag, wire::*};
 
 pub struct Api {
@@ -30,6 +36,7 @@ pub struct Api {
     adapters: Arc<Registry>,
     exposures: Arc<Exposures>,
     closing: Flag,
+    admission: Admission,
     bodies: Bodies,
     tool_names: Mutex<HashMap<Actor, Names>>,
 }
@@ -39,7 +46,15 @@ struct Rejection(StatusCode, Refusal);
 
 impl Api {
     pub fn new(executor: Executor, adapters: Arc<Registry>, exposures: Arc<Exposures>, closing: Flag) -> Self {
-        Self { executor, adapters, exposures, closing, bodies: Bodies::new(), tool_names: Mutex::default() }
+        Self {
+            executor,
+            adapters,
+            exposures,
+            closing,
+            admission: Admission::default(),
+            bodies: Bodies::new(),
+            tool_names: Mutex::default(),
+        }
     }
 
     pub fn router(self) -> Router {
@@ -73,14 +88,21 @@ impl Api {
         caller: &mut Option<Actor>,
     ) -> Result<C::Answer, Rejection> {
         let key = bearer(&request);
+        let _open = self.open_call(&key, &request)?;
         let agent = caller.insert(self.identify(&key).await?).clone();
-        let (call, room) = self.bodies.read::<C>(request).await?;
+        let (head, body) = request.into_parts();
+        body::refuse_query(&head)?;
+        let upload = match C::BODY {
+            Some(limit) => self.bodies.read(&agent, body, limit).await?,
+            None => Upload::default(),
+        };
+        let (call, gateway) = self.admit(agent, upload, body::parse::<C>).await?;
+        let call = call?;
         // A caller can take its time over a body, and its key may have been removed since.
         if C::BODY.is_some() {
             self.identify(&key).await?;
         }
-        let gateway = Caller::new(self.clone(), agent, room);
-        let answer = call.answer(self, &gateway).await?;
+        let answer = gateway.in_turn(call.answer(self, &gateway)).await?;
         if gateway.has_waited() {
             self.identify(&key).await?;
         }
@@ -151,7 +173,12 @@ fn respond(status: StatusCode, body: &impl Serialize) -> Response {
 
 impl IntoResponse for Rejection {
     fn into_response(self) -> Response {
+        let is_rate_limited = self.1.code == Code::RateLimited;
         let mut response = respond(self.0, &Refused { ok: false, error: self.1 });
+        if is_rate_limited {
+            // An agent that is past its share does not keep the connection either.
+            response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
+        }
         if self.0 == StatusCode::UNAUTHORIZED {
             response.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
         }

@@ -2,6 +2,7 @@
 //!
 //! The gate checks each step again under the store's lock, so any number of executors can share a log.
 
+mod slots;
 mod tries;
 
 use std::{
@@ -10,17 +11,19 @@ use std::{
 };
 
 use approval_core::{Action, ActionKey, Actor, ActorKind, Attempt, Executed, Refusal, State, Value};
-use tokio::{
-    sync::{Semaphore, watch},
-    time::Instant,
-};
+use tokio::{sync::watch, time::Instant};
 
-use crate::{Registry, Unlocked};
+use self::slots::Slots;
+use crate::{
+    Registry, Unlocked,
+    shares::{Pace, Pool},
+};
 
 /// The agent in whose name an action starts when no agent asked for it. No real agent may have it.
 pub const EXECUTOR_NAME: &str = "serve";
 
-const MAX_AT_ONCE: usize = 16;
+/// For one agent's large payloads while they are carried out: about one of 16 MiB. All together have twice that.
+const MEMORY_SHARE: u32 = 84 << 20;
 const MAX_DETAIL_BYTES: usize = 32 << 20;
 /// A generous guess at what a kept detail takes besides its text.
 const DETAIL_OVERHEAD: usize = 2048;
@@ -31,7 +34,9 @@ pub struct Executor(Arc<Shared>);
 struct Shared {
     unlocked: Unlocked,
     adapters: Arc<Registry>,
-    slots: Arc<Semaphore>,
+    slots: Slots,
+    memory: Pool<Actor>,
+    pace: Pace,
     jobs: Mutex<HashMap<ActionKey, Job>>,
     details: Mutex<Details>,
     /// Each job holds a receiver until it has ended.
@@ -64,7 +69,9 @@ impl Executor {
         Self(Arc::new(Shared {
             unlocked,
             adapters,
-            slots: Arc::new(Semaphore::new(MAX_AT_ONCE)),
+            slots: Slots::new(),
+            memory: Pool::new(2 * MEMORY_SHARE, MEMORY_SHARE),
+            pace: Pace::default(),
             jobs,
             details,
             stopped_at,
@@ -73,6 +80,11 @@ impl Executor {
 
     pub fn unlocked(&self) -> &Unlocked {
         &self.0.unlocked
+    }
+
+    /// A server's calls share it with the tries.
+    pub fn pace(&self) -> &Pace {
+        &self.0.pace
     }
 
     /// Takes up `action` if it waits for whoever holds the credentials, or joins the job that has.

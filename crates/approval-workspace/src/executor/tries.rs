@@ -2,21 +2,24 @@
 
 use std::time::Duration;
 
-use approval_core::{Action, Attempt, Code, Executed, Gate, NotExecuted, Pause, Refusal, State, async_trait};
+use approval_core::{
+    Action, Actor, Attempt, Code, Digest, Executed, Gate, NotExecuted, Pause, Payload, Refusal, State, async_trait,
+};
 use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use tokio::{
-    sync::{OwnedSemaphorePermit, watch},
+    sync::watch,
     time::{Instant, sleep, sleep_until},
 };
 
 use super::{Executor, Job, Shared, Stage};
+use crate::shares::Part;
 
 const MINUTE: Duration = Duration::from_secs(60);
 /// However long a pause the far side asks for before the start, it is tried again after this.
 const LONGEST_ASKED_PAUSE: Duration = MINUTE.saturating_mul(15);
 const PAUSES: ExponentialBuilder =
     ExponentialBuilder::new().with_max_delay(MINUTE.saturating_mul(5)).without_max_times();
-/// Each refusal by a budget is a record, and a budget recovers slowly.
+/// A budget recovers slowly.
 const BUDGET_PAUSE: Duration = MINUTE.saturating_mul(20);
 const TRYING_AFTER_START: Duration = MINUTE.saturating_mul(15);
 /// How long a started action is still tried once the executor is told to stop.
@@ -29,13 +32,24 @@ pub struct Tries {
     adapter: String,
     allowed_as: State,
     stop: watch::Receiver<Option<Instant>>,
-    slot: Option<OwnedSemaphorePermit>,
+    /// Whose shares it uses.
+    agent: Actor,
+    payload_hash: Option<Digest>,
+    slot: Option<Part>,
     pauses: ExponentialBackoff,
     /// Set by the first failure after the start.
     gives_up_at: Option<Instant>,
     /// Those of its MCP server that had changed at its start.
     changed_tools: Vec<String>,
     last: Stage,
+}
+
+/// A payload, and the memory that is reserved for carrying it out.
+#[derive(Default)]
+struct Loaded {
+    /// If it cannot be read, the gate says why.
+    payload: Option<Payload>,
+    memory: Option<Part>,
 }
 
 impl Tries {
@@ -56,6 +70,8 @@ impl Tries {
             adapter,
             allowed_as,
             stop,
+            agent: action.agent().clone(),
+            payload_hash: action.payload_hash,
             slot: None,
             pauses,
             gives_up_at: None,
@@ -68,10 +84,8 @@ impl Tries {
     pub async fn run(mut self) {
         let id = self.attempt.key.short_id();
         self.last = loop {
-            if !self.take_slot().await {
-                break Stage::Left;
-            }
-            let (obstacle, is_outage, at_least) = match self.try_once().await {
+            let Some(loaded) = self.take_slot_and_load().await else { break Stage::Left };
+            let (obstacle, is_outage, at_least) = match self.try_once(loaded).await {
                 Ok(Ok(executed)) => {
                     tracing::info!(%id, adapter = %executed.adapter, "executed");
                     break Stage::Ended(Ok(executed.into()));
@@ -109,12 +123,16 @@ impl Tries {
         &self.executor.0.unlocked.gate
     }
 
-    async fn try_once(&mut self) -> Result<Result<Executed, NotExecuted>, Refusal> {
+    async fn try_once(&mut self, loaded: Loaded) -> Result<Result<Executed, NotExecuted>, Refusal> {
+        let Loaded { payload, memory: _memory } = loaded;
         let (shared, name) = (self.executor.0.clone(), self.adapter.clone());
         let (unlocked, adapters) = (&shared.unlocked, shared.adapters.clone());
         let adapter = unlocked.gate.off_thread(move |gate| adapters.held(gate, &name)).await?;
         self.changed_tools = self.changed_tools().await;
-        Ok(unlocked.gate.execute_with_tries(self.attempt.clone(), &*adapter, &*unlocked.vault, Some(self)).await)
+        Ok(unlocked
+            .gate
+            .execute_with_tries(self.attempt.clone().with_payload(payload), &*adapter, &*unlocked.vault, Some(self))
+            .await)
     }
 
     /// Lists an MCP server's tools. If that fails, so does the adapter's precheck.
@@ -125,14 +143,52 @@ impl Tries {
         server.changed_tools()
     }
 
+    /// `None` once the executor has stopped.
+    async fn take_slot_and_load(&mut self) -> Option<Loaded> {
+        let mut memory = None;
+        while self.take_slot().await {
+            let needed = match self.load(memory.take()).await {
+                Ok(loaded) => return Some(loaded),
+                Err(needed) => needed,
+            };
+            // Whoever has the memory may be between two tries, and need this slot to finish.
+            self.slot = None;
+            memory = Some(self.unless_stopped(self.executor.0.memory.take(&self.agent, needed)).await?);
+        }
+        None
+    }
+
+    /// The error is how much memory to wait for. The payload is not held meanwhile.
+    async fn load(&self, reserved: Option<Part>) -> Result<Loaded, usize> {
+        let (shared, agent, hash) = (self.executor.0.clone(), self.agent.clone(), self.payload_hash);
+        let load = move |gate: &Gate| {
+            let Some(payload) = hash.and_then(|hash| gate.payload(hash).ok()?) else {
+                return Ok(Ok(Loaded { payload: None, memory: reserved }));
+            };
+            let needed = payload.size().memory_to_reserve();
+            let Some(memory) = reserved.or_else(|| shared.memory.try_take(&agent, needed)) else {
+                return Ok(Err(needed));
+            };
+            // Built here, where it keeps no other task waiting.
+            payload.value();
+            Ok(Ok(Loaded { payload: Some(payload), memory: Some(memory) }))
+        };
+        self.gate().off_thread(load).await.unwrap_or_else(|_| Ok(Loaded::default()))
+    }
+
     async fn take_slot(&mut self) -> bool {
-        let slots = self.executor.0.slots.clone();
-        self.slot = tokio::select! {
+        let Shared { slots, pace, .. } = &*self.executor.0;
+        let slot = self.unless_stopped(slots.take(pace, &self.agent, &self.adapter)).await;
+        self.slot = slot;
+        self.slot.is_some()
+    }
+
+    async fn unless_stopped<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        tokio::select! {
             biased;
             () = self.stopped() => None,
-            slot = slots.acquire_owned() => slot.ok(),
-        };
-        self.slot.is_some()
+            done = work => Some(done),
+        }
     }
 
     /// Waits without a slot, and says whether to try again.

@@ -70,7 +70,10 @@ impl LocalGateway {
         proposal.harness = adapter == AgentSide::HOOK;
         proposal.authenticated = matches!(self.carried_out, CarriedOut::ByServer(_));
         let name = adapter.to_owned();
-        let adapter = self.blocking(move |gateway| gateway.adapters.any(&gateway.gate, &name)).await?;
+        let payload = proposal.payload.clone();
+        let find =
+            move |gateway: &Self| payload.size().check().and_then(|_| gateway.adapters.any(&gateway.gate, &name));
+        let adapter = self.blocking(find).await?;
         if let Some(server) = self.adapters.mcp_servers.named(adapter.name())
             && let Some(executor) = self.unlocked_executor().await?
         {
