@@ -5,6 +5,7 @@ mod context;
 mod deliveries;
 mod edited;
 mod input;
+mod logging;
 mod process;
 mod prompt;
 mod reply;

@@ -147,11 +147,13 @@ events! {
     /// A human signed an earlier record's hash.
     Checkpoint { seq: u64, hash: Digest, alg: String, key_sha256: Digest, signature: String }
     /// A remark that changes no state: what holds an action up, that its requester has had the answer, what retries it,
-    /// what an MCP server's tools are, a change to the roster of approvers, or that a copy became a workspace of its own.
+    /// what an MCP server's tools are, a change to the roster of approvers, that a copy became a workspace of its own, or
+    /// that untrusted text was read.
     RouteAccepted {
         code: String, adapter_code: String, cause_hash: Digest, answer_seq: u64, retried_as: ActionKey,
         mcp_server: String, tools_hash: Digest, changed_tools: Vec<String>, missing_tools: Vec<String>,
-        approver: String, roster_change: String, passkey: Value, accepted_as: String,
+        approver: String, roster_change: String, passkey: Value, accepted_as: String, exposure_hash: Digest,
+        exposures_ended_seq: u64,
     }
     /// A human voted for a request that needs a quorum.
     Endorsed { request_hash: Digest, payload_hash: Digest, evidence: Value, note: String }

@@ -33,6 +33,8 @@ pub enum Topic {
     Tools(Digest),
     /// The changes to the roster of approvers.
     Roster,
+    /// The reports of untrusted text, and the remarks that end them.
+    Exposures,
 }
 
 impl fmt::Display for Topic {
@@ -50,6 +52,7 @@ impl fmt::Display for Topic {
             Self::Uses(key) => write!(f, "u:{key}"),
             Self::Tools(server) => write!(f, "m:{server}"),
             Self::Roster => f.write_str("p:"),
+            Self::Exposures => f.write_str("x:"),
         }
     }
 }
@@ -100,6 +103,8 @@ impl Record {
             Event::RouteAccepted(remark) => {
                 topics.extend(remark.mcp_server.as_ref().map(|name| Topic::Tools(Digest::of(name))));
                 topics.extend(remark.roster_change.as_ref().map(|_| Topic::Roster));
+                let is_about_exposures = remark.exposure_hash.is_some() || remark.exposures_ended_seq.is_some();
+                topics.extend(is_about_exposures.then_some(Topic::Exposures));
                 return topics;
             }
             Event::Completed(completed) => &completed.class,

@@ -70,6 +70,11 @@ impl Client {
 
     /// `hold` is how long the server may keep the call open on purpose.
     async fn call<C: Call>(&self, call: &C, hold: Duration) -> Result<C::Answer, Refusal> {
+        self.exchange(call, hold, &mut false).await
+    }
+
+    /// Sets `was_cut` if the call may have reached the server, and its answer was lost.
+    async fn exchange<C: Call>(&self, call: &C, hold: Duration, was_cut: &mut bool) -> Result<C::Answer, Refusal> {
         let request = match C::BODY {
             Some(_) => {
                 let body = json!(call).to_string();
@@ -78,8 +83,13 @@ impl Client {
             }
             None => self.http.get(C::PATH),
         };
-        let reply = request.bearer(&self.key).exchange().await.map_err(|cause| unreachable(&self.base, cause))?;
+        let reply = request.bearer(&self.key).exchange().await.map_err(|cause| {
+            *was_cut |= cause.may_have_arrived() && cause.may_pass();
+            unreachable(&self.base, cause)
+        })?;
         let status = reply.status();
+        // How a proxy says the same.
+        *was_cut |= matches!(status, 502 | 504);
         let answer = match reply.is_success() {
             true => serde_json::from_slice(reply.bytes()).map(Ok),
             false => serde_json::from_slice(reply.bytes()).map(|refused: Refused| Err(refused.error)),
@@ -97,8 +107,7 @@ impl Client {
     }
 
     fn may_pass(&self, refusal: &Refusal) -> bool {
-        matches!(refusal.code, Code::ServerUnreachable | Code::StoreUnreachable | Code::AppendFailed)
-            && self.has_answered.load(Ordering::Relaxed)
+        is_outage(refusal) && self.has_answered.load(Ordering::Relaxed)
     }
 }
 
@@ -115,13 +124,26 @@ impl Gateway for Client {
     }
 
     async fn propose(&self, adapter: &str, proposal: Proposal) -> Result<Progress, Refusal> {
+        self.propose_patiently(adapter, proposal, Duration::ZERO).await
+    }
+
+    async fn propose_patiently(&self, adapter: &str, proposal: Proposal, time: Duration) -> Result<Progress, Refusal> {
+        // Any other repeat joins the first call's action, or is a read, which is then made afresh.
+        let time = if proposal.repeatable && proposal.key.is_none() { Duration::ZERO } else { time };
         proposal.payload.size().check()?;
         let est_cost_usd = proposal.stated_cost();
         let Proposal { payload, key: action_key, class, summary, ask_human, repeatable, is_repeat, .. } = proposal;
         let (adapter, payload) = (adapter.into(), payload.value().clone());
         let call =
             Propose { adapter, payload, action_key, class, summary, est_cost_usd, ask_human, repeatable, is_repeat };
-        Ok(self.call(&call, LONGEST_HOLD).await?.action)
+        let (began, mut was_cut) = (Instant::now(), false);
+        loop {
+            match self.exchange(&call, LONGEST_HOLD, &mut was_cut).await {
+                Err(refusal) if was_cut && is_outage(&refusal) && began.elapsed() < time => {}
+                answer => return Ok(answer?.action),
+            }
+            tokio::time::sleep(PAUSE_BEFORE_RETRY).await;
+        }
     }
 
     async fn wait(&self, key: &ActionKey, timeout: Duration) -> Result<Progress, Refusal> {
@@ -181,6 +203,10 @@ impl Gateway for Client {
     async fn expose(&self, origin: Origin, text: String) -> Result<(), Refusal> {
         self.call(&Expose { surface: origin.surface, origin: origin.name, text }, Duration::ZERO).await.map(drop)
     }
+}
+
+fn is_outage(refusal: &Refusal) -> bool {
+    matches!(refusal.code, Code::ServerUnreachable | Code::StoreUnreachable | Code::AppendFailed | Code::LogTornTail)
 }
 
 fn unreachable(base: &str, cause: impl Display) -> Refusal {

@@ -8,23 +8,33 @@ use std::{
 };
 
 use approval_core::{Action, ActionKey, Code, Gate, Refusal, Standing, log::Record, visible};
-use approval_workspace::Executor;
+use approval_workspace::{Executor, Workspace};
 use tokio::time::{Instant, sleep_until};
+
+use crate::repair;
 
 const PAGE: usize = 256;
 /// Timers stand still while a machine sleeps, so now and then everything is looked at again.
 const SWEEP_EVERY: Duration = Duration::from_secs(3600);
 const PAUSE_AFTER_ERROR: Duration = Duration::from_secs(1);
+/// A try verifies the whole log.
+const PAUSE_AFTER_FAILED_REPAIR: Duration = Duration::from_secs(60);
 
 /// Never returns.
-pub async fn run(executor: &Executor) {
+pub async fn run(executor: &Executor, workspace: &Workspace) {
     let gate = &executor.unlocked().gate;
     let (mut cursor, mut attestation, mut next_sweep) = (0, None, Instant::now());
-    let (mut deadlines, mut trouble) = (Deadlines::default(), None);
+    let (mut deadlines, mut trouble, mut next_repair) = (Deadlines::default(), None, Instant::now());
     loop {
         let (due, sweep) = (deadlines.take_due(), next_sweep <= Instant::now());
         let news = match gate.off_thread(move |gate| News::gather(gate, (cursor, attestation), due, sweep)).await {
             Ok(news) => news,
+            Err(torn) if torn.code == Code::LogTornTail && next_repair <= Instant::now() => {
+                let is_mended = repair::torn_tail(workspace).await.is_ok();
+                next_sweep = Instant::now();
+                next_repair = next_sweep + if is_mended { PAUSE_AFTER_ERROR } else { PAUSE_AFTER_FAILED_REPAIR };
+                continue;
+            }
             Err(refusal) => {
                 if trouble.replace(refusal.code) != Some(refusal.code) {
                     tracing::error!(code = %refusal.code, "nothing runs for now: {}", visible(&refusal.message));
@@ -34,7 +44,10 @@ pub async fn run(executor: &Executor) {
                 continue;
             }
         };
-        trouble.take().inspect(|_| tracing::info!("the log can be used again"));
+        if trouble.take().is_some() {
+            tracing::info!("the log can be used again");
+            next_repair = Instant::now();
+        }
         if news.is_sweep {
             (deadlines, next_sweep) = (Deadlines::default(), Instant::now() + SWEEP_EVERY);
         }

@@ -11,12 +11,15 @@ mod chores;
 mod client;
 mod follower;
 mod listen;
-
+mod metrics;
 mod openapi;
+mod probes;
+mod repair;
 mod server;
 mod wire;
 
 pub use client::Client;
 pub use listen::Port;
+pub use metrics::Metrics;
 pub use openapi::openapi;
 pub use server::{Channel, Flag, Server};

@@ -22,6 +22,8 @@ pub fn openapi() -> Value {
     document.call::<Finish>();
     document.call::<Expose>();
     document.public::<Done>(HEALTH, "health", "Says whether the log and the vault can be read.");
+    let ready = "Says whether a proposal could be taken now. If not, the status is 503 and the code is the reason.";
+    document.public::<Done>(READY, "ready", ready);
     document.public::<Value>(OPENAPI, "openapi", "Returns this document.");
     json!({
         "openapi": "3.1.0",

@@ -1,12 +1,14 @@
 //! Starting the server's parts, and stopping them in order.
 
-use std::{net::SocketAddr, sync::Arc};
+use std::{net::SocketAddr, sync::Arc, time::Duration};
 
-use approval_core::{Gate, Refusal, async_trait, exposure::Exposures};
+use approval_core::{Code, Gate, Refusal, async_trait, exposure::Exposures, visible};
 use approval_workspace::{Executor, Unlocked, Workspace};
-use tokio::{sync::watch, task::JoinSet};
+use tokio::{sync::watch, task::JoinSet, time::sleep};
 
-use crate::{Port, agents, api::Api, chores, follower};
+use crate::{Metrics, Port, agents, api::Api, chores, follower, probes::Probes, repair};
+
+const FORGET_EVERY: Duration = Duration::from_secs(600);
 
 /// A way in which requests reach a human while the server runs.
 #[async_trait]
@@ -20,49 +22,85 @@ pub struct Server {
     pub agent_port: Port,
     pub workspace: Workspace,
     pub unlocked: Unlocked,
-    exposures: Arc<Exposures>,
+    pub metrics: Metrics,
+    /// Where they are served, if anywhere.
+    pub metrics_port: Option<Port>,
+    probes: Probes,
+    /// How many records the log had.
+    records: u64,
 }
 
 impl Server {
     pub async fn bind(
         mut workspace: Workspace,
-        mut unlocked: Unlocked,
+        unlocked: Unlocked,
         address: SocketAddr,
         max_connections: usize,
     ) -> Result<Self, Refusal> {
         agents::require_protection(&unlocked)?;
-        // Every part shares one gate, which trusts no cache and sees the exposures that agents report.
-        let exposures = Arc::new(Exposures::in_memory());
-        unlocked.gate = unlocked.gate.with_exposures(exposures.clone());
+        // Every part shares one gate, which believes no cache that an agent could write.
         workspace.gate = unlocked.gate.clone();
-        if let Some(refusal) = unlocked.gate.off_thread(Gate::standing).await?.unattested {
-            tracing::warn!("nothing is allowed yet: {}", approval_core::visible(&refusal.message));
+        let standing = match workspace.gate.off_thread(Gate::standing).await {
+            Err(torn) if torn.code == Code::LogTornTail => {
+                repair::torn_tail(&workspace).await?;
+                workspace.gate.off_thread(Gate::standing).await?
+            }
+            standing => standing?,
+        };
+        let agent_port = Port::bind(address, "--agent-port", max_connections)?;
+        if let Err(refusal) = unlocked.vault.accept_new_keys() {
+            tracing::warn!("a new passphrase will need a restart: {}", visible(&refusal.message));
         }
-        Ok(Self { agent_port: Port::bind(address, "--agent-port", max_connections)?, workspace, unlocked, exposures })
+        let probes = Probes::start(workspace.clone(), unlocked.vault.clone())?;
+        let records = standing.head.map_or(0, |head| head.seq);
+        Ok(Self { agent_port, workspace, unlocked, metrics: Metrics::default(), metrics_port: None, probes, records })
     }
 
     /// Serves until `stop` resolves, and then until what is executing has its outcome and its agent has been told.
     pub async fn run(self, channels: Vec<Box<dyn Channel>>, stop: impl Future<Output = ()>) {
-        let Self { agent_port, workspace, unlocked, exposures } = self;
+        let Self { agent_port, workspace, unlocked, metrics, metrics_port, probes, records } = self;
         let (executor, closing) = (Executor::new(unlocked.clone(), workspace.adapters.clone()), Flag::default());
+        let exposures = Arc::new(Exposures::in_memory());
         let api = Api::new(executor.clone(), workspace.adapters.clone(), exposures, closing.clone());
+        let api = api.router(&probes);
+        let api = if metrics_port.is_some() { metrics.timing(api) } else { api };
         let channels = channels.into_iter().map(|it| it.run(workspace.clone(), unlocked.clone(), closing.clone()));
-        tokio::join!(
-            async {
-                tokio::select! {
-                                   biased;
-                                   () = stop => {}
-                                   () = follower::run(&executor) => {}
+        let work = async {
+            tokio::select! {
+                biased;
+                () = stop => {}
+                () = follower::run(&executor, &workspace) => {}
                 () = chores::keep_servers_up(&workspace, &unlocked) => {}
-                               }
-                tracing::info!("stopping");
-                executor.stop().await;
-                closing.raise();
-            },
-            agent_port.serve(api.router(), &closing),
+                () = probes.watch() => {}
+            }
+            tracing::info!("stopping");
+            probes.begin_stopping();
+            executor.stop().await;
+            closing.raise();
+        };
+        let scrapes = async {
+            if let Some(port) = metrics_port {
+                port.serve(metrics.router(workspace.clone(), probes.clone(), records), &closing).await;
+            }
+        };
+        tokio::join!(
+            work,
+            agent_port.serve(api, &closing),
+            scrapes,
             channels.collect::<JoinSet<_>>().join_all(),
             closing.or(chores::run(workspace.clone(), unlocked.clone())),
+            closing.or(forget_old_exposures(&workspace.gate)),
         );
+    }
+}
+
+async fn forget_old_exposures(gate: &Gate) {
+    loop {
+        // The probes report a log that cannot be used.
+        if let Ok(texts @ 1..) = gate.off_thread(Gate::forget_old_exposures).await {
+            tracing::info!(texts, "deleted untrusted text that no longer counts");
+        }
+        sleep(FORGET_EVERY).await;
     }
 }
 

@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 pub const HEALTH: &str = "/v1/health";
 pub const MCP: &str = "/mcp";
 pub const OPENAPI: &str = "/v1/openapi.json";
+pub const READY: &str = "/v1/ready";
 
 /// The longest that a call is held open. Proxies often give up at 30 seconds.
 pub const LONGEST_HOLD: Duration = Duration::from_secs(25);

@@ -46,6 +46,10 @@ impl Writer {
         }
     }
 
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
+    }
+
     pub(crate) fn read(&self) -> Result<Envelope, Error> {
         read(&self.path)
     }

@@ -11,7 +11,7 @@ use crate::{Entries, Error};
 /// A key, and the salt and cost that it was derived with.
 pub(crate) struct Key {
     /// Boxed, so that moving the vault leaves no copy behind.
-    secret: Box<Zeroizing<[u8; 32]>>,
+    pub(crate) secret: Box<Zeroizing<[u8; 32]>>,
     pub(crate) kdf: Kdf,
 }
 
@@ -69,7 +69,7 @@ fn associated_data(header: &Header, path: &Path) -> Result<Vec<u8>, Error> {
     approval_jcs::to_vec(&header.to_json()).map_err(|error| Error::malformed(path, error))
 }
 
-fn random<const N: usize>(path: &Path) -> Result<[u8; N], Error> {
+pub(crate) fn random<const N: usize>(path: &Path) -> Result<[u8; N], Error> {
     let mut bytes = [0; N];
     getrandom::fill(&mut bytes)
         .map_err(|error| Error::io(path, "get random bytes", std::io::Error::other(error.to_string())))?;

@@ -41,6 +41,7 @@ mod disk;
 mod entries;
 mod envelope;
 mod error;
+mod handover;
 mod key;
 
 use std::fmt;
@@ -50,7 +51,8 @@ pub use entries::{Entries, check_name};
 pub use error::Error;
 
 use disk::Writer;
-use envelope::Cost;
+use envelope::{Cost, Envelope};
+use handover::Holder;
 use key::Key;
 
 const MAX_FILE_MIB: usize = 16;
@@ -60,6 +62,7 @@ pub struct Vault {
     path: PathBuf,
     key: Key,
     entries: Entries,
+    holder: Option<Holder>,
 }
 
 impl Vault {
@@ -69,7 +72,7 @@ impl Vault {
         let key = Key::with_new_salt(passphrase, Cost::DEFAULT, path)?;
         let entries = Entries::new();
         Writer::lock(path)?.create(&key.seal(&entries, path)?)?;
-        Ok(Self { path: path.into(), key, entries })
+        Ok(Self { path: path.into(), key, entries, holder: None })
     }
 
     /// Derives the key, which is slow on purpose, and decrypts the file. Writes nothing.
@@ -78,7 +81,7 @@ impl Vault {
         let envelope = disk::read(path)?;
         let key = Key::derive(passphrase, envelope.header.kdf, path)?;
         let entries = key.unseal(envelope, path)?;
-        Ok(Self { path: path.into(), key, entries })
+        Ok(Self { path: path.into(), key, entries, holder: None })
     }
 
     /// The value stored under `name`.
@@ -99,7 +102,7 @@ impl Vault {
     /// Reads the file again with the key already held, to see what others wrote. On an error the entries stay as they
     /// were.
     pub fn reload(&mut self) -> Result<(), Error> {
-        self.entries = self.key.unseal(disk::read(&self.path)?, &self.path)?;
+        self.entries = self.unseal(disk::read(&self.path)?)?;
         Ok(())
     }
 
@@ -109,7 +112,7 @@ impl Vault {
     /// If it fails or changes nothing, nothing is written.
     pub fn update<T>(&mut self, change: impl FnOnce(&mut Entries) -> Result<T, Error>) -> Result<T, Error> {
         let writer = Writer::lock_existing(&self.path)?;
-        let stored = self.key.unseal(writer.read()?, &self.path)?;
+        let stored = self.unseal(writer.read()?)?;
         let mut entries = stored.clone();
         let result = change(&mut entries)?;
         if !entries.iter().eq(stored.iter()) {
@@ -122,12 +125,49 @@ impl Vault {
     /// Encrypts the entries now in the file under a new passphrase and salt, raising a cost that is below the default.
     /// Other handles then get [`Error::Rekeyed`].
     pub fn rekey(&mut self, new_passphrase: &str) -> Result<(), Error> {
+        self.change_key(new_passphrase, |_, _, _| Ok(()))
+    }
+
+    /// [`rekey`](Self::rekey), after which the handles that [accept new keys](Self::accept_new_keys) go on. Returns how
+    /// many those are.
+    #[doc(hidden)]
+    pub fn rekey_and_hand_over(&mut self, new_passphrase: &str) -> Result<usize, Error> {
+        self.change_key(new_passphrase, handover::hand_over)
+    }
+
+    /// Asks for the new key whenever another process [hands one over](Self::rekey_and_hand_over), until this is dropped.
+    #[doc(hidden)]
+    pub fn accept_new_keys(&mut self) -> Result<(), Error> {
+        let writer = Writer::lock_existing(&self.path)?;
+        self.holder = Some(Holder::register(writer.path(), &self.key)?);
+        Ok(())
+    }
+
+    /// `announce` is given the file, the old key and the new one, before the file changes.
+    fn change_key<T>(
+        &mut self,
+        new_passphrase: &str,
+        announce: impl FnOnce(&Path, &Key, &Key) -> Result<T, Error>,
+    ) -> Result<T, Error> {
         let key = Key::with_new_salt(new_passphrase, self.key.kdf.cost.at_least_default(), &self.path)?;
         let writer = Writer::lock_existing(&self.path)?;
-        let entries = self.key.unseal(writer.read()?, &self.path)?;
+        let entries = self.unseal(writer.read()?)?;
+        let announced = announce(writer.path(), &self.key, &key)?;
         writer.replace(&key.seal(&entries, &self.path)?)?;
         (self.key, self.entries) = (key, entries);
-        Ok(())
+        Ok(announced)
+    }
+
+    /// Takes up a key that was handed over, if the file needs it.
+    fn unseal(&mut self, envelope: Envelope) -> Result<Entries, Error> {
+        let kdf = envelope.header.kdf;
+        let Some(key) = self.holder.as_ref().filter(|_| kdf != self.key.kdf).and_then(|holder| holder.key_for(kdf))
+        else {
+            return self.key.unseal(envelope, &self.path);
+        };
+        let entries = key.unseal(envelope, &self.path)?;
+        self.key = key;
+        Ok(entries)
     }
 }
 

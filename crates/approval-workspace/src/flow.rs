@@ -20,7 +20,7 @@ pub async fn carry_out(
     pending: &(dyn Fn(&Progress) + Sync),
 ) -> Result<Progress, Refusal> {
     let began = Instant::now();
-    let progress = gateway.propose(adapter, proposal).await?;
+    let progress = gateway.propose_patiently(adapter, proposal, wait).await?;
     if !progress.state.is_live() || (progress.problem.is_some() && (wait.is_zero() || !progress.retrying)) {
         return Ok(progress);
     }

@@ -22,6 +22,11 @@ pub trait Gateway: Send + Sync {
     /// with the credentials executes at once what the policy allows.
     async fn propose(&self, adapter: &str, proposal: Proposal) -> Result<Progress, Refusal>;
 
+    /// [`propose`](Self::propose), for a caller who would wait this long for a server that stops during the call.
+    async fn propose_patiently(&self, adapter: &str, proposal: Proposal, _: Duration) -> Result<Progress, Refusal> {
+        self.propose(adapter, proposal).await
+    }
+
     /// Waits up to `timeout` until the action needs nobody but the caller: for an adapter on the agent's side until
     /// it is decided, and for any other until it has an outcome or cannot get one.
     async fn wait(&self, key: &ActionKey, timeout: Duration) -> Result<Progress, Refusal>;

@@ -1,5 +1,7 @@
 //! What is wrong with a workspace or waits for a human, and the command that sees to it.
 
+use std::{io::ErrorKind, os::unix::fs::FileExt, time::Duration};
+
 use approval_core::{
     Action, ActionKey, BudgetVerdict, Code, Gate, Refusal, Sampling, Standing, State, Waiting,
     log::{Event, Record},
@@ -9,6 +11,9 @@ use approval_core::{
 use serde::Serialize;
 
 use crate::{Unlocked, Workspace};
+
+/// A disk with less room than this counts as full.
+const ROOM: usize = 64 << 10;
 
 pub struct Health {
     pub standing: Standing,
@@ -40,6 +45,17 @@ impl Workspace {
         let running = open.iter().filter(|action| self.gate.is_running(action)).map(|it| it.key.clone()).collect();
         let standing_approvals = self.gate.standing_approvals()?.len();
         Ok(Health { standing, budgets: self.gate.budgets()?, standing_approvals, pending, running, needs, notes })
+    }
+
+    /// Why every proposal would be refused although the log can be read, if it would. It reads no action.
+    pub fn stoppage(&self) -> Result<Option<Refusal>, Refusal> {
+        Ok(stoppages(self, &self.gate.standing()?).into_iter().next().map(|(refusal, _)| refusal))
+    }
+
+    /// How many requests wait for a decision, and how long the oldest has.
+    pub fn backlog(&self) -> Result<(usize, Duration), Refusal> {
+        let (requests, now) = (self.gate.waiting()?.requests, self.gate.standing()?.now);
+        Ok((requests.len(), requests.first().map(|&(_, asked)| now.since(asked)).unwrap_or_default()))
     }
 }
 
@@ -128,29 +144,44 @@ fn expired_though_allowed(record: &Record) -> bool {
     matches!(record.event(), Event::Expired(expired) if expired.was_allowed == Some(true))
 }
 
+/// What stops a gate whose log can be read, each with the command that mends it.
+fn stoppages(workspace: &Workspace, standing: &Standing) -> Vec<(Refusal, &'static str)> {
+    // Attesting the policy instead would begin a second log, in which every spent key is free again.
+    let files_hold_records = || workspace.paths.log.metadata().is_ok_and(|file| file.len() > 0);
+    let policy = match (&standing.policy, &standing.unattested) {
+        _ if workspace.database.is_some() && standing.head.is_none() && files_hold_records() => {
+            let message = "the database is empty, and this workspace's records are still in its files";
+            Some((Refusal::new(Code::PolicyNotAttested, message), "approval log import"))
+        }
+        (Err(missing), _) if standing.head.is_none() && !workspace.paths.policy.exists() => {
+            Some((missing.clone(), "approval init"))
+        }
+        (Err(invalid), _) => Some((invalid.clone(), "correct it, then: approval policy attest")),
+        (_, unattested) => unattested.clone().map(|unattested| (unattested, "approval policy attest")),
+    };
+    let disk = lack_of_room(workspace).map(|full| (full, "make room for the log, then: approval status"));
+    disk.into_iter().chain(policy).collect()
+}
+
+/// Writes a nameless file at the offset where the log ends, so that a quota and a limit on a file's size show too.
+fn lack_of_room(workspace: &Workspace) -> Option<Refusal> {
+    let log = Some(&workspace.paths.log).filter(|_| workspace.database.is_none())?;
+    let (folder, end) = (log.parent()?, log.metadata().map_or(0, |file| file.len()));
+    let error = tempfile::tempfile_in(folder).and_then(|probe| probe.write_all_at(&vec![0; ROOM], end)).err()?;
+    // Somebody who may only read the workspace learns nothing of those who write it.
+    let is_full = matches!(
+        error.kind(),
+        ErrorKind::StorageFull | ErrorKind::QuotaExceeded | ErrorKind::FileTooLarge | ErrorKind::ReadOnlyFilesystem
+    );
+    is_full.then(|| Refusal::new(Code::AppendFailed, format!("{} cannot grow: {error}", log.display())))
+}
+
 fn needs(workspace: &Workspace, standing: &Standing, open: &[Action], pending: usize) -> Result<Vec<Need>, Refusal> {
-    let mut needs = Vec::new();
     if let Err(copy) = workspace.refuse_if_copy() {
         return Ok(vec![Need::stopped(&copy)]);
     }
-    // Attesting the policy instead would begin a second log, in which every spent key is free again.
-    let files_hold_records = || workspace.paths.log.metadata().is_ok_and(|file| file.len() > 0);
-    if workspace.database.is_some() && standing.head.is_none() && files_hold_records() {
-        let message = "the database is empty, and this workspace's records are still in its files";
-        return Ok(vec![Need::wrong(Code::PolicyNotAttested, message, "approval log import")]);
-    }
-    match (&standing.policy, &standing.unattested) {
-        (Err(missing), _) if standing.head.is_none() && !workspace.paths.policy.exists() => {
-            needs.push(Need::wrong(missing.code, &missing.message, "approval init"))
-        }
-        (Err(invalid), _) => {
-            needs.push(Need::wrong(invalid.code, &invalid.message, "correct it, then: approval policy attest"))
-        }
-        (_, Some(unattested)) => {
-            needs.push(Need::wrong(unattested.code, &unattested.message, "approval policy attest"))
-        }
-        _ => {}
-    }
+    let stoppages = stoppages(workspace, standing).into_iter();
+    let mut needs: Vec<_> = stoppages.map(|(why, command)| Need::wrong(why.code, why.message, command)).collect();
     for server in standing.last_attested.iter().flat_map(|policy| policy.mcp_servers()) {
         needs.extend(tool_needs(&workspace.gate, server)?);
     }

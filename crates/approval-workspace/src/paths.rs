@@ -65,7 +65,11 @@ impl Paths {
     }
 
     pub fn exposures(&self) -> Exposures {
-        Exposures::in_dir(self.data.join("exposures"))
+        Exposures::in_dir(self.exposures_folder())
+    }
+
+    pub fn exposures_folder(&self) -> PathBuf {
+        self.data.join("exposures")
     }
 
     pub fn require_workspace(&self) -> Result<(), Refusal> {

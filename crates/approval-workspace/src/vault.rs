@@ -186,10 +186,20 @@ impl PinnedVault {
         self.check(&mut state).map(|()| result)
     }
 
-    pub fn rekey(&self, new_passphrase: &Secret) -> Result<(), Refusal> {
-        self.state().0.rekey(new_passphrase.expose()).map_err(vault_refusal)?;
+    /// Keeps this process's vault open through a change of passphrase by another.
+    pub fn accept_new_keys(&self) -> Result<(), Refusal> {
+        self.state().0.accept_new_keys().map_err(vault_refusal)
+    }
+
+    /// Returns how many running servers were given the new key, which is none without `hand_over`.
+    pub fn rekey(&self, new_passphrase: &Secret, hand_over: bool) -> Result<usize, Refusal> {
+        let servers = match hand_over {
+            true => self.state().0.rekey_and_hand_over(new_passphrase.expose()),
+            false => self.state().0.rekey(new_passphrase.expose()).map(|()| 0),
+        };
+        let servers = servers.map_err(vault_refusal)?;
         // Counted as a write, so that the copy under the old passphrase is refused from now on.
-        self.update(|_| Ok(())).map_err(|refusal| {
+        self.update(|_| Ok(servers)).map_err(|refusal| {
             Refusal::new(
                 refusal.code,
                 format!("the passphrase is changed, so keep the new one; but {}", refusal.message),

@@ -3,7 +3,7 @@
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use approval_core::{Code, Digest, Gate, Refusal, policy::Destination, visible};
-use approval_server::Flag;
+use approval_server::{Flag, Metrics};
 use approval_workspace::{Registry, Unlocked, Workspace};
 use backon::{BackoffBuilder, ExponentialBuilder};
 use tokio::{
@@ -60,17 +60,20 @@ impl Delivery {
         Ok(Self { name: name.into(), gate, adapters, marks, outlook, sender: None, done: HashSet::new() })
     }
 
-    pub async fn run(mut self, closing: Flag) {
+    pub async fn run(mut self, metrics: Metrics, closing: Flag) {
+        metrics.note_destination(&self.name, false);
         let (mut retries, mut paid_off) = (RETRIES.build(), Instant::now());
         while closing.or(self.gather()).await.is_some() {
             let pause = match self.try_once(&closing).await {
                 Ok(0) => Duration::ZERO,
                 Ok(count) => {
+                    metrics.note_destination(&self.name, false);
                     tracing::info!(to = self.name, count, "notices sent");
                     (retries, paid_off) = (RETRIES.build(), paid_off.max(Instant::now()) + COST_OF_MESSAGE);
                     paid_off.saturating_duration_since(Instant::now() + ALLOWANCE)
                 }
                 Err(Undelivered { why, retry_after }) => {
+                    metrics.note_destination(&self.name, true);
                     let pause = retries.next().max(retry_after).unwrap_or_default();
                     tracing::warn!(to = self.name, "notices not sent: {}; trying again in {pause:?}", visible(&why));
                     pause

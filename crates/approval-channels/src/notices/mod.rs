@@ -13,7 +13,7 @@ mod sender;
 use std::{collections::HashSet, pin::pin, time::Duration};
 
 use approval_core::{Code, async_trait};
-use approval_server::{Channel, Flag};
+use approval_server::{Channel, Flag, Metrics};
 use approval_workspace::{Unlocked, Workspace};
 pub use sender::{Sender, new_secret, vault_name};
 use tokio::{
@@ -33,7 +33,7 @@ const PAUSE_PER_WORK: u32 = 20;
 const PATIENCE: Duration = Duration::from_secs(30);
 
 /// It sends nothing unless the policy has `notices`.
-pub struct Notices;
+pub struct Notices(pub Metrics);
 
 #[async_trait]
 impl Channel for Notices {
@@ -42,7 +42,7 @@ impl Channel for Notices {
         let (running, ended) = oneshot::channel::<()>();
         let started = Builder::new_current_thread().enable_all().build().and_then(|runtime| {
             std::thread::Builder::new().spawn(move || {
-                runtime.block_on(run(workspace, unlocked, closing));
+                runtime.block_on(run(workspace, unlocked, self.0, closing));
                 runtime.shutdown_background();
                 drop(running);
             })
@@ -54,16 +54,18 @@ impl Channel for Notices {
     }
 }
 
-async fn run(workspace: Workspace, unlocked: Unlocked, closing: Flag) {
+async fn run(workspace: Workspace, unlocked: Unlocked, metrics: Metrics, closing: Flag) {
     let outlook = watch::Sender::new(Outlook::new(unlocked.vault.clone()));
-    let (mut names, mut deliveries) = (HashSet::new(), JoinSet::new());
+    let (mut names, mut deliveries) = (HashSet::<String>::new(), JoinSet::new());
     while let Some(work) = closing.or(look(&unlocked, &outlook)).await {
         for destination in outlook.borrow().destinations.iter().filter(|it| names.insert(it.name.clone())) {
             match Delivery::new(&destination.name, &workspace, &unlocked, outlook.subscribe()) {
-                Ok(delivery) => _ = deliveries.spawn(delivery.run(closing.clone())),
+                Ok(delivery) => _ = deliveries.spawn(delivery.run(metrics.clone(), closing.clone())),
                 Err(refusal) => tracing::error!("notices to {} are off: {}", destination.name, refusal.message),
             }
         }
+        let is_gone = |name: &&String| outlook.borrow().destinations.iter().all(|it| it.name != **name);
+        names.iter().filter(is_gone).for_each(|name| metrics.note_destination(name, false));
         closing.or(sleep((work * PAUSE_PER_WORK).clamp(SHORTEST_PAUSE, LONGEST_PAUSE))).await;
     }
     deliveries.join_all().await;

@@ -77,7 +77,7 @@ impl Api {
             return Ok(body["result"].take());
         }
         let advice = match (status, body["parameters"]["migrate_to_chat_id"].as_i64()) {
-            (_, Some(moved)) => format!("; store {moved} with `approval vault set {}` and restart", super::CHAT_ID),
+            (_, Some(moved)) => format!("; store {moved} with `approval vault set {}`", super::CHAT_ID),
             (401 | 404, _) => "; the token is wrong or revoked, so get one from @BotFather".into(),
             (403, _) => "; unblock the bot, or add it to the group again".into(),
             _ => String::new(),

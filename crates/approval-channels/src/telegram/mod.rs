@@ -13,9 +13,9 @@ mod press;
 mod settings;
 mod signer;
 
-use std::time::Duration;
+use std::{convert::Infallible, future::pending, time::Duration};
 
-use approval_core::{Gate, Refusal, async_trait, visible};
+use approval_core::{Code, Gate, Refusal, async_trait, visible};
 use approval_server::{Channel, Flag};
 use approval_workspace::{Unlocked, Workspace};
 use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
@@ -28,8 +28,9 @@ use self::{api::Api, listen::Listener, post::Poster, settings::Settings, signer:
 
 /// The channel's name in the policy and the log.
 pub const CHANNEL: &str = "telegram";
+const SECONDS_BETWEEN_READINGS: u32 = 3;
 
-/// It does nothing unless it is set up.
+/// It does nothing until it is set up.
 pub struct Telegram;
 
 #[async_trait]
@@ -49,11 +50,43 @@ impl TimeScale {
     }
 }
 
+/// The settings, if there are any, or what is wrong with them.
+type Setup = Result<Option<Settings>, Refusal>;
+
+/// Never returns. It begins anew whenever the settings change.
 pub async fn run_at(time: TimeScale, workspace: Workspace, unlocked: Unlocked) {
-    let bot = match Bot::open(time, workspace, unlocked).await {
-        Ok(Some(bot)) => bot,
-        Ok(None) => return,
-        Err(refusal) => return tracing::error!("Telegram is off: {}", visible(&refusal.message)),
+    let mut setup = Ok(None);
+    loop {
+        setup = tokio::select! {
+            other = other_setup(time, &workspace, &unlocked, &setup) => other,
+            never = run_with(time, &workspace, &unlocked, &setup) => match never {},
+        };
+    }
+}
+
+async fn other_setup(time: TimeScale, workspace: &Workspace, unlocked: &Unlocked, current: &Setup) -> Setup {
+    loop {
+        let (vault, variable) = (unlocked.vault.clone(), workspace.host.variable);
+        let read = move |gate: &Gate| Settings::read(&vault, gate.standing()?.last_attested.as_deref(), variable);
+        let setup = unlocked.gate.off_thread(read).await;
+        // While the log or the vault cannot be read, the bot stays as it is.
+        let is_known =
+            setup.as_ref().err().is_none_or(|it| matches!(it.code, Code::CredentialUnavailable | Code::Usage));
+        if is_known && setup != *current {
+            return setup;
+        }
+        sleep(time.seconds(SECONDS_BETWEEN_READINGS)).await;
+    }
+}
+
+async fn run_with(time: TimeScale, workspace: &Workspace, unlocked: &Unlocked, setup: &Setup) -> Infallible {
+    let Some(settings) = setup.as_ref().map(Option::as_ref).transpose() else { return pending().await };
+    let bot = match settings.map_err(Refusal::clone).and_then(|it| Bot::new(time, workspace, unlocked, it)) {
+        Ok(bot) => bot,
+        Err(refusal) => {
+            tracing::error!("Telegram is off: {}", visible(&refusal.message));
+            return pending().await;
+        }
     };
     let mut is_standing_by = false;
     loop {
@@ -89,21 +122,11 @@ struct Bot {
 }
 
 impl Bot {
-    async fn open(time: TimeScale, workspace: Workspace, unlocked: Unlocked) -> Result<Option<Self>, Refusal> {
-        let (gate, mut backoff) = (unlocked.gate.clone(), Backoff::new(time, 30));
-        let policy = loop {
-            match gate.off_thread(Gate::standing).await {
-                Ok(standing) => break standing.last_attested,
-                Err(refusal) => backoff.wait(&refusal.into()).await,
-            }
-        };
-        let open = move |gate: &Gate| {
-            let settings = Settings::read(&unlocked.vault, policy.as_deref(), workspace.host.variable)?;
-            let Some(Settings { token, chat, base }) = settings else { return Ok(None) };
-            let signer = Signer::new(unlocked.owner_key.as_ref(), &token, chat)?;
-            Ok(Some(Self { api: Api::new(base.as_deref(), token)?, chat, signer, time, gate: gate.clone(), workspace }))
-        };
-        gate.off_thread(open).await
+    fn new(time: TimeScale, workspace: &Workspace, unlocked: &Unlocked, settings: &Settings) -> Result<Self, Refusal> {
+        let Settings { token, chat, base } = settings;
+        let signer = Signer::new(unlocked.owner_key.as_ref(), token, *chat)?;
+        let api = Api::new(base.as_deref(), token.clone())?;
+        Ok(Self { api, chat: *chat, signer, time, gate: unlocked.gate.clone(), workspace: workspace.clone() })
     }
 }
 

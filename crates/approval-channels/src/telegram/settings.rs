@@ -14,6 +14,12 @@ pub struct Settings {
     pub base: Option<String>,
 }
 
+impl PartialEq for Settings {
+    fn eq(&self, other: &Self) -> bool {
+        (self.token.expose(), self.chat, &self.base) == (other.token.expose(), other.chat, &other.base)
+    }
+}
+
 impl Settings {
     /// Takes each from the vault, or else from the variable that the attested `policy` names.
     pub fn read(

@@ -75,13 +75,13 @@ fn advice(approvers: &[Approver], human: &str, account: u64) -> String {
         channels.push(CHANNEL.into());
     } else if mapped.is_some() {
         return format!(
-            "The policy already lets this account decide as human:{id}. Start or restart `approval serve`."
+            "The policy already lets this account decide as human:{id}. Start `approval serve` if it is not running."
         );
     }
     format!(
         "This account decides nothing until the policy has this entry for {id}:\n\n\
         approvers:\n  {}: {{ channels: [{}], senders: {{ telegram: \"{account}\" }} }}\n\n\
-        Then run `approval policy attest`, and start or restart `approval serve`.",
+        Then run `approval policy attest`, and start `approval serve` if it is not running.",
         json!(id),
         channels.join(", ")
     )

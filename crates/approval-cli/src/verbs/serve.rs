@@ -12,16 +12,16 @@ use approval_channels::{
     web::{self, Web},
 };
 use approval_core::{Code, Refusal, json};
-use approval_server::Server;
+use approval_server::{Port, Server};
 use clap::Args;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::Level;
-use tracing_subscriber::{filter::Targets, fmt, prelude::*};
 
 use super::agent::unlock_protected;
 use crate::{
     context::Context,
+    logging::{self, LogFormat},
     reply::{Answer, Reply, json_text, out, say},
 };
 
@@ -29,6 +29,7 @@ const LOOPBACK: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
 const DESCRIPTORS_WANTED: u64 = 8192;
 /// For the log, the vault and what adapters open.
 const DESCRIPTORS_KEPT: u64 = 192;
+const METRICS_CONNECTIONS: usize = 16;
 /// They mostly wait their turn at the log, where more of them only share a sync. Each takes 2 MiB of stack.
 const BLOCKING_THREADS: usize = 32;
 
@@ -50,6 +51,15 @@ pub struct Serve {
     /// The inbox's URL behind a reverse proxy, such as https://inbox.example.org
     #[arg(long, value_name = "URL")]
     web_url: Option<String>,
+    /// Serve Prometheus metrics at /metrics on this port. 0 picks a free one [default: no metrics]
+    #[arg(long, value_name = "PORT")]
+    metrics_port: Option<u16>,
+    /// The address of the metrics. They need no key, so choose one that agents cannot reach
+    #[arg(long, value_name = "IP", default_value_t = LOOPBACK, requires = "metrics_port")]
+    metrics_bind: IpAddr,
+    /// The form of the log on stderr
+    #[arg(long, value_name = "FORMAT", value_enum, default_value_t = LogFormat::Text)]
+    log_format: LogFormat,
     /// Log every call, and not only refusals and executions
     #[arg(long)]
     verbose: bool,
@@ -61,39 +71,41 @@ impl Serve {
         let workspace = context.workspace()?;
         // It would take the original's Telegram updates, and send its notices again.
         workspace.refuse_if_copy()?;
-        let (operator, unlocked) = (context.gesture(&workspace)?, unlock_protected(&workspace)?);
-        start_logging(if self.verbose { Level::DEBUG } else { Level::INFO });
+        // A torn log still says who may serve it. The server then repairs it, or refuses it.
+        let is_torn = workspace.gate.records(0, 0).is_err_and(|refusal| refusal.code == Code::LogTornTail);
+        let readable = if is_torn { workspace.tolerant()? } else { workspace.clone() };
+        let (operator, unlocked) = (context.gesture(&readable)?, unlock_protected(&readable)?);
+        drop(readable);
+        logging::start(self.log_format, if self.verbose { Level::DEBUG } else { Level::INFO });
         let (agent_address, max_connections) = ((self.agent_bind, self.agent_port).into(), connection_limit() / 2);
         let settings =
             web::Settings { ip: self.web_bind, port: self.web_port, public_url: self.web_url, max_connections };
         let mut runtime = tokio::runtime::Builder::new_multi_thread();
         runtime.enable_all().max_blocking_threads(BLOCKING_THREADS).build().map_err(cannot_start)?.block_on(async {
-            let server = Server::bind(workspace, unlocked, agent_address, max_connections).await?;
+            let mut server = Server::bind(workspace, unlocked, agent_address, max_connections).await?;
+            let bind = |port| Port::bind((self.metrics_bind, port).into(), "--metrics-port", METRICS_CONNECTIONS);
+            server.metrics_port = self.metrics_port.map(bind).transpose()?;
             let web = Web::bind(&server.unlocked, operator.human(), settings).await?;
             let stop = stop_signal().map_err(cannot_start)?;
-            announce(&server.agent_port.url, &web.login_link, context.global.json)?;
-            server.run(vec![Box::new(web), Box::new(Telegram), Box::new(Notices), Box::new(QueueFile)], stop).await;
+            announce(&server, &web.login_link, context.global.json)?;
+            let notices = Notices(server.metrics.clone());
+            server.run(vec![Box::new(web), Box::new(Telegram), Box::new(notices), Box::new(QueueFile)], stop).await;
             Ok(Reply::printed())
         })
     }
 }
 
-fn announce(agent_url: &str, web_url: &str, json: bool) -> Result<(), Refusal> {
-    out(&match json {
-        true => json_text(&json!({"agent_url": agent_url, "web_url": web_url}).to_string()),
-        false => format!(
-            "Your inbox:  {web_url}\nFor agents:  APPROVAL_URL={agent_url}, with a key from `approval agent add NAME`"
-        ),
-    })
-}
-
-/// Only our own crates are heard, since a library's messages could quote what it sends.
-fn start_logging(level: Level) {
-    let ours = Targets::new().with_target("approval", level);
-    let _ = tracing_subscriber::registry()
-        .with(fmt::layer().with_writer(io::stderr).with_target(false))
-        .with(ours)
-        .try_init();
+fn announce(server: &Server, web_url: &str, json: bool) -> Result<(), Refusal> {
+    let agent_url = &server.agent_port.url;
+    let mut urls = json!({"agent_url": agent_url, "web_url": web_url});
+    let mut text = format!(
+        "Your inbox:  {web_url}\nFor agents:  APPROVAL_URL={agent_url}, with a key from `approval agent add NAME`"
+    );
+    if let Some(url) = server.metrics_port.as_ref().map(|port| format!("{}/metrics", port.url)) {
+        text += &format!("\nMetrics:     {url}");
+        urls["metrics_url"] = url.into();
+    }
+    out(&if json { json_text(&urls.to_string()) } else { text })
 }
 
 fn connection_limit() -> usize {

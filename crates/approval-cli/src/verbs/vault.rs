@@ -27,7 +27,11 @@ pub enum VaultVerb {
         name: String,
     },
     /// Change the passphrase. Without a terminal, the new one is read from stdin
-    Rekey,
+    Rekey {
+        /// Give the new key to no running server, as when the old passphrase has leaked
+        #[arg(long)]
+        lock_out: bool,
+    },
 }
 
 impl VaultVerb {
@@ -59,10 +63,15 @@ impl VaultVerb {
                 }
                 Ok(Reply::new(format!("Removed {name}."), json!({"name": name})))
             }
-            Self::Rekey => {
+            Self::Rekey { lock_out } => {
                 let vault = unlock(&workspace)?.vault;
-                vault.rekey(&if prompt::on_terminal() { prompt::new_passphrase()? } else { read_value("")? })?;
-                Ok(Reply::new("The passphrase is changed. Restart `approval serve` if it is running.", json!({})))
+                let new = if prompt::on_terminal() { prompt::new_passphrase()? } else { read_value("")? };
+                let servers = vault.rekey(&new, !lock_out)?;
+                let text = format!(
+                    "The passphrase is changed. Running servers that were given the new key: {servers}.\n\
+                     `approval serve` needs the new passphrase at its next start."
+                );
+                Ok(Reply::new(text, json!({"servers": servers})))
             }
         }
     }

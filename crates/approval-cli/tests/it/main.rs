@@ -41,6 +41,7 @@ mod mcp_wall_tools;
 mod misspelt;
 mod notices;
 mod notices_setup;
+mod operations;
 mod outcomes;
 mod oversight;
 mod people;

@@ -7,7 +7,7 @@ use approval_core::{Payload, Value, json};
 use rustix::process::Signal;
 
 use crate::{
-    serve_rig::LOOSE,
+    serve_rig::{Caller, LOOSE},
     support::{Output, PASSPHRASE, POLICY, Scratch, eventually, finish, mail},
 };
 
@@ -226,8 +226,9 @@ fn it_rides_out_a_log_that_cannot_be_read() {
     let scratch = Scratch::protected(LOOSE);
     let (mailbox, served) = (scratch.mailbox(), scratch.serve());
     let bot = scratch.enrol("bot", &served);
-    let whole = fs::read_to_string(scratch.log()).unwrap();
-    fs::write(scratch.log(), format!("{whole}{{\"torn")).unwrap();
+    // With a witness, the server would repair it.
+    fs::remove_file(scratch.witness()).unwrap();
+    scratch.tear("{\"torn");
     served.await_log("nothing runs for now", 1);
     assert_eq!(
         (bot.get("health").0, bot.post("propose", json!({"adapter": "email", "payload": mail()})).0),
@@ -267,7 +268,7 @@ fn a_hand_over_written_by_hand_gets_only_what_the_policy_gives_any_agent() {
 }
 
 #[test]
-fn reported_text_stays_in_memory_and_sends_a_mail_to_a_human() {
+fn reported_text_sends_a_mail_to_a_human_after_a_restart_and_though_its_files_are_deleted() {
     let scratch = Scratch::protected(LOOSE);
     let (mailbox, served) = (scratch.mailbox(), scratch.serve());
     let bot = scratch.enrol("bot", &served);
@@ -275,7 +276,21 @@ fn reported_text_stays_in_memory_and_sends_a_mail_to_a_human() {
         .ok();
     assert_eq!((&bot.mail(mail())["state"], mailbox.messages().len()), (&json!("requested"), 0));
     assert_eq!(scratch.events("approval.requested")[0]["payload"]["raised_by"], "untrusted-content");
-    assert!(!scratch.dir.join(".approval/exposures").exists());
+    drop(served);
+    let served = scratch.serve();
+    let bot = Caller { address: served.address.clone(), ..bot };
+    let to_another =
+        |subject| json!({"from": "me@example.org", "to": ["al@example.org"], "subject": subject, "body": "Hi"});
+    assert_eq!(bot.mail(about("restarted"))["state"], "requested");
+    assert_eq!(bot.mail(to_another("first"))["state"], "executed");
+    drop(served);
+    fs::remove_dir_all(scratch.dir.join(".approval/payloads")).unwrap();
+    let served = scratch.serve();
+    let bot = Caller { address: served.address.clone(), ..bot };
+    assert_eq!(bot.mail(about("deleted"))["state"], "requested");
+    finish(scratch.agent_command(&["exposure", "clear"]), "").refused("passphrase-required");
+    scratch.ok(&["exposure", "clear"]);
+    assert_eq!(bot.mail(about("cleared"))["state"], "executed");
 }
 
 #[test]

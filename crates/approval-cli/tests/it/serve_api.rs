@@ -49,7 +49,7 @@ fn a_key_is_shown_once_and_only_its_hash_is_kept() {
 }
 
 #[test]
-fn every_route_but_two_wants_a_key_before_it_reads_a_body() {
+fn every_route_but_three_wants_a_key_before_it_reads_a_body() {
     let (scratch, _served, bot) = start(POLICY);
     let (log, paths) = (scratch.records(), approval_server::openapi()["paths"].take());
     let stored_hash = Digest::of(&bot.key).to_string();
@@ -60,7 +60,7 @@ fn every_route_but_two_wants_a_key_before_it_reads_a_body() {
             let answered =
                 answer(stranger.open(&method.to_uppercase(), route, "Content-Length: 100").unwrap()).unwrap();
             let expected =
-                if ["health", "openapi.json"].contains(&route) { (200, "none".into()) } else { unknown_key() };
+                if ["health", "ready", "openapi.json"].contains(&route) { (200, "none".into()) } else { unknown_key() };
             assert_eq!(refusal(answered), expected, "{route}");
         }
     }

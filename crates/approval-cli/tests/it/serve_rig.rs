@@ -29,6 +29,7 @@ pub struct Served {
     /// Host and port.
     pub address: String,
     pub web_url: String,
+    pub metrics_url: Option<String>,
     log: PathBuf,
 }
 
@@ -71,7 +72,8 @@ impl Scratch {
         let first = first.unwrap_or_else(|| panic!("no server: {}", fs::read_to_string(&log).unwrap())).unwrap();
         let urls: Value = serde_json::from_str(&first).unwrap();
         let address = urls["agent_url"].as_str().unwrap().strip_prefix("http://").unwrap().into();
-        Served { process, address, web_url: urls["web_url"].as_str().unwrap().into(), log }
+        let metrics_url = urls["metrics_url"].as_str().map(Into::into);
+        Served { process, address, metrics_url, web_url: urls["web_url"].as_str().unwrap().into(), log }
     }
 
     pub fn enrol(&self, name: &str, served: &Served) -> Caller {

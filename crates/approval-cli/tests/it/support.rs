@@ -163,6 +163,16 @@ impl Scratch {
         self.dir.join(".approval/log/events.jsonl")
     }
 
+    /// Adds to the log, in one write.
+    pub fn tear(&self, tail: &str) {
+        fs::File::options().append(true).open(self.log()).unwrap().write_all(tail.as_bytes()).unwrap();
+    }
+
+    pub fn witness(&self) -> PathBuf {
+        let first = self.records()[0]["hash"].as_str().unwrap().to_owned();
+        self.home.path().join(format!(".local/state/approval/{first}.head"))
+    }
+
     pub fn records(&self) -> Vec<Value> {
         fs::read_to_string(self.log())
             .unwrap_or_default()

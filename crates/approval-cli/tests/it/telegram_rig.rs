@@ -106,12 +106,6 @@ pub fn alice_on_the_web() -> OwnerGesture {
 
 pub struct Serving(Option<(oneshot::Sender<()>, JoinHandle<()>)>);
 
-impl Serving {
-    pub fn has_ended(&self) -> bool {
-        self.0.as_ref().unwrap().1.is_finished()
-    }
-}
-
 impl Drop for Serving {
     fn drop(&mut self) {
         let (stop, thread) = self.0.take().unwrap();

@@ -153,14 +153,11 @@ fn the_variables_are_those_that_the_attested_policy_names() {
     let naming = |token: &str| format!("{POLICY}channels: {{ telegram: {{ token_env: {token} }} }}");
     let mut rig = Rig::with(&naming("BOT"), "1001", Duration::from_millis(20));
     let remove = |name| rig.unlocked.vault.update(|entries| Ok(entries.remove(name))).unwrap();
-    let log_at_end = |rig: &Rig| {
-        let serving = rig.serve();
-        eventually("it to return", || serving.has_ended().then(|| rig.log()))
-    };
     remove(telegram::TOKEN);
-    assert!(log_at_end(&rig).contains("run `approval setup channel telegram`"));
+    let serving = rig.serve();
+    eventually("the complaint", || rig.log().contains("run `approval setup channel telegram`").then_some(()));
     remove(telegram::CHAT_ID);
-    assert_eq!(log_at_end(&rig).lines().count(), 1, "nothing is said when nothing is set");
+    drop(serving);
 
     rig.ask("by variable");
     rig.scratch.write_policy(&naming("ANOTHER_SECRET"), "");
@@ -171,4 +168,19 @@ fn the_variables_are_those_that_the_attested_policy_names() {
     };
     let _serving = rig.serve();
     assert_eq!(rig.telegram.sees("by variable").chat, 77);
+}
+
+#[test]
+fn a_first_and_a_new_token_need_no_restart() {
+    let rig = Rig::new();
+    let set = |token: &str| rig.unlocked.vault.update(|entries| entries.set(telegram::TOKEN, token)).unwrap();
+    let says = |words: &str| eventually(words, || rig.log().contains(words).then_some(()));
+    rig.unlocked.vault.update(|entries| Ok(entries.remove(telegram::TOKEN))).unwrap();
+    let (_serving, _) = (rig.serve(), rig.ask("waits for the token"));
+    says("Telegram is off");
+    set("7001:revoked");
+    says("the token is wrong or revoked");
+    set(TOKEN);
+    let message = rig.telegram.sees("waits for the token");
+    assert_eq!(rig.telegram.press(ALICE, &message, message.button("Approve").unwrap()), "Approved.");
 }

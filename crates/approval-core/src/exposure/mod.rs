@@ -26,14 +26,16 @@ mod store;
 #[cfg(test)]
 mod tests;
 
-use std::{ops::Range, path::PathBuf, time::Duration};
+use std::{ops::Range, path::PathBuf, sync::Arc, time::Duration};
 
 #[doc(hidden)]
 pub use answer::text_of;
 pub use origin::{Origin, Surface};
+pub(crate) use scan::findings;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use store::{Exposure, Store};
+pub(crate) use store::Exposure;
+use store::Store;
 
 use crate::{Refusal, Timestamp};
 
@@ -71,8 +73,7 @@ impl Exposures {
 
     /// What in the payload's strings and keys derives from a text that is kept: addresses first, then runs.
     pub fn scan(&self, payload: &Value, now: Timestamp) -> Result<Vec<Finding>, Refusal> {
-        let exposures = self.0.live(now)?;
-        Ok(if exposures.is_empty() { Vec::new() } else { scan::findings(payload, &exposures) })
+        Ok(findings(payload, &Vec::from_iter(self.0.live(now)?.into_iter().map(Arc::new))))
     }
 }
 

@@ -3,6 +3,7 @@
 use std::{
     collections::{HashMap, HashSet},
     ops::Range,
+    sync::Arc,
 };
 
 use serde_json::Value;
@@ -16,7 +17,10 @@ use super::{
 const BOILERPLATE_SITES: usize = 3;
 const RECIPIENT_KEYS: [&str; 6] = ["to", "cc", "bcc", "replyto", "recipient", "recipients"];
 
-pub(super) fn findings(payload: &Value, exposures: &[Exposure]) -> Vec<Finding> {
+pub(crate) fn findings(payload: &Value, exposures: &[Arc<Exposure>]) -> Vec<Finding> {
+    if exposures.is_empty() {
+        return Vec::new();
+    }
     let mut found = Findings(Vec::new());
     for exposure in exposures.iter().filter(|exposure| exposure.text.is_none()) {
         found.add(exposure, FindingKind::Unchecked, "", "");
@@ -43,10 +47,10 @@ impl Findings {
     }
 }
 
-fn find_addresses(payload: &Value, exposures: &[Exposure], found: &mut Findings) {
+fn find_addresses(payload: &Value, exposures: &[Arc<Exposure>], found: &mut Findings) {
     let mut read: HashMap<&str, &Exposure> = HashMap::new();
     for exposure in exposures {
-        read.extend(exposure.addresses.iter().map(|address| (address.as_str(), exposure)));
+        read.extend(exposure.addresses.iter().map(|address| (address.as_str(), &**exposure)));
     }
     // An address is reported once for each spelling, so that repeating one cannot crowd out another.
     let mut reported = HashSet::new();
@@ -71,7 +75,7 @@ struct Sources {
 }
 
 /// The windows of the exposures that the payload may share. A sieve of the payload's keeps the rest out of the table.
-fn shared_windows(payload: &Value, exposures: &[Exposure]) -> HashMap<u64, Sources> {
+fn shared_windows(payload: &Value, exposures: &[Arc<Exposure>]) -> HashMap<u64, Sources> {
     let (mut bytes, mut shared) = (0, HashMap::new());
     each_string(payload, &mut |_, text| bytes += text.len());
     let mut sieve = Sieve::for_bytes(bytes);

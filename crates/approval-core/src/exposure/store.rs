@@ -15,13 +15,13 @@ use super::{
     Exposures, Origin,
     reading::{addresses_read, folded, smuggled},
 };
-use crate::{Code, Digest, Refusal, Timestamp, disk::replace_file, refusal::refuse};
+use crate::{Code, Digest, Refusal, Timestamp, disk::replace_file};
 
 /// The id of the one entry that stands for all the texts that did not fit.
 const OVERFLOW: &str = "overflow";
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Exposure {
+pub(crate) struct Exposure {
     pub origin: Origin,
     pub site: String,
     pub addresses: BTreeSet<String>,
@@ -35,6 +35,20 @@ impl Exposure {
         let addresses = text.as_deref().map(addresses_read).unwrap_or_default();
         let text = text.map(|text| folded(text.trim_end()));
         Self { origin: origin.shortened(), site: origin.site(), addresses, text }
+    }
+
+    /// The note that stands for a text which is not at hand.
+    pub fn unchecked(origin: &Origin) -> Self {
+        Self { origin: origin.shortened(), site: String::new(), addresses: BTreeSet::new(), text: None }
+    }
+
+    pub fn no_room(origin: &Origin) -> Refusal {
+        let message = format!(
+            "the text from {origin} does not fit in the 8 MiB and {} texts that are kept, so for 24 hours every \
+             outward payload goes to a human; report a page's text rather than its markup",
+            Exposures::MAX_TEXTS
+        );
+        Refusal::new(Code::ExposuresFull, message)
     }
 }
 
@@ -61,15 +75,8 @@ impl Store {
             approval_log::parts::create_folder(path).map_err(|error| self.unusable(&error))?;
         }
         let origin = exposure.origin.clone();
-        if !self.locked(|shelf| admit(shelf, exposure, now)).map_err(|error| self.unusable(&error))? {
-            refuse!(
-                ExposuresFull,
-                "the text from {origin} does not fit in the 8 MiB and {} texts that are kept, so for 24 hours every \
-                 outward payload goes to a human; report a page's text rather than its markup",
-                Exposures::MAX_TEXTS
-            );
-        }
-        Ok(())
+        let fits = self.locked(|shelf| admit(shelf, exposure, now)).map_err(|error| self.unusable(&error))?;
+        if fits { Ok(()) } else { Err(Exposure::no_room(&origin)) }
     }
 
     /// The exposures that have not aged out, oldest first.
@@ -116,7 +123,7 @@ fn admit(shelf: &mut dyn Shelf, exposure: Exposure, now: Timestamp) -> io::Resul
         && others().count() < Exposures::MAX_TEXTS
         && others().map(|slot| slot.bytes).fold(entry.len(), usize::saturating_add) <= Exposures::MAX_BYTES;
     if !fits {
-        entry = serde_json::to_vec(&Exposure { addresses: BTreeSet::new(), text: None, ..exposure })?;
+        entry = serde_json::to_vec(&Exposure::unchecked(&exposure.origin))?;
         id = OVERFLOW.into();
     }
     let earlier: Vec<_> = slots.iter().filter(|slot| slot.id == id).collect();

@@ -133,7 +133,7 @@ impl Txn<'_> {
     }
 
     pub fn findings(&self, payload: &Payload) -> Result<Vec<Finding>, Refusal> {
-        let mut findings = Vec::new();
+        let mut findings = self.findings_on_record(payload)?;
         for exposures in &self.gate.exposures {
             findings.extend(exposures.scan(payload.value(), self.now())?);
         }

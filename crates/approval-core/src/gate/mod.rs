@@ -12,6 +12,7 @@ pub(crate) mod checkpoint;
 mod clock;
 mod decide;
 mod draft;
+mod exposures;
 mod fold;
 mod gesture;
 mod lapse;
@@ -54,7 +55,7 @@ use std::{
 
 pub use action::{Action, State};
 pub use adapters::AdapterSource;
-use approval_log::{Clock, Commit, MemoryStore, Store, StoreError, SystemClock};
+use approval_log::{Commit, MemoryStore, Store, StoreError};
 pub use attest::{Attested, Standing};
 pub use decide::{Decision, Grant};
 pub use draft::{Assessed, PolicyDraft};
@@ -82,12 +83,7 @@ pub use void::Voided;
 pub use votes::Tally;
 pub use waiting::Waiting;
 
-use crate::{
-    Adviser, Code, OwnerKey, PublicKey, Refusal, Secret,
-    exposure::{Exposures, Origin},
-    keys::Keyring,
-    trace,
-};
+use crate::{Adviser, Code, OwnerKey, PublicKey, Refusal, Secret, exposure::Exposures, keys::Keyring, trace};
 
 type SecretLookup = dyn Fn(&str) -> Option<Secret> + Send + Sync;
 
@@ -110,6 +106,7 @@ pub struct Gate {
     keyring: Arc<Keyring>,
     trust: Arc<trust::Keys>,
     exposures: Vec<Arc<Exposures>>,
+    reports: Arc<exposures::Cache>,
     sampling_secret: Arc<SecretLookup>,
     waiters: Arc<wait::Waiters>,
     adapters: Arc<dyn AdapterSource>,
@@ -129,6 +126,7 @@ impl Gate {
             keyring: Arc::new(Keyring::Memory(Default::default())),
             trust: Arc::default(),
             exposures: Vec::new(),
+            reports: Arc::default(),
             sampling_secret: Arc::new(|_| None),
             waiters: Arc::default(),
             adapters: Arc::new(Vec::new()),
@@ -160,7 +158,7 @@ impl Gate {
     #[must_use]
     pub fn with_owner_key(self, key: OwnerKey) -> Self {
         let trust = Arc::new(trust::Keys::new(key.public(), Some(key)));
-        Self { trust, summary: Arc::default(), sampled: Arc::default(), ..self }
+        Self { trust, summary: Arc::default(), sampled: Arc::default(), reports: Arc::default(), ..self }
     }
 
     /// Takes authority only from records that `key` signed. It cannot decide, and it leaves adapters to a gate that can.
@@ -169,7 +167,7 @@ impl Gate {
     /// not somebody who can write the log, so a gate that holds credentials needs [the key itself](Self::with_owner_key).
     #[must_use]
     pub fn with_public_key(self, key: PublicKey) -> Self {
-        Self { trust: Arc::new(trust::Keys::new(key, None)), summary: Arc::default(), ..self }
+        Self { trust: Arc::new(trust::Keys::new(key, None)), summary: Arc::default(), reports: Arc::default(), ..self }
     }
 
     /// Sends a payload that derives from any of this text to a human. Each call adds a source.
@@ -177,11 +175,6 @@ impl Gate {
     pub fn with_exposures(mut self, exposures: Arc<Exposures>) -> Self {
         self.exposures.push(exposures);
         self
-    }
-
-    /// Adds to the last source, which in a server is the one that no agent can write.
-    pub(crate) fn expose(&self, origin: &Origin, text: &str) -> Result<(), Refusal> {
-        self.exposures.last().map_or(Ok(()), |exposures| exposures.add(origin, text, SystemClock.now()))
     }
 
     /// Looks up the secret that the policy's `audit.sampling_secret_env` names. Without one, every `supervised-live`

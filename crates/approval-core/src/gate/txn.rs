@@ -132,7 +132,11 @@ impl<'a> Txn<'a> {
     }
 
     pub fn keep_payload(&mut self, payload: &Payload) {
-        self.commit.payloads.push(payload.canonical().to_vec());
+        self.keep_bytes(payload.canonical().to_vec());
+    }
+
+    pub fn keep_bytes(&mut self, json: Vec<u8>) {
+        self.commit.payloads.push(json);
     }
 
     pub fn delete_payload(&mut self, hash: Digest) {

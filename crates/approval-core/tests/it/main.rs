@@ -8,6 +8,7 @@ mod clock;
 mod closures;
 mod drafts;
 mod execution;
+mod exposures;
 mod inspection;
 mod lifecycle;
 mod limits;

@@ -29,7 +29,7 @@ use self::{
     caller::Caller,
     calls::Answer,
 };
-use crate::{agents, openapi, server::Flag, wire::*};
+use crate::{agents, openapi, probes::Probes, server::Flag, wire::*};
 
 pub struct Api {
     executor: Executor,
@@ -57,7 +57,7 @@ impl Api {
         }
     }
 
-    pub fn router(self) -> Router {
+    pub fn router(self, probes: &Probes) -> Router {
         let lost = |status| {
             move || async move {
                 Rejection(status, Refusal::new(Code::Usage, format!("no such route or method; see {OPENAPI}")))
@@ -75,7 +75,7 @@ impl Api {
         ];
         (calls.into_iter().fold(Router::new(), |router, add| add(router)))
             .route(MCP, post(mcp::handle))
-            .route(HEALTH, get(health))
+            .merge(probes.routes())
             .route(OPENAPI, get(async || respond(StatusCode::OK, &openapi())))
             .fallback(lost(StatusCode::NOT_FOUND))
             .method_not_allowed_fallback(lost(StatusCode::METHOD_NOT_ALLOWED))
@@ -142,18 +142,6 @@ fn logged(route: &str, answer: Result<Response, Rejection>, agent: Option<Actor>
         Err(rejection) => {
             tracing::info!(route, agent, code = %rejection.1.code, "refused");
             rejection.into_response()
-        }
-    }
-}
-
-/// Anybody may ask, so the answer names no file.
-async fn health(State(api): State<Arc<Api>>) -> Response {
-    let vault = api.executor.unlocked().vault.clone();
-    match api.executor.unlocked().gate.off_thread(move |gate| gate.records(0, 0).and_then(|_| vault.read(|_| ()))).await
-    {
-        Ok(()) => respond(StatusCode::OK, &Done { ok: true }),
-        Err(Refusal { code, .. }) => {
-            Rejection(StatusCode::SERVICE_UNAVAILABLE, Refusal::new(code, code.meaning())).into_response()
         }
     }
 }

@@ -4,6 +4,7 @@
 #[cfg(feature = "credential-source")]
 mod credentials;
 mod format;
+mod handover;
 mod writing;
 
 use std::path::PathBuf;

@@ -11,7 +11,6 @@ use approval_core::{
     Action, ActionKey, Actor, Adapter, AgentSide, Attempt, Code, CredentialSource, Gate, Outcome, Payload, Proposal,
     Refusal, Secret, Start, WithdrawReason, async_trait,
     exposure::{Exposures, Origin},
-    log::{Clock, SystemClock},
     policy::Policy,
 };
 
@@ -23,7 +22,6 @@ pub struct LocalGateway {
     actor: Actor,
     gate: Gate,
     adapters: Arc<Registry>,
-    exposures: Arc<Exposures>,
     carried_out: CarriedOut,
 }
 
@@ -44,15 +42,9 @@ struct LazyExecutor {
 }
 
 impl LocalGateway {
-    /// The gateway of one of a server's agents. The executor's gate must scan `exposures`.
-    pub fn served(actor: Actor, executor: Executor, adapters: Arc<Registry>, exposures: Arc<Exposures>) -> Self {
-        Self {
-            actor,
-            gate: executor.unlocked().gate.clone(),
-            adapters,
-            exposures,
-            carried_out: CarriedOut::ByServer(executor),
-        }
+    /// The gateway of one of a server's agents.
+    pub fn served(actor: Actor, executor: Executor, adapters: Arc<Registry>, _: Arc<Exposures>) -> Self {
+        Self { actor, gate: executor.unlocked().gate.clone(), adapters, carried_out: CarriedOut::ByServer(executor) }
     }
 
     /// The gateway of an agent in `workspace`. With the passphrase it also executes.
@@ -60,8 +52,7 @@ impl LocalGateway {
         let lazy = |passphrase| LazyExecutor { workspace: workspace.clone(), passphrase, unlocked: OnceLock::new() };
         let carried_out =
             passphrase.map_or(CarriedOut::Elsewhere, |passphrase| CarriedOut::Here(lazy(passphrase).into()));
-        let exposures = Arc::new(workspace.paths.exposures());
-        Self { actor, gate: workspace.gate.clone(), adapters: workspace.adapters.clone(), exposures, carried_out }
+        Self { actor, gate: workspace.gate.clone(), adapters: workspace.adapters.clone(), carried_out }
     }
 
     /// The first half of [`Gateway::propose`], which does not wait.
@@ -227,6 +218,6 @@ impl Gateway for LocalGateway {
     }
 
     async fn expose(&self, origin: Origin, text: String) -> Result<(), Refusal> {
-        self.blocking(move |gateway| gateway.exposures.add(&origin, &text, SystemClock.now())).await
+        self.blocking(move |gateway| gateway.gate.expose(&origin, &text)).await
     }
 }

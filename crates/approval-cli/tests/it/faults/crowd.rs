@@ -8,7 +8,7 @@ const ROUNDS: usize = 4;
 
 #[test]
 fn sixty_four_processes_with_mixed_verbs_lose_nothing() {
-    for scratch in [Scratch::cooperative(POLICY), Scratch::protected(POLICY)] {
+    for (scratch, reports_in_log) in [(Scratch::cooperative(POLICY), 0), (Scratch::protected(POLICY), ROUNDS)] {
         let mailbox = scratch.mailbox();
         scratch.write("m.json", mail().to_string());
         let commands: Vec<_> = (0..ROUNDS).flat_map(|round| prepare(&scratch, round)).collect();
@@ -32,14 +32,17 @@ fn sixty_four_processes_with_mixed_verbs_lose_nothing() {
             assert!(output.status == *status || saw_a_start, "{command}: {output:#?}");
         }
 
-        let records: usize = commands.iter().map(|(.., records)| records).sum();
+        let records = reports_in_log + commands.iter().map(|(.., records)| records).sum::<usize>();
         assert_eq!(scratch.records().len(), before + records);
         assert_eq!(scratch.ok(&["status", "--json"]).json()["records"], before + records);
         scratch.ok(&["log", "verify"]);
         assert_eq!(mailbox.messages().len(), ROUNDS);
         assert_eq!(scratch.ok(&["vault", "list"]).stdout.matches("crowd.").count(), 2 * ROUNDS);
         assert_eq!(scratch.dir.join("ran").read_dir().unwrap().count(), ROUNDS);
-        assert_eq!(scratch.dir.join(".approval/exposures").read_dir().unwrap().count(), ROUNDS);
+        assert_eq!(
+            scratch.dir.join(".approval/exposures").read_dir().into_iter().flatten().count(),
+            ROUNDS - reports_in_log
+        );
     }
 }
 

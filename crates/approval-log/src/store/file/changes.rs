@@ -1,7 +1,7 @@
 //! Waking those who wait for the log to move.
 
 use std::{
-    path::Path,
+    path::{Path, PathBuf},
     sync::{OnceLock, mpsc},
     thread,
     time::Duration,
@@ -57,22 +57,48 @@ impl Changes {
     }
 }
 
-/// Wakes waiters, who then compare stamps, whenever the log's folder changes and on a slow timer.
+/// Wakes waiters, who then compare stamps, whenever the log or its folder changes and on a slow timer.
 fn start_watching(log: &Path, sight: watch::Sender<Sight>) -> mpsc::Sender<()> {
     let wake = move || sight.send_modify(|_| {});
     let on_event = wake.clone();
     // Opening and reading are left out, or every look at the log would wake every waiter.
     let config = Config::default().with_event_kinds(EventKindMask::CORE);
-    let watcher = RecommendedWatcher::new(move |_| on_event(), config).and_then(|mut watcher| {
-        watcher.watch(disk::folder_of(log), RecursiveMode::NonRecursive)?;
-        Ok(watcher)
-    });
+    let mut watch = RecommendedWatcher::new(move |_| on_event(), config).and_then(|watcher| Watch::new(watcher, log));
     let (alive, dropped) = mpsc::channel();
     thread::spawn(move || {
-        let period = if watcher.is_ok() { FALLBACK } else { WITHOUT_WATCHER };
+        let period = if watch.is_ok() { FALLBACK } else { WITHOUT_WATCHER };
         while dropped.recv_timeout(period) == Err(mpsc::RecvTimeoutError::Timeout) {
+            watch.iter_mut().for_each(Watch::follow_file);
             wake();
         }
     });
     alive
+}
+
+/// A watch on the folder sees the log made or replaced. With kqueue, only one on the file itself sees it grow.
+struct Watch {
+    watcher: RecommendedWatcher,
+    log: PathBuf,
+    file: Option<Stamp>,
+}
+
+impl Watch {
+    fn new(mut watcher: RecommendedWatcher, log: &Path) -> notify::Result<Self> {
+        watcher.watch(disk::folder_of(log), RecursiveMode::NonRecursive)?;
+        let mut watch = Self { watcher, log: log.into(), file: None };
+        watch.follow_file();
+        Ok(watch)
+    }
+
+    /// Moves the watch to whichever file now has the log's name.
+    fn follow_file(&mut self) {
+        let now = Stamp::at(&self.log).unwrap_or_default();
+        if self.file.is_some_and(|watched| watched.is_same_file(now)) {
+            return;
+        }
+        if self.file.is_some() {
+            let _ = self.watcher.unwatch(&self.log);
+        }
+        self.file = self.watcher.watch(&self.log, RecursiveMode::NonRecursive).ok().map(|()| now);
+    }
 }

@@ -101,6 +101,26 @@ impl FileStore {
         Ok(repair)
     }
 
+    /// Mends an unfinished last line with nobody asking, if the witness names the last whole record: that line was then
+    /// never acknowledged. Any other torn log is refused and left alone.
+    #[doc(hidden)]
+    pub fn repair_if_witnessed(&self) -> Result<Repair, StoreError> {
+        self.check_writable()?;
+        let known = &mut self.settled().known;
+        let mut session = Session::open_afresh(&self.settings, known)?;
+        session.check_not_rolled_back(&self.settings, known)?;
+        let mark = session.mark;
+        let mut repair = Repair { head: mark.whole_tail.or(mark.end.head), ..Repair::default() };
+        if mark.torn {
+            let note = self.settings.witness(mark.first).map_or(Ok(None), |witness| witness.read())?;
+            if !note.is_some_and(|note| [mark.end.head, mark.whole_tail].contains(&Some(note.head))) {
+                return Err(StoreError::TornTail);
+            }
+            self.mend_tail(&session, &mut repair)?;
+        }
+        Ok(repair)
+    }
+
     fn mend_tail(&self, session: &Session, repair: &mut Repair) -> Result<(), StoreError> {
         let (path, mark) = (&self.settings.log, session.mark);
         if Stamp::at(path).map_err(StoreError::reading(path))? != mark.stamp {
