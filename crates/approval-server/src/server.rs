@@ -1,8 +1,8 @@
 //! Starting the server's parts, and stopping them in order.
 
-use std::{net::SocketAddr, sync::Arc, time::Duration};
+use std::{net::SocketAddr, time::Duration};
 
-use approval_core::{Code, Gate, Refusal, async_trait, exposure::Exposures, visible};
+use approval_core::{Code, Gate, Refusal, async_trait, visible};
 use approval_workspace::{Executor, Unlocked, Workspace};
 use tokio::{sync::watch, task::JoinSet, time::sleep};
 
@@ -60,8 +60,7 @@ impl Server {
     pub async fn run(self, channels: Vec<Box<dyn Channel>>, stop: impl Future<Output = ()>) {
         let Self { agent_port, workspace, unlocked, metrics, metrics_port, probes, records } = self;
         let (executor, closing) = (Executor::new(unlocked.clone(), workspace.adapters.clone()), Flag::default());
-        let exposures = Arc::new(Exposures::in_memory());
-        let api = Api::new(executor.clone(), workspace.adapters.clone(), exposures, closing.clone());
+        let api = Api::new(executor.clone(), workspace.adapters.clone(), closing.clone());
         let api = api.router(&probes);
         let api = if metrics_port.is_some() { metrics.timing(api) } else { api };
         let channels = channels.into_iter().map(|it| it.run(workspace.clone(), unlocked.clone(), closing.clone()));

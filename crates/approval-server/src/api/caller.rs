@@ -43,7 +43,7 @@ impl Caller {
         memory: Arc<Part>,
         queued: Duration,
     ) -> Self {
-        let gateway = LocalGateway::served(agent, api.executor.clone(), api.adapters.clone(), api.exposures.clone());
+        let gateway = LocalGateway::served(agent, api.executor.clone(), api.adapters.clone());
         let longest_hold = LONGEST_HOLD - queued.min(LONGEST_HOLD / 2);
         Self {
             api,

@@ -11,7 +11,7 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use approval_core::{Actor, Code, Refusal, Secret, exposure::Exposures, json, visible};
+use approval_core::{Actor, Code, Refusal, Secret, json, visible};
 use approval_mcp::Names;
 use approval_workspace::{Executor, Registry};
 use axum::{
@@ -34,7 +34,6 @@ use crate::{agents, openapi, probes::Probes, server::Flag, wire::*};
 pub struct Api {
     executor: Executor,
     adapters: Arc<Registry>,
-    exposures: Arc<Exposures>,
     closing: Flag,
     admission: Admission,
     bodies: Bodies,
@@ -45,11 +44,10 @@ pub struct Api {
 struct Rejection(StatusCode, Refusal);
 
 impl Api {
-    pub fn new(executor: Executor, adapters: Arc<Registry>, exposures: Arc<Exposures>, closing: Flag) -> Self {
+    pub fn new(executor: Executor, adapters: Arc<Registry>, closing: Flag) -> Self {
         Self {
             executor,
             adapters,
-            exposures,
             closing,
             admission: Admission::default(),
             bodies: Bodies::new(),

@@ -9,9 +9,7 @@ use std::{
 
 use approval_core::{
     Action, ActionKey, Actor, Adapter, AgentSide, Attempt, Code, CredentialSource, Gate, Outcome, Payload, Proposal,
-    Refusal, Secret, Start, WithdrawReason, async_trait,
-    exposure::{Exposures, Origin},
-    policy::Policy,
+    Refusal, Secret, Start, WithdrawReason, async_trait, exposure::Origin, policy::Policy,
 };
 
 use self::follow::Until;
@@ -43,7 +41,7 @@ struct LazyExecutor {
 
 impl LocalGateway {
     /// The gateway of one of a server's agents.
-    pub fn served(actor: Actor, executor: Executor, adapters: Arc<Registry>, _: Arc<Exposures>) -> Self {
+    pub fn served(actor: Actor, executor: Executor, adapters: Arc<Registry>) -> Self {
         Self { actor, gate: executor.unlocked().gate.clone(), adapters, carried_out: CarriedOut::ByServer(executor) }
     }
 

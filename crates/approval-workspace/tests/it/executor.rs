@@ -8,7 +8,7 @@ use std::{
 
 use approval_core::{
     Action, ActionKey, Adapter, Approved, Code, Credentials, Decision, Failure, Payload, Proposal, Receipt, Secret,
-    State, Value, async_trait, exposure::Exposures, json,
+    State, Value, async_trait, json,
 };
 use approval_workspace::{Executor, Gateway, Job, LocalGateway, Registry, Stage};
 
@@ -60,7 +60,7 @@ impl Rig {
             scratch.workspace.create_vault(&Secret::new("a passphrase for tests")).unwrap(),
             adapters.clone(),
         );
-        let gateway = LocalGateway::served(bot(), executor.clone(), adapters, Arc::new(Exposures::in_memory()));
+        let gateway = LocalGateway::served(bot(), executor.clone(), adapters);
         Self { scratch, far, executor, gateway }
     }
 
