@@ -252,6 +252,11 @@ impl CredentialSource for PinnedVault {
             .map_err(|refusal| CredentialError::Refused(refusal.message))
     }
 
+    fn credentials_at_once(&self, names: &[&str]) -> Result<Vec<Option<Secret>>, CredentialError> {
+        self.read(|entries| names.iter().map(|name| entries.get(name).map(Secret::new)).collect())
+            .map_err(|refusal| CredentialError::Refused(refusal.message))
+    }
+
     fn store(&self) -> Option<Arc<dyn CredentialStore>> {
         Some(Arc::new(self.clone()))
     }

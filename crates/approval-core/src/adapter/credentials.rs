@@ -90,6 +90,12 @@ pub trait CredentialSource: Send + Sync {
     /// The value of `name`, or `None` if there is none.
     fn credential(&self, name: &str) -> Result<Option<Secret>, CredentialError>;
 
+    /// The values of `names`, in their order. A source that is costly to open reads them all from one opening.
+    #[doc(hidden)]
+    fn credentials_at_once(&self, names: &[&str]) -> Result<Vec<Option<Secret>>, CredentialError> {
+        names.iter().map(|name| self.credential(name)).collect()
+    }
+
     /// Says how a missing one is stored.
     #[doc(hidden)]
     fn adviser(&self) -> crate::Adviser {

@@ -83,11 +83,14 @@ impl<'a> Held<'a> {
             Refusal::new(Code::CredentialUnavailable, format!("{error}{advice}")).with_adapter_code(error.code())
         };
         let (mut declared, mut secrets) = (Declared::new(), Vec::new());
-        for spec in adapter.credentials() {
-            if spec.name.starts_with("approval.") {
-                return Err(unavailable(CredentialError::Refused(format!("{} belongs to the gate", spec.name))));
-            }
-            let value = source.credential(&spec.name).map_err(unavailable)?;
+        let specs = adapter.credentials();
+        let names: Vec<_> = specs.iter().map(|spec| spec.name.as_str()).collect();
+        if let Some(own) = names.iter().find(|name| name.starts_with("approval.")) {
+            return Err(unavailable(CredentialError::Refused(format!("{own} belongs to the gate"))));
+        }
+        let values =
+            if names.is_empty() { Vec::new() } else { source.credentials_at_once(&names).map_err(unavailable)? };
+        for (spec, value) in specs.into_iter().zip(values) {
             if value.is_none() && !spec.optional {
                 return Err(unavailable(CredentialError::Missing(spec.name)));
             }

@@ -7,7 +7,12 @@ use std::{
     sync::{Arc, MutexGuard, OnceLock, PoisonError, atomic::Ordering},
 };
 
-use super::{FileStore, cache::LogCache, session::Session, view::View};
+use super::{
+    FileStore,
+    cache::LogCache,
+    session::{Paused, Session},
+    view::View,
+};
 use crate::{Commit, Ledger, StoreError};
 
 // Limits on one hold of the lock, so that other processes get their turn.
@@ -18,6 +23,7 @@ const MAX_BYTES: u64 = 4 << 20;
 pub(super) struct State {
     pub known: LogCache,
     batch: Option<Batch>,
+    pub paused: Option<Paused>,
 }
 
 struct Batch {

@@ -170,9 +170,12 @@ impl fmt::Debug for FileStore {
 
 impl Store for FileStore {
     fn read(&self, look: &mut dyn FnMut(&dyn Ledger)) -> Result<(), StoreError> {
-        let known = &mut self.settled().known;
-        let session = self.begin(known)?;
+        let batch::State { known, paused, .. } = &mut *self.settled();
+        let resumed = paused.take().and_then(|paused| paused.resume(&self.settings, known));
+        let session = resumed.map_or_else(|| self.begin(known), Ok)?;
         look(&View::new(&self.settings, &session, known));
+        // A server reads many times between two commits.
+        *paused = known.catalog.table.is_sealed().then(|| session.pause()).flatten();
         Ok(())
     }
 

@@ -1,6 +1,11 @@
 //! One hold of the kernel's lock: the log as it was found, and the records staged on top of it.
 
-use std::{fs::File, io::ErrorKind, os::unix::fs::FileExt};
+use std::{
+    fs::File,
+    io::ErrorKind,
+    os::unix::fs::FileExt,
+    time::{Duration, Instant},
+};
 
 use super::{
     Settings,
@@ -58,6 +63,23 @@ pub(super) struct Session {
     note: Option<Note>,
     staged: Vec<Record>,
     staged_bytes: u64,
+    opened: Instant,
+}
+
+/// A session that only read, with its files open and its lock released.
+pub(super) struct Paused(Session);
+
+impl Paused {
+    /// How long a read relies on an earlier look at the witness. A commit always looks.
+    const LIFE: Duration = Duration::from_millis(50);
+
+    /// The session with its lock again, if the log is as it was.
+    pub fn resume(self, settings: &Settings, known: &LogCache) -> Option<Session> {
+        let Self(session) = self;
+        let is_fresh = session.opened.elapsed() < Self::LIFE && known.mark == Some(session.mark);
+        (is_fresh && session.lock.folder.lock().is_ok() && Stamp::at(&settings.log).ok()? == session.mark.stamp)
+            .then_some(session)
+    }
 }
 
 impl Session {
@@ -78,7 +100,11 @@ impl Session {
     }
 
     fn new(lock: Locked, mark: Mark) -> Self {
-        Self { lock, mark, note: None, staged: Vec::new(), staged_bytes: 0 }
+        Self { lock, mark, note: None, staged: Vec::new(), staged_bytes: 0, opened: Instant::now() }
+    }
+
+    pub fn pause(self) -> Option<Paused> {
+        self.lock.folder.unlock().ok().map(|()| Paused(self))
     }
 
     /// Refuses a log that lacks a record which the witness or this store has seen.
