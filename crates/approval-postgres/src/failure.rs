@@ -61,7 +61,16 @@ impl From<tokio_postgres::Error> for Failure {
         };
         // The detail is left out: it can quote rows.
         let why = answer.message().replace(char::is_control, " ");
-        if PASSING.iter().any(|code| answer.code().code().starts_with(code)) {
+        // PgBouncer gives one code for everything, so only its words tell a wrong URL from an outage.
+        const LASTING: [&str; 5] = [
+            "authentication failed",
+            "no such database",
+            "no such user",
+            "unsupported startup parameter",
+            "SSL required",
+        ];
+        let is_lasting = LASTING.iter().any(|words| why.contains(words));
+        if !is_lasting && PASSING.iter().any(|code| answer.code().code().starts_with(code)) {
             Self::Lost(why)
         } else {
             Self::Refused(why)

@@ -139,7 +139,10 @@ impl Gateway for Client {
         let (began, mut was_cut) = (Instant::now(), false);
         loop {
             match self.exchange(&call, LONGEST_HOLD, &mut was_cut).await {
-                Err(refusal) if was_cut && is_outage(&refusal) && began.elapsed() < time => {}
+                // The server mends a torn log by itself.
+                Err(refusal)
+                    if ((was_cut && is_outage(&refusal)) || refusal.code == Code::LogTornTail)
+                        && began.elapsed() < time => {}
                 answer => return Ok(answer?.action),
             }
             tokio::time::sleep(PAUSE_BEFORE_RETRY).await;

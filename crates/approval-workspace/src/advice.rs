@@ -28,7 +28,9 @@ pub fn advice(remedy: Remedy) -> String {
         Remedy::UseOwnerKey => "run it with the vault's passphrase, or leave it to `approval serve`".into(),
         Remedy::RepairTail => "a human can set it aside with `approval log repair`".into(),
         Remedy::AcceptHead => {
-            "put the full log back, or a human can accept this one with `approval log repair --accept-head`".into()
+            "put the full log back, or a human can accept this one with `approval log repair --accept-head`, and then \
+             void the grants that it revives with --accept-copy"
+                .into()
         }
         Remedy::AcceptCopy => {
             "use the original, or a human can make this a workspace of its own with `approval log repair --accept-copy`"

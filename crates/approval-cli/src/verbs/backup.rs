@@ -64,7 +64,11 @@ impl Restore {
         let unpacked = Unpacked::new(&context.cwd.join(&self.file), paths, process::host()?)?;
         unpacked.warning.iter().for_each(|found| say(&format!("Warning: {}", visible(&found.message))));
         let done = format!("Restored the backup of {}.", unpacked.made);
-        let accepted = Accepted::void(context, &unpacked.workspace, "restore", &done)?;
+        let accepted = Accepted::void(context, &unpacked.workspace, "restore", &done).map_err(|refusal| {
+            // The vault's own message names a hidden folder, which is gone by now.
+            let wrong = "the passphrase does not open this backup's vault; give the one from when it was made";
+            if refusal.code == Code::PassphraseWrong { Refusal::new(refusal.code, wrong) } else { refusal }
+        })?;
         let restored = unpacked.install(accepted.head)?;
         accepted.finish(&restored)
     }
@@ -148,6 +152,12 @@ impl Accepted {
 }
 
 fn line<'a>(label: &str, names: impl Iterator<Item = &'a str>) -> String {
-    let names = names.collect::<Vec<_>>().join(", ");
-    format!("  {label}: {}", visible(if names.is_empty() { "none" } else { &names }))
+    const SHOWN: usize = 20;
+    let names: Vec<_> = names.collect();
+    let shown = match names.len() {
+        0 => "none".into(),
+        1..=SHOWN => names.join(", "),
+        all => format!("{} and {} more", names[..SHOWN].join(", "), all - SHOWN),
+    };
+    format!("  {label}: {}", visible(&shown))
 }

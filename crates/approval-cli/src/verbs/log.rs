@@ -44,7 +44,7 @@ pub enum Log {
     Checkpoint(Checkpoint),
     /// Move an unfinished last line to a file beside the log
     Repair {
-        /// Also accept a log that was restored from an older copy. Grants spent since then come back to life
+        /// Also accept a log that was restored from an older copy. Grants spent since then come back to life, until --accept-copy voids them
         #[arg(long)]
         accept_head: bool,
         /// Instead, say that the clock is right now, so that daily budgets leave out what is dated later
@@ -163,6 +163,9 @@ fn follow(gate: &Gate, from: u64, cursor_hash: Option<Digest>, form: Form) -> An
     })
 }
 
+const GRANTS_ARE_LIVE: &str = "A grant that was spent in the lost records can be spent again: before you start an agent or a \
+                               server, void every unspent one with `approval log repair --accept-copy`.";
+
 fn repair(context: &Context, accept_head: bool) -> Answer {
     let workspace = context.workspace()?;
     context.owner(&workspace.tolerant()?)?;
@@ -182,9 +185,7 @@ fn repair(context: &Context, accept_head: bool) -> Answer {
             .as_ref()
             .map(|file| format!("Moved {} unfinished bytes to {}.", repair.torn_bytes, file.display())),
         repair.completed_line.then(|| "The last record was whole, and now has its newline.".into()),
-        repair
-            .accepted_head
-            .then(|| "Accepted the log as it stands. See `approval status` for grants that are live again.".into()),
+        repair.accepted_head.then(|| format!("Accepted the log as it stands. {GRANTS_ARE_LIVE}")),
     ];
     let done: Vec<String> = done.into_iter().flatten().collect();
     Ok(Reply::new(if done.is_empty() { "The log needs no repair.".into() } else { done.join("\n") }, json!(repair)))

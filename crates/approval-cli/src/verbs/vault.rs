@@ -67,10 +67,16 @@ impl VaultVerb {
                 let vault = unlock(&workspace)?.vault;
                 let new = if prompt::on_terminal() { prompt::new_passphrase()? } else { read_value("")? };
                 let servers = vault.rekey(&new, !lock_out)?;
-                let text = format!(
-                    "The passphrase is changed. Running servers that were given the new key: {servers}.\n\
-                     `approval serve` needs the new passphrase at its next start."
-                );
+                let text = match lock_out {
+                    true => {
+                        "The passphrase is changed, and any running server is locked out. Restart it with the new one."
+                            .into()
+                    }
+                    false => format!(
+                        "The passphrase is changed. Running servers that were given the new key: {servers}.\n\
+                         `approval serve` needs the new passphrase at its next start."
+                    ),
+                };
                 Ok(Reply::new(text, json!({"servers": servers})))
             }
         }

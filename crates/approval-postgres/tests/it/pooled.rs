@@ -97,3 +97,12 @@ fn a_released_database_is_migrated_once_and_its_writers_keep_their_rights() {
     cluster.sql("SET ROLE \"a writer\"; INSERT INTO approval.leases VALUES (1, now())").unwrap();
     append(&as_writer().unwrap(), &[request("a")]).unwrap();
 }
+
+#[test]
+#[ignore = "needs PostgreSQL and PgBouncer"]
+fn a_wrong_password_is_not_called_an_outage() {
+    let cluster = Cluster::start();
+    let pooler = cluster.pooler(1);
+    let refused = PostgresStore::connect(&pooler.url().replacen("gate:", "gate:wrong", 1)).err().unwrap().to_string();
+    assert!(refused.contains("cannot use the database") && !refused.contains("try again"), "{refused}");
+}
