@@ -72,7 +72,9 @@ impl Txn<'_> {
         });
         let before = recorded.or_else(|| Some(self.last_attested.as_ref()?.approver_names())).unwrap_or_default();
         let (after, roster) = (newer.approver_names(), self.roster()?);
-        for name in before.iter().filter(|name| !after.contains(name) && !roster.has_removed(name)) {
+        // Whoever drops the whole list means that any name may decide, and not to lock themselves out.
+        let stays = |name: &String| after.contains(name) || (after.is_empty() && name == gesture.human().id());
+        for name in before.iter().filter(|name| !stays(name) && !roster.has_removed(name)) {
             self.change_roster(gesture, name, &RosterChange::Removed)?;
         }
         // Without an earlier attestation, nobody is listed anew.

@@ -52,3 +52,11 @@ fn deleting_a_person_from_the_policy_removes_them_even_if_its_old_text_is_gone()
     world.attest(APPROVERS);
     assert!(world.gate.roster().unwrap().admits("ben"));
 }
+
+#[test]
+fn whoever_drops_the_whole_list_is_not_removed_with_the_others() {
+    let world = World::new("approvers: { alice: { channels: [cli] }, ben: { channels: [cli] } }");
+    world.attest("");
+    let roster = world.gate.roster().unwrap();
+    assert!(roster.admits("alice") && !roster.admits("ben"));
+}
