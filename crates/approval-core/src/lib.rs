@@ -63,6 +63,7 @@ mod gate;
 pub mod inspect;
 mod json_size;
 mod keys;
+mod mask;
 pub mod owner;
 mod payload;
 #[doc(hidden)]
@@ -106,6 +107,8 @@ pub use gate::{
 #[doc(hidden)]
 pub use json_size::JsonSize;
 pub use keys::{OwnerKey, PublicKey, Token};
+#[doc(hidden)]
+pub use mask::{MASK, mask_secrets};
 pub use payload::Payload;
 pub use refusal::{Code, Refusal};
 #[doc(hidden)]

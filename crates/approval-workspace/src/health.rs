@@ -153,10 +153,15 @@ fn stoppages(workspace: &Workspace, standing: &Standing) -> Vec<(Refusal, &'stat
             let message = "the database is empty, and this workspace's records are still in its files";
             Some((Refusal::new(Code::PolicyNotAttested, message), "approval log import"))
         }
+        _ if workspace.database.is_none() && standing.head.is_none() && workspace.pinned_key().is_some() => {
+            let message = "this workspace is protected, and its log is empty. If it had records, set APPROVAL_STORE or put \
+                           the log back, since a new log has every key unspent. Attest only if it never had any";
+            Some((Refusal::new(Code::PolicyNotAttested, message), "approval policy attest"))
+        }
         (Err(missing), _) if standing.head.is_none() && !workspace.paths.policy.exists() => {
             Some((missing.clone(), "approval init"))
         }
-        (Err(invalid), _) => Some((invalid.clone(), "correct it, then: approval policy attest")),
+        (Err(invalid), Some(_)) => Some((invalid.clone(), "correct it, then: approval policy attest")),
         (_, unattested) => unattested.clone().map(|unattested| (unattested, "approval policy attest")),
     };
     let disk = lack_of_room(workspace).map(|full| (full, "make room for the log, then: approval status"));
@@ -182,6 +187,10 @@ fn needs(workspace: &Workspace, standing: &Standing, open: &[Action], pending: u
     }
     let stoppages = stoppages(workspace, standing).into_iter();
     let mut needs: Vec<_> = stoppages.map(|(why, command)| Need::wrong(why.code, why.message, command)).collect();
+    if workspace.pinned_key().is_some() && !workspace.paths.vault.exists() {
+        let message = format!("the vault {} is missing, so nobody can approve", workspace.paths.vault.display());
+        needs.push(Need::wrong(Code::VaultRefused, message, "put it back, or start a new one: approval protect"));
+    }
     for server in standing.last_attested.iter().flat_map(|policy| policy.mcp_servers()) {
         needs.extend(tool_needs(&workspace.gate, server)?);
     }
@@ -250,6 +259,11 @@ fn tool_needs(gate: &Gate, server: &McpServer) -> Result<Vec<Need>, Refusal> {
 
 fn notes(workspace: &Workspace, standing: &Standing) -> Result<Vec<String>, Refusal> {
     let mut notes = Vec::new();
+    if standing.unattested.is_none() && !standing.is_file_in_force() {
+        notes.push(
+            "this checkout lacks the attested policy or has an earlier one; the attested one stays in force".into(),
+        );
+    }
     let sampling = workspace.gate.sampling()?;
     if !matches!(sampling, Sampling::On | Sampling::NothingSupervised | Sampling::NoPolicy) {
         notes.push(format!("sampling for review is off: {sampling}"));

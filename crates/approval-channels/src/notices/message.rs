@@ -156,7 +156,8 @@ fn content(view: &RequestView) -> Vec<String> {
     let cause = trouble(&view.action, view.cause.as_ref());
     rows.extend(cause.first().map(|(label, text)| (*label, text.as_str())));
     let line = |(label, text): (&str, &str)| {
-        let words: Vec<_> = text[..text.floor_char_boundary(4 * MAX_LINE)].split_whitespace().collect();
+        let text = approval_core::mask_secrets(&text[..text.floor_char_boundary(4 * MAX_LINE)]);
+        let words: Vec<_> = text.split_whitespace().collect();
         inert(&format!("{label}: {}", words.join(" ")), MAX_LINE)
     };
     rows.into_iter().map(line).collect()

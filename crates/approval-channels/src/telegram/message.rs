@@ -2,7 +2,8 @@
 //! link, mention or command of it.
 
 use approval_core::{
-    Action, BodyFormat, Code, Reading, Refusal, RequestView, State, exposure::Finding, log::EventKind, visible,
+    Action, BodyFormat, Code, MASK, Reading, Refusal, RequestView, State, exposure::Finding, log::EventKind,
+    mask_secrets, visible,
 };
 
 use crate::{
@@ -22,6 +23,8 @@ const MAX_FACTS: usize = 20;
 const MAX_DOCUMENT_BYTES: usize = 50_000_000;
 /// Even this much of a text is too long for a message, so the rest is not drawn to find that out.
 const MAX_DRAWN_BYTES: usize = 16 * MAX_UNITS;
+
+const MASKED: &str = "🔒 What looks like a secret is masked here. The inbox shows it.\n";
 
 /// The part of a message that stays when it is rewritten.
 pub struct Content {
@@ -44,7 +47,8 @@ impl Content {
         let bodies = blocks(reading, &view.findings);
         let warnings = section("⚠️ Untrusted content", card.warnings.iter().map(|warning| visible(warning).into()));
         let claims = card.claims.iter().map(|(label, claim)| row(label, claim, BodyFormat::Text, &[]));
-        let after = warnings + &section(CLAIMS, claims);
+        let masked = if top.contains(MASK) || bodies.contains(MASK) { MASKED } else { "" };
+        let after = format!("{masked}{warnings}{}", section(CLAIMS, claims));
 
         let whole = format!("{top}{bodies}{after}");
         if fits(&whole) {
@@ -93,7 +97,8 @@ pub fn document(card: &Card) -> Option<(String, String)> {
     if !card.view.reading.as_ref().is_none_or(legible::is_drawable) {
         return None;
     }
-    Some((file_name(&card.view), Screen::default().card(card))).filter(|(_, text)| text.len() <= MAX_DOCUMENT_BYTES)
+    Some((file_name(&card.view), mask_secrets(&Screen::default().card(card)).into_owned()))
+        .filter(|(_, text)| text.len() <= MAX_DOCUMENT_BYTES)
 }
 
 /// What became of a request that no longer waits. `retry` is where its retry stands, if it has one.
@@ -184,7 +189,7 @@ fn row(label: &str, value: &str, format: BodyFormat, findings: &[Finding]) -> St
 /// Telegram has no markup for direction, so the isolates stay.
 fn shown(text: &str, format: BodyFormat, findings: &[Finding]) -> String {
     let text = &text[..text.floor_char_boundary(MAX_DRAWN_BYTES)];
-    legible::shown(text, format, findings).replace(MARK, "⟦").replace(END_MARK, "⟧")
+    legible::shown(&mask_secrets(text), format, findings).replace(MARK, "⟦").replace(END_MARK, "⟧")
 }
 
 fn pre(shown: &str) -> String {
@@ -192,7 +197,10 @@ fn pre(shown: &str) -> String {
 }
 
 fn code(text: &str, limit: usize) -> String {
-    format!("<code>{}</code>", escaped(&clipped(text, limit)))
+    format!(
+        "<code>{}</code>",
+        escaped(&clipped(&mask_secrets(&text[..text.floor_char_boundary(MAX_DRAWN_BYTES)]), limit))
+    )
 }
 
 fn escaped(text: &str) -> String {

@@ -291,3 +291,18 @@ fn presses_are_votes_and_a_removed_persons_count_for_nothing() {
     assert!(press(&rig, ALICE, &asked, "Approve").contains("1 of 2 (alice)"));
     assert_eq!(rig.state(&key), State::Requested);
 }
+
+#[test]
+fn a_secret_is_masked_in_a_message_and_in_a_document() {
+    let rig = Rig::new();
+    let (_serving, key) = (rig.serve(), format!("sk-{}", "madeUp0123456789".repeat(2)));
+    for (subject, filler) in [("short", 0), ("long", 4000)] {
+        let mut payload = mail();
+        (payload["subject"], payload["body"]) = (subject.into(), format!("Use {key} {}", "x ".repeat(filler)).into());
+        rig.propose(&payload, None);
+        rig.telegram.sees(subject);
+    }
+    assert!(rig.telegram.sees("Use [secret masked]").text.contains("The inbox shows it"));
+    let sent = format!("{:?}", rig.telegram.saying(""));
+    assert!(!sent.contains(&key) && sent.matches("Use [secret masked]").count() == 2, "{sent}");
+}

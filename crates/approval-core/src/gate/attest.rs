@@ -34,6 +34,21 @@ pub struct Standing {
     pub inert_attestations: Vec<u64>,
 }
 
+impl Standing {
+    /// The policy that decides. Under `outlast_checkout`, that may not be the file's.
+    #[doc(hidden)]
+    pub fn in_force(self) -> Result<Arc<Policy>, Refusal> {
+        self.unattested.map_or_else(|| self.last_attested.map_or(self.policy, Ok), Err)
+    }
+
+    /// Whether the file holds the policy that decides.
+    #[doc(hidden)]
+    pub fn is_file_in_force(&self) -> bool {
+        let digest = |policy: Option<&Arc<Policy>>| policy.map(|policy| policy.sha256());
+        self.unattested.is_none() && digest(self.policy.as_ref().ok()) == digest(self.last_attested.as_ref())
+    }
+}
+
 /// An attestation, and what it did to the requests that were waiting.
 #[doc(hidden)]
 #[derive(Debug, Clone)]
@@ -103,7 +118,7 @@ impl Gate {
             self.policy.replace(draft.text())
         });
         if let (Err(_), Some(before)) = (&applied, replaced)
-            && !self.standing().is_ok_and(|now| now.unattested.is_none())
+            && !self.standing().is_ok_and(|now| now.is_file_in_force())
         {
             self.policy.replace(before.text())?;
         }

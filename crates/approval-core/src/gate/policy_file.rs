@@ -50,6 +50,12 @@ impl PolicyFile {
         replaced.map_err(|error| Refusal::new(Code::Io, format!("cannot write the policy {}: {error}", path.display())))
     }
 
+    /// Whether git may have removed the file, or have put a text in its place for which `was_attested` holds.
+    pub fn may_be_checked_out(&self, was_attested: impl FnOnce() -> bool) -> bool {
+        let PolicySource::File(path) = &self.source else { return false };
+        (!path.exists() || was_attested()) && path.ancestors().skip(1).any(|folder| folder.join(".git").exists())
+    }
+
     pub fn load(&self, adviser: Adviser) -> Result<Arc<Policy>, Refusal> {
         let bytes: Cow<[u8]> = match &self.source {
             PolicySource::Text(text) => text.as_bytes().into(),

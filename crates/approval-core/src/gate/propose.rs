@@ -34,7 +34,7 @@ pub struct Proposal {
     pub key: Option<ActionKey>,
     /// Its class. The default is the adapter's first.
     pub class: Option<Class>,
-    /// The agent's own words for it, up to 4 KiB.
+    /// The agent's own words for it, up to 4 KiB. The log keeps them for ever, with what looks like a secret masked.
     pub summary: Option<String>,
     /// The agent's estimate of its cost. Zero means that it gave none, unless [`with_cost`](Self::with_cost) set it.
     pub cost: Money,
@@ -287,7 +287,7 @@ impl Intake<'_> {
 
     fn declaration(&self, key: &ActionKey) -> Declaration {
         let mut declared = Declaration::new(self.class.clone(), key.clone());
-        declared.summary = self.proposal.summary.clone();
+        declared.summary = self.proposal.summary.as_deref().map(|summary| crate::mask_secrets(summary).into());
         declared.reversible = self.reversible;
         declared.est_cost_usd = self.proposal.stated_cost();
         declared.payload_hash = Some(self.proposal.payload.hash());

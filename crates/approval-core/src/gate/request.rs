@@ -125,13 +125,11 @@ impl Gate {
 
     /// A declared action's payload and its facts, if any rule could read them.
     fn declared_facts(&self, key: &ActionKey, given: Option<&Payload>) -> Option<(Option<Payload>, Option<Facts>)> {
-        let policy = self.policy.load(self.adviser).ok().filter(|policy| policy.has_rules())?;
-        let action = self
-            .read(|txn| {
-                txn.attested()
-                    .and_then(|attested| Ok(Some(txn.action(key)?).filter(|_| attested.sha256() == policy.sha256())))
-            })
-            .ok()??;
+        let look = |txn: &Txn| {
+            let policy = Some(txn.attested()?).filter(|policy| policy.has_rules());
+            policy.map(|policy| Ok((policy, txn.action(key)?))).transpose()
+        };
+        let (policy, action) = self.read(look).ok()??;
         let payload = given.cloned().or_else(|| self.payload(action.payload_hash?).ok()?)?;
         let facts = self.facts(&policy, &action, &payload);
         Some((Some(payload), facts))

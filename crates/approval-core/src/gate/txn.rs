@@ -18,6 +18,8 @@ pub(super) struct Txn<'a> {
     pub attestations: Vec<Record>,
     /// The attested policy, even if the file has changed since. It sets lifetimes, and authorizes nothing.
     pub last_attested: Option<Arc<Policy>>,
+    /// That policy, if it stays in force while git has its file away.
+    outlasting: Option<Arc<Policy>>,
     /// Actions whose sealing keys open nothing once the staged records are written.
     pub dead_keys: Vec<ActionKey>,
     pub registrations: Registrations,
@@ -40,18 +42,34 @@ impl<'a> Txn<'a> {
             attestation,
             attestations,
             last_attested: None,
+            outlasting: None,
             dead_keys: Vec::new(),
             registrations: Registrations::default(),
             commit,
             staged: HashMap::new(),
             refusal_is_recorded: false,
         };
-        txn.last_attested = txn.attested().ok().or_else(|| txn.stored_policy(txn.attestation.as_ref()?));
+        txn.last_attested = txn.attested().ok();
+        if txn.last_attested.is_none() {
+            txn.last_attested = txn.attestation.as_ref().and_then(|attestation| txn.stored_policy(attestation));
+            let outlasts = txn.last_attested.clone().filter(|policy| policy.outlasts_checkout());
+            txn.outlasting = outlasts.filter(|_| gate.policy.may_be_checked_out(|| txn.file_was_once_attested()));
+        }
         Ok(txn)
     }
 
-    /// The policy file, if a human attested exactly these bytes. Nothing is authorized without it.
+    fn file_was_once_attested(&self) -> bool {
+        let Ok(file) = &self.file else { return false };
+        let names_it =
+            |record: &Record| matches!(record.event(), Event::PolicyUpdated(it) if it.sha256 == Some(file.sha256()));
+        self.attestations.iter().any(|record| names_it(record) && self.trust.has_human_authority(record))
+    }
+
+    /// The policy in force: its file, if a human attested exactly these bytes. Nothing is authorized without it.
     pub fn attested(&self) -> Result<Arc<Policy>, Refusal> {
+        if let Some(policy) = self.outlasting.clone().filter(|policy| Some(policy.sha256()) == self.attested_digest()) {
+            return Ok(policy);
+        }
         let advice = || self.advice(Remedy::Attest);
         match (&self.file, self.attested_digest()) {
             (Ok(policy), Some(digest)) if policy.sha256() == digest => Ok(policy.clone()),

@@ -20,6 +20,7 @@ use crate::document::{Field, Result};
 const KEYS: &[&str] = &[
     "spend_within",
     "max_pending_per_agent",
+    "outlast_checkout",
     "adapters",
     "hook",
     "http",
@@ -34,6 +35,7 @@ const KEYS: &[&str] = &[
 pub(super) struct Extensions {
     pub spend_within: Option<Duration>,
     pub max_pending_per_agent: Option<u64>,
+    pub outlast_checkout: bool,
     pub plugins: Vec<PluginPin>,
     pub hook: super::HookRules,
     pub http: Vec<super::HttpEntry>,
@@ -51,6 +53,7 @@ impl Extensions {
         Ok(Self {
             spend_within: table.optional("spend_within", Field::duration)?,
             max_pending_per_agent: table.optional("max_pending_per_agent", Field::count)?,
+            outlast_checkout: table.optional("outlast_checkout", Field::boolean)?.unwrap_or_default(),
             hook: table.optional("hook", super::HookRules::read)?.unwrap_or_default(),
             http: table.optional("http", |entries| super::HttpEntry::read_all(entries, &field))?.unwrap_or_default(),
             mcp: table.optional("mcp", |entries| super::McpServer::read_all(entries, &field))?.unwrap_or_default(),
@@ -65,6 +68,7 @@ impl Extensions {
     pub fn describe(&self, settings: &mut Settings) {
         settings.max_duration("spend_within", self.spend_within);
         settings.max("max_pending_per_agent", self.max_pending_per_agent, i128::from);
+        settings.add("outlast_checkout", self.outlast_checkout.then_some(true), Scale::Permission);
         self.hook.describe(settings);
         for (pattern, members) in &self.may_vary {
             settings.permissions(format!("may_vary.\"{pattern}\""), members);

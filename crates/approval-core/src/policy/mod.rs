@@ -180,6 +180,11 @@ impl Policy {
         self.extensions.spend_within
     }
 
+    #[doc(hidden)]
+    pub fn outlasts_checkout(&self) -> bool {
+        self.extensions.outlast_checkout
+    }
+
     pub(crate) fn max_pending_per_agent(&self) -> Option<u64> {
         self.extensions.max_pending_per_agent
     }

@@ -165,7 +165,7 @@ impl Gateway for LocalGateway {
 
     async fn policy(&self) -> Result<Arc<Policy>, Refusal> {
         let standing = self.gate.off_thread(Gate::standing).await?;
-        standing.unattested.map_or(standing.policy, Err)
+        standing.in_force()
     }
 
     async fn propose(&self, adapter: &str, proposal: Proposal) -> Result<Progress, Refusal> {

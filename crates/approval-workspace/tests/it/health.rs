@@ -87,3 +87,15 @@ fn what_a_fast_clock_left_behind_is_named_with_the_way_out() {
     scratch.workspace.gate.accept_clock(&alice()).unwrap();
     assert!(!commands(&scratch).concat().contains("--accept-clock"));
 }
+
+#[test]
+fn a_protected_workspace_that_has_lost_its_vault_or_its_log_is_told_so() {
+    let scratch = Scratch::attested();
+    let unlocked = scratch.workspace.protect(&approval_core::Secret::new("a long passphrase"), None, None).unwrap();
+    unlocked.gate.attest(&alice()).unwrap();
+    let advice = || scratch.reopened().health().unwrap().needs.remove(0).message;
+    std::fs::remove_file(&scratch.workspace.paths.vault).unwrap();
+    assert!(advice().contains("is missing"));
+    std::fs::remove_file(&scratch.workspace.paths.log).unwrap();
+    assert!(advice().contains("set APPROVAL_STORE"));
+}

@@ -58,7 +58,7 @@ fn edit_until_sound(workspace: &Workspace, owner: &Owner, file: &Path) -> Answer
     loop {
         editor::open(workspace, file)?;
         let standing = owner.gate.standing()?;
-        let in_force = standing.last_attested.filter(|_| standing.unattested.is_none());
+        let in_force = standing.last_attested.clone().filter(|_| standing.is_file_in_force());
         let applied = load(file).and_then(|policy| match in_force.is_some_and(|it| it.sha256() == policy.sha256()) {
             true => Ok(Reply::new("Nothing was changed.", ().into())),
             false => put_in_force(&workspace.paths, owner, &policy, true),

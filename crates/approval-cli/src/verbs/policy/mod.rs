@@ -117,12 +117,11 @@ fn show(context: &Context, at: Option<u64>) -> Answer {
 
 fn diff(gate: &Gate) -> Answer {
     let standing = gate.standing()?;
-    let policy = standing.policy?;
+    let (in_force, policy) = (standing.is_file_in_force(), standing.policy?);
     let Some(attested) = standing.last_attested else {
         let message = "there is no attested text to compare with; read the policy, then run `approval policy attest`";
         return Err(Refusal::new(Code::PolicyNotAttested, message));
     };
-    let in_force = standing.unattested.is_none();
     let advice =
         if in_force { "" } else { "This text authorizes nothing until a human runs `approval policy attest`." };
     Ok(Reply::new(
