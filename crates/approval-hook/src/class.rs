@@ -11,6 +11,9 @@ pub const DATA_DELETE: &str = "data.delete";
 pub const SECRET: &str = "account.credential";
 pub const NETWORK: &str = "network.call";
 pub const DEPS_ADD: &str = "deps.add";
+pub const COMMIT: &str = "vcs.commit.branch";
+pub const PUSH_MAIN: &str = "vcs.push.main";
+pub const REWRITE: &str = "vcs.history.rewrite";
 pub const POLICY_EDIT: &str = "policy.edit";
 pub const HUMAN_VERB: &str = "policy.core";
 pub const LOG_MUTATE: &str = "log.mutate";
@@ -27,5 +30,19 @@ pub fn is_guarded(class: &str) -> bool {
 
 /// A program of one of these classes changes the folder that it runs in.
 pub fn works_in_place(class: &str) -> bool {
-    [RUN, WRITE, "vcs.commit.branch", "deps.install"].contains(&class)
+    [RUN, WRITE, COMMIT, "deps.install"].contains(&class)
+}
+
+/// Lower for a class that does more harm, and then for one that tells its approver more.
+pub fn mildness(class: &str) -> usize {
+    const GRAVEST_FIRST: &str = "policy.edit* account.credential files.delete.out_of_scope vcs.history.rewrite data.delete
+        release.publish infra.change system.change vcs.push.main communicate.* data.access release.* files.write.out_of_scope
+        deps.add network.call vcs.push.branch vcs.pr.open vcs.comment";
+    let known = GRAVEST_FIRST.split_ascii_whitespace().position(|pattern| crate::pattern::like(pattern, class));
+    known.unwrap_or(match class {
+        _ if class.starts_with("read.") => 103,
+        _ if works_in_place(class) => 102,
+        UNKNOWN => 101,
+        _ => 100,
+    })
 }

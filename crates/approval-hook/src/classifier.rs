@@ -1,13 +1,14 @@
 //! What one classification knows, finds and may spend.
 
 use std::{
+    cell::OnceCell,
     collections::{BTreeMap, BTreeSet},
     fmt::Display,
     path::Path,
     time::{Duration, Instant},
 };
 
-use approval_core::policy::Policy;
+use approval_core::policy::{HookRules, Policy};
 
 use crate::{Call, class, place};
 
@@ -25,6 +26,8 @@ pub struct Surroundings<'a> {
     pub home: Option<&'a Path>,
     /// The policy, for its protected paths and its own rules.
     pub policy: &'a Policy,
+    /// Reads the host's environment.
+    pub variable: fn(&str) -> Option<String>,
 }
 
 /// What a call does.
@@ -34,44 +37,92 @@ pub struct Findings {
     pub classes: BTreeMap<String, Vec<String>>,
     /// The script files that it runs.
     pub scripts: BTreeSet<String>,
+    /// The commands, or the tool, for which operator's rules would leave nothing of it unknown.
+    pub undescribed: BTreeSet<String>,
 }
 
-/// Classifies a call without running any of it. It looks at the disk, for links, globs and patches, and changes nothing.
+/// Classifies a call without running any of it. It looks at the disk and asks git, and changes nothing.
 pub fn classify(call: &Call, surroundings: Surroundings) -> Findings {
-    let mut classifier = Classifier::new(surroundings);
-    classifier.tool(call);
-    if classifier.findings.classes.is_empty() {
-        classifier.note(class::READ, "it changes nothing");
+    let mut findings = Classifier::new(surroundings, surroundings.policy.hook_rules()).findings_of(call);
+    if !findings.undescribed.is_empty() {
+        let mut rules = surroundings.policy.hook_rules().clone();
+        let added = findings.undescribed.iter().filter_map(|words| Some((words.clone(), class::RUN.parse().ok()?)));
+        if findings.undescribed.contains(&call.tool) {
+            rules.tools.extend(added)
+        } else {
+            rules.commands.extend(added)
+        }
+        let then = Classifier::new(surroundings, &rules).findings_of(call).classes;
+        let is_left = |class: &String| !class::works_in_place(class) && !findings.classes.contains_key(class);
+        if then.contains_key(class::UNKNOWN) || then.keys().any(is_left) {
+            findings.undescribed.clear();
+        }
     }
-    classifier.findings
+    findings
 }
 
 pub(crate) struct Classifier<'a> {
     pub policy: &'a Policy,
+    pub rules: &'a HookRules,
     pub root: String,
     pub home: Option<String>,
+    pub variable: fn(&str) -> Option<String>,
+    pub worktrees: OnceCell<Vec<String>>,
     pub findings: Findings,
+    pub so_far: SoFar,
     pub deadline: Instant,
+    /// How often something was unreadable, and no command has been named for it.
+    pub unexplained: usize,
+    /// Otherwise a relative path may start anywhere.
+    pub is_folder_certain: bool,
     steps: usize,
     depth: usize,
 }
 
+/// What the earlier parts of a call will have done, which the disk does not show yet.
+#[derive(Default)]
+pub(crate) struct SoFar {
+    /// Each file, with its text if that is known.
+    pub written: BTreeMap<String, Option<String>>,
+    /// Files that are no build output.
+    pub deleted: BTreeSet<String>,
+    pub has_moved_head: bool,
+    /// The project's tasks that were read, each after its folder.
+    pub tasks: BTreeSet<String>,
+    /// Whether git tracks a file in each of these folders.
+    pub tracked: BTreeMap<String, bool>,
+}
+
 impl<'a> Classifier<'a> {
-    fn new(Surroundings { root, home, policy }: Surroundings<'a>) -> Self {
+    fn new(Surroundings { root, home, policy, variable }: Surroundings<'a>, rules: &'a HookRules) -> Self {
         let real = |path: &Path| place::physical(&path.to_string_lossy());
-        let deadline = Instant::now() + TIME_LIMIT;
         Self {
             policy,
+            rules,
             root: real(root),
             home: home.map(real),
+            variable,
+            worktrees: OnceCell::new(),
             findings: Findings::default(),
-            deadline,
+            so_far: SoFar::default(),
+            deadline: Instant::now() + TIME_LIMIT,
+            unexplained: 0,
+            is_folder_certain: true,
             steps: 0,
             depth: 0,
         }
     }
 
+    fn findings_of(mut self, call: &Call) -> Findings {
+        self.tool(call);
+        if self.findings.classes.is_empty() {
+            self.note(class::READ, "it changes nothing");
+        }
+        self.findings
+    }
+
     pub fn note(&mut self, class: &str, reason: impl Display) {
+        self.unexplained += usize::from(class == class::UNKNOWN);
         let reasons = self.findings.classes.entry(class.to_owned()).or_default();
         if reasons.len() <= REASONS_PER_CLASS {
             let reason = reason.to_string();

@@ -10,10 +10,11 @@ use std::{
 use approval_core::{Code, Digest, Payload, Proposal, Refusal, State, WithdrawReason, json, shell_word};
 use approval_workspace::{Gateway, Progress};
 
-use crate::{Call, Findings, Host, Proposed, Reply};
+use crate::{Call, Findings, Proposed, Reply, dialect::Kind};
 
 const ADAPTER: &str = "hook";
-const MAX_SUMMARY_CHARS: usize = 200;
+/// A retry of a command may describe itself in other words, or have another time limit.
+const MAY_DIFFER: [&str; 4] = ["description", "timeout", "initial_wait", "shellId"];
 const MAX_HASHED_BYTES: u64 = 64 << 20;
 
 /// The reply to a call that [`Route::Deny`](crate::Route::Deny) stops.
@@ -29,18 +30,17 @@ pub fn denial(class: &str, findings: &Findings) -> Reply {
 /// A request that is still open stays so, and its grant then covers one identical call.
 pub async fn ask(
     gateway: &dyn Gateway,
-    host: Host,
     call: &Call,
     findings: &Findings,
     actions: &[Proposed],
     wait: Duration,
 ) -> Result<Reply, Refusal> {
-    let (began, payload) = (Instant::now(), payload(host, call, findings)?);
+    let (began, payload) = (Instant::now(), payload(call, findings)?);
     let mut lost = None;
     loop {
         let mut filed = Vec::new();
         for action in actions {
-            match gateway.propose(ADAPTER, proposal(call, action, &payload)).await {
+            match gateway.propose(ADAPTER, proposal(action, &payload)).await {
                 Ok(progress) => filed.push(progress),
                 Err(refusal) => return Err(withdraw_all(gateway, &filed, refusal).await),
             }
@@ -53,7 +53,7 @@ pub async fn ask(
                 return Ok(Reply::Deny(format!("approval: {reason}")));
             }
         }
-        if self::payload(host, call, findings)?.hash() != payload.hash() {
+        if self::payload(call, findings)?.hash() != payload.hash() {
             return Ok(Reply::Deny(
                 "approval: a file that this call runs changed while it waited; run it again to ask again".into(),
             ));
@@ -80,12 +80,14 @@ async fn withdraw_all(gateway: &dyn Gateway, filed: &[Progress], refusal: Refusa
     refusal
 }
 
-/// What a grant binds. A retry may describe itself in other words, or have another time limit.
-fn payload(host: Host, call: &Call, findings: &Findings) -> Result<Payload, Refusal> {
+/// What a grant binds.
+fn payload(call: &Call, findings: &Findings) -> Result<Payload, Refusal> {
     let mut input = call.input.clone();
-    input.retain(|member, _| call.tool != "Bash" || !["description", "timeout"].contains(&member.as_str()));
-    let mut payload =
-        json!({ "host": host.name(), "tool": call.tool, "input": input, "cwd": call.cwd, "classes": findings.classes });
+    input.retain(|member, _| !matches!(Kind::of(call), Kind::Shell) || !MAY_DIFFER.contains(&member.as_str()));
+    let mut payload = json!({ "host": call.host.name(), "tool": call.tool, "input": input, "cwd": call.cwd, "classes": findings.classes });
+    if !findings.undescribed.is_empty() {
+        payload["undescribed"] = json!(findings.undescribed);
+    }
     for (path, hash) in findings.scripts.iter().filter_map(|path| Some((path, hash_of(Path::new(path))?))) {
         payload["files"][path] = json!(hash);
     }
@@ -99,12 +101,9 @@ fn hash_of(path: &Path) -> Option<Digest> {
     Some(Digest::of(bytes))
 }
 
-fn proposal(call: &Call, action: &Proposed, payload: &Payload) -> Proposal {
-    let subject =
-        ["command", "file_path", "notebook_path", "url"].iter().find_map(|member| call.input.get(*member)?.as_str());
-    let summary = format!("{} {}", call.tool, subject.and_then(|text| text.lines().next()).unwrap_or_default());
+/// It has no summary, since the log keeps one for ever, and any part of a call may be a secret.
+fn proposal(action: &Proposed, payload: &Payload) -> Proposal {
     let mut proposal = Proposal::new(payload.clone());
-    proposal.summary = Some(summary.trim_end().chars().take(MAX_SUMMARY_CHARS).collect());
     proposal.class = Some(action.class.clone());
     proposal.ask_human = action.insists;
     proposal.repeatable = true;

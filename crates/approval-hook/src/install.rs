@@ -1,10 +1,10 @@
 //! Adding the hook to a host's settings. The text is spliced, so every other byte stays as its owner wrote it.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, path::Path, time::Duration};
 
 use serde_json::{Value, json, value::RawValue};
 
-use crate::{Host, host::EVENT};
+use crate::{Host, saved};
 
 /// How long after its wait for a human the hook denies, whatever it is doing.
 pub const GRACE: Duration = Duration::from_secs(10);
@@ -19,71 +19,109 @@ impl Host {
         match self {
             Self::ClaudeCode => ".claude/settings.json",
             Self::Codex => ".codex/hooks.json",
+            Self::Gemini => ".gemini/settings.json",
+            Self::Copilot => ".github/hooks/approval.json",
         }
+    }
+
+    /// The command of this hook in the settings file of the workspace at `root`, if the host would run it.
+    pub fn installed(self, root: &Path) -> Option<String> {
+        let text = saved::text(&root.join(self.settings_file()))?;
+        let settings =
+            self.readable(text.trim_start_matches('\u{feff}')).ok().and_then(|it| it.parse::<Value>().ok())?;
+        settings["hooks"][self.event()].as_array()?.iter().find_map(|entry| Some(self.own_command(entry)?.to_owned()))
+    }
+
+    /// The settings as plain JSON, with every value at the same place. Only Gemini takes comments.
+    fn readable(self, settings: &str) -> Result<String, String> {
+        let plain = if self == Self::Gemini { saved::without_comments(settings) } else { settings.into() };
+        let parsed = approval_jcs::parse(plain.as_bytes()).map_err(|error| error.to_string())?;
+        match (parsed["disableAllHooks"] == true, parsed["hooksConfig"]["enabled"] == false) {
+            (true, _) => Err("`disableAllHooks` is true, so no hook would run; remove it".into()),
+            (_, true) => Err("`hooksConfig.enabled` is false, so no hook would run; remove it".into()),
+            _ => Ok(plain),
+        }
+    }
+
+    /// One item of the host's list of hooks.
+    fn entry(self, command: &str, wait: Duration) -> Value {
+        let seconds = wait.saturating_add(HOST_GRACE).as_secs();
+        let mut hook = json!({ "type": "command", "command": command, "timeout": seconds });
+        match self {
+            Self::ClaudeCode => hook["onFailure"] = "block".into(),
+            Self::Codex => {}
+            // A longer time than its timer can hold would end at once.
+            Self::Gemini => hook["timeout"] = seconds.saturating_mul(1000).min(i32::MAX as u64).into(),
+            // It skips an entry whose matcher is `*`.
+            Self::Copilot => return json!({ "type": "command", "bash": command, "timeoutSec": seconds }),
+        }
+        json!({ "matcher": "*", "hooks": [hook] })
     }
 
     /// The settings with `command` as a hook for every tool. It replaces an earlier one of ours.
     pub fn with_hook(self, settings: &str, command: &str, wait: Duration) -> Result<String, String> {
         let body = settings.trim_start_matches('\u{feff}');
         if body.trim().is_empty() {
-            return self.with_hook("{}\n", command, wait);
+            return self.with_hook(
+                if self == Self::Copilot { "{\n  \"version\": 1\n}\n" } else { "{}\n" },
+                command,
+                wait,
+            );
         }
-        let parsed = approval_jcs::parse(body.as_bytes()).map_err(|error| error.to_string())?;
-        if parsed["disableAllHooks"] == true {
-            return Err("`disableAllHooks` is true, so no hook would run; remove it".into());
+        if self == Self::Gemini && command.contains('$') {
+            return Err("Gemini would expand the `$` in the path of the program or the workspace; move it".into());
         }
-        let mut hook =
-            json!({ "type": "command", "command": command, "timeout": wait.saturating_add(HOST_GRACE).as_secs() });
-        if self == Self::ClaudeCode {
-            hook["onFailure"] = "block".into();
-        }
-        let group = json!({ "matcher": "*", "hooks": [hook] });
-        let top = body.trim();
-        let Some(hooks) = members(top, "the file")?.remove("hooks").map(RawValue::get) else {
-            return Ok(append(settings, top, Some("hooks"), &json!({ EVENT: [group] })));
+        let (plain, event, entry) = (self.readable(body)?, self.event(), self.entry(command, wait));
+        let as_written = |part: &str| &body[offset(&plain, part)..][..part.len()];
+        let append = |container: &str, key, value: &Value| {
+            let filled = container[..container.len() - 1].trim_end().len();
+            append(settings, as_written(container), filled, key, value)
         };
-        let Some(groups) = members(hooks, "`hooks`")?.remove(EVENT).map(RawValue::get) else {
-            return Ok(append(settings, hooks, Some(EVENT), &json!([group])));
+        let top = plain.trim();
+        let Some(hooks) = members(top, "the file")?.remove("hooks").map(RawValue::get) else {
+            return Ok(append(top, Some("hooks"), &json!({ event: [entry] })));
+        };
+        let Some(entries) = members(hooks, "`hooks`")?.remove(event).map(RawValue::get) else {
+            return Ok(append(hooks, Some(event), &json!([entry])));
         };
         let listed: Vec<&RawValue> =
-            serde_json::from_str(groups).map_err(|_| format!("`hooks.{EVENT}` must be a list"))?;
-        let ours: Vec<_> =
-            listed.iter().filter_map(|group| Some((group.get(), self.own_group(group.get())?))).collect();
-        match ours[..] {
-            [] => Ok(append(settings, groups, None, &group)),
-            [(earlier, true)] => {
-                Ok(splice(settings, earlier, &laid_out(settings, &group, indent_of(settings, earlier))))
+            serde_json::from_str(entries).map_err(|_| format!("`hooks.{event}` must be a list"))?;
+        let parsed = listed.iter().filter_map(|text| Some((as_written(text.get()), text.get().parse::<Value>().ok()?)));
+        match &parsed.filter(|(_, entry)| self.own_command(entry).is_some()).collect::<Vec<_>>()[..] {
+            [] => Ok(append(entries, None, &entry)),
+            [(earlier, ours)] if hooks_of(ours).len() == 1 => {
+                Ok(splice(settings, earlier, &laid_out(settings, &entry, indent_of(settings, earlier))))
             }
             _ => Err(format!(
-                "`hooks.{EVENT}` already runs `hook {}` beside other hooks or twice; remove it there",
+                "`hooks.{event}` already runs `hook {}` beside other hooks or twice; remove it there",
                 self.name()
             )),
         }
     }
 
-    /// If a group runs this hook, whether it runs nothing else.
-    fn own_group(self, group: &str) -> Option<bool> {
-        let group: Value = serde_json::from_str(group).ok()?;
-        let hooks = group["hooks"].as_array()?;
-        let is_ours =
-            |command: &str| command.contains("approval") && command.contains(&format!(" hook {}", self.name()));
-        hooks.iter().any(|hook| hook["command"].as_str().is_some_and(is_ours)).then_some(hooks.len() == 1)
+    fn own_command(self, entry: &Value) -> Option<&str> {
+        let mut commands = hooks_of(entry).iter().filter_map(|hook| hook["command"].as_str().or(hook["bash"].as_str()));
+        commands.find(|command| command.contains("approval") && command.contains(&format!(" hook {}", self.name())))
     }
+}
+
+/// An entry is a group of hooks, or with Copilot a single one.
+fn hooks_of(entry: &Value) -> &[Value] {
+    entry["hooks"].as_array().map_or(std::slice::from_ref(entry), Vec::as_slice)
 }
 
 fn members<'a>(object: &'a str, name: &str) -> Result<Members<'a>, String> {
     serde_json::from_str(object).map_err(|_| format!("{name} must be a JSON object"))
 }
 
-/// Adds a last member to `container`, an object or list that is a slice of `text`.
-fn append(text: &str, container: &str, key: Option<&str>, value: &Value) -> String {
-    let content = container[..container.len() - 1].trim_end();
-    let gap = &container[content.len()..container.len() - 1];
+/// Adds a last member to `container`, an object or list that is a slice of `text`. Its values end at `filled`.
+fn append(text: &str, container: &str, filled: usize, key: Option<&str>, value: &Value) -> String {
+    let gap = &container[filled..container.len() - 1];
     let (outer, newline) = (indent_of(text, container), newline(text));
     let inner = format!("{outer}{}", indent_unit(text));
-    let (comma, key) =
-        (if content.len() > 1 { "," } else { "" }, key.map(|key| format!("\"{key}\": ")).unwrap_or_default());
-    splice(text, gap, &format!("{comma}{newline}{inner}{key}{}{newline}{outer}", laid_out(text, value, &inner)))
+    let (comma, key) = (if filled > 1 { "," } else { "" }, key.map(|key| format!("\"{key}\": ")).unwrap_or_default());
+    let end = if gap.trim().is_empty() { format!("{newline}{outer}") } else { gap.into() };
+    splice(text, gap, &format!("{comma}{newline}{inner}{key}{}{end}", laid_out(text, value, &inner)))
 }
 
 /// Replaces `part`, which is a slice of `text`.

@@ -38,7 +38,7 @@ static ANSWERED: AtomicBool = AtomicBool::new(false);
 pub struct LastResort(());
 
 impl LastResort {
-    /// The exit status with which both hosts block a call, taking the reason from standard error.
+    /// The exit status with which every host blocks a call, taking the reason from standard error.
     pub const BLOCK: u8 = 2;
 
     /// Takes over the process's signals.

@@ -5,18 +5,23 @@
 
 mod class;
 mod classifier;
+mod dialect;
 mod gated;
 mod host;
 mod install;
 #[cfg(unix)]
 mod last_resort;
+mod loss;
 mod names;
+mod own_server;
 mod pattern;
 mod place;
 mod program;
 mod route;
+mod saved;
 mod shell;
 mod tool;
+mod zone;
 
 pub use classifier::{Findings, Surroundings, classify};
 pub use gated::{ask, denial};

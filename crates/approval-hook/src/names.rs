@@ -13,7 +13,7 @@ const SECRET_STEMS: &str = "*env* *rsa* *ed25519* *secret* *credential* *passw* 
 const NOT_SECRET: &str = "*.example *.example.* *.sample *.template *.dist *.pub *.md *.rs *.go *.py *.rb *.js *.jsx
     *.mjs *.ts *.tsx *.java *.kt *.swift *.c *.h *.cc *.cpp *.cs *.php *.ex *.exs";
 const SYSTEM_SECRETS: &str = "/etc /etc/shadow* /etc/gshadow* /etc/sudoers* /etc/ssh /etc/ssl /etc/ssl/private*
-    /etc/kubernetes* /proc /proc/*/environ /proc/*/mem /proc/*/root* /proc/*/cwd* /dev/* /root /home /users
+    /etc/kubernetes* /etc/master.passwd /var/root* /var/db/dslocal* /run/secrets* /proc /proc/*/environ /proc/*/mem /proc/*/root* /proc/*/cwd* /dev/* /root /home /users
     */.approval/keys* */.approval/env */.docker/config.json";
 /// Hidden files in a home folder are where programs keep their logins. These are the ones that hold none.
 const OPEN_IN_HOME: &str = ".cargo/registry* .cargo/git* .cargo/bin* .rustup* .nvm* .pyenv* .rbenv* .npm/* .bun/*
@@ -22,8 +22,12 @@ const OPEN_IN_HOME: &str = ".cargo/registry* .cargo/git* .cargo/bin* .rustup* .n
 
 /// Beside core's list: what makes a host, git or CI run something later.
 pub const STEERING_FILES: &str =
-    ".mcp.json .claude.json claude.local.md agents.override.md .gemini .husky .githooks .envrc
+    ".mcp.json .claude.json claude.local.md agents.override.md .gemini gemini.md .copilot .husky .githooks .envrc
     .pre-commit-config.yaml .gitlab-ci.yml .circleci .gitmodules";
+pub const STEERING_PATHS: &str = ".github/hooks .github/hooks/* .github/copilot* .github/instructions* .github/agents*
+    .github/skills* .github/extensions* .github/plugin* .github/mcp.json .github/lsp.json .agents .agents/*";
+/// Those that steer an agent from any folder.
+pub const PROTECTED_ANYWHERE: &str = "agents.md claude.md gemini.md";
 /// Names that a sweep of the whole workspace would meet in its protected places.
 pub const SWEPT_FILES: &str = "approval.md agents.md claude.md events.jsonl settings.json vault.enc config.toml ci.yml
     ci.yaml head config index x.pack";
@@ -32,7 +36,7 @@ pub const SWEPT_FILES: &str = "approval.md agents.md claude.md events.jsonl sett
 pub const DISPOSABLE: &str = "build builds _build build-* cmake-build-* dist out target obj bin node_modules coverage htmlcov
     tmp temp .tmp scratch __pycache__ .*cache .venv venv .tox .nox .next .nuxt .turbo .svelte-kit .gradle .nyc_output .coverage*
     test-results playwright-report *.egg-info *.pyc *.pyo *.o *.a *.class *.tmp *.log *.out *.orig *.rej *.bak *.swp *~
-    *.profraw *.tsbuildinfo .ds_store";
+    *.profraw *.tsbuildinfo .ds_store .hypothesis .eggs .vite .benchmarks staticfiles *.pid";
 pub const DATABASES: &str = "*.db *.sqlite *.sqlite3 *.dump";
 
 /// Folders whose programs are what their names say.
@@ -44,7 +48,12 @@ pub const PROJECT_LAUNCHERS: &str = "gradlew mvnw manage.py artisan rails rake r
 pub const DEV_PACKAGES: &str =
     "tsc vue-tsc eslint prettier biome oxlint stylelint markdownlint markdownlint-cli2 jest vitest
     mocha ava playwright cypress nyc c8 vite next nuxt astro webpack rollup esbuild tsup turbo nx ng prisma svelte-check
-    knip madge depcheck typedoc tailwindcss tsx ts-node ruff black isort mypy pyright flake8 pytest";
+    knip madge depcheck typedoc tailwindcss knex drizzle-kit sequelize sequelize-cli nodemon tsx ts-node ruff black isort mypy pyright flake8 pytest";
+
+/// Without a `/`, an image is one of Docker's official ones, or was built here. These are the usual official ones.
+pub const OFFICIAL_IMAGES: &str = "alpine busybox ubuntu debian fedora centos archlinux amazonlinux rockylinux almalinux bash
+    docker hello-world python node golang rust ruby php perl openjdk eclipse-temurin maven gradle gcc nginx httpd caddy traefik
+    haproxy postgres mysql mariadb mongo redis memcached rabbitmq elasticsearch influxdb cassandra vault consul registry wordpress";
 
 /// A task that starts with one of these is development work, unless it also has an outward word.
 const CHECKING_WORDS: &str =
@@ -55,10 +64,18 @@ const LOCAL_WORDS: &str = "all unit integration e2e type types tsc doc docs dev 
     generate gen codegen proto verify validate fix ci help cov prettier eslint ruff mypy pytest jest vitest storybook debug
     app web lib core client server api frontend backend ui css js py py3* go rust analyze style tidy quick fast local precommit
     pre commit examples smoke dependencies tasks jar classes spotless ktlint detekt";
-const OUTWARD_WORDS: &str = "deploy* publish* release* push* upload* ship* send* *mail* notif* announce* post tweet* sms slack
-    migrat* seed* drop* reset* destroy* delete* remove* purge* wipe* nuke* prune* truncate* teardown rollback rollout promote*
-    provision* apply sync* install* uninstall* prod production live staging remote charge* refund* pay* bill* invoice* rotate*
-    revoke* restart* shutdown kill* db database s3 aws gcp cloud* infra* terraform k8s cluster backup* restore*";
+/// What is not taken back, even by a program on this machine.
+const GRAVE_WORDS: &str = "deploy* publish* push* upload* ship send* resend* broadcast* blast announce* notify* tweet* drop*
+    reset* destroy* delete* remove* purge* wipe* nuke* prune* truncate* erase* flush* teardown rollback downgrade rollout
+    promote* provision* rotate* revoke* restart* shutdown kill* terminate* prod production live staging remote";
+/// With those, what makes a task or a script more than development work.
+const OUTWARD_WORDS: &str = "release* *mail* newsletter* campaign* notif* invite* post sms slack seed* backfill* cleanup apply
+    sync* install* uninstall* charge* refund* pay payment* payout* bill* invoice* transfer* cancel* submit* disable* grant
+    approve s3 aws gcp cloud* infra* terraform k8s cluster backup* restore*";
+/// Harmless where the database is on this machine and the command only adds to it.
+const DATABASE_WORDS: &str = "migrat* db database";
+/// A name that starts with one of these looks into the rest, and does not do it.
+const PROBING_WORDS: &str = "test check repro* debug bench* profile probe inspect try verify scratch";
 
 const LIVE_WORDS: &str = "prod production live staging";
 
@@ -81,9 +98,14 @@ const HARMLESS_OPTIONS: &str = "-D* -A* -O* -g* -j* -Wall -Wextra -Werror -std=*
 /// Whether an absolute path holds credentials. `in_home` is its part below the home folder, if it is not the workspace's.
 pub fn is_secret(path: &str, in_home: Option<&str>) -> bool {
     let path = path.to_ascii_lowercase();
+    // On macOS, that is where `/etc` and `/var` are.
+    let path = path.strip_prefix("/private").filter(|rest| rest.is_empty() || rest.starts_with('/')).unwrap_or(&path);
     let name = path.rsplit('/').next().unwrap_or_default();
     let is_login = |below: &str| listed(".* library library/*", below) && !listed(OPEN_IN_HOME, below);
-    if in_home.is_some_and(|below| is_login(&below.to_ascii_lowercase())) || listed(SYSTEM_SECRETS, &path) {
+    if in_home.is_some_and(|below| is_login(&below.to_ascii_lowercase()))
+        || listed(SYSTEM_SECRETS, path)
+        || path.is_empty()
+    {
         return true;
     }
     let is_sought = is_wild(name) && listed(SECRET_STEMS, name);
@@ -103,9 +125,8 @@ pub fn is_local_task(name: &str) -> bool {
     let first = words.iter().find(|word| !listed(LOCAL_WORDS, word));
     let is_build = |word: &String| listed("build assemble", word);
     // `build:prod` names a kind of build, not a place.
-    let is_outward = |word: &String| {
-        listed(OUTWARD_WORDS, word) && !(first.is_some_and(is_build) && listed("prod production release", word))
-    };
+    let is_outward =
+        |word: &String| is_outward(word) && !(first.is_some_and(is_build) && listed("prod production release", word));
     let is_chain = words.iter().any(|word| listed("and then", word)) && !words.iter().all(|word| is_known(word));
     !words.is_empty()
         && first.is_none_or(|word| listed(CHECKING_WORDS, word))
@@ -126,8 +147,30 @@ fn is_known(word: &str) -> bool {
     listed(CHECKING_WORDS, word) || listed(LOCAL_WORDS, word) || listed("run and", word)
 }
 
+pub fn is_grave(text: &str) -> bool {
+    words(text).iter().any(|word| listed(GRAVE_WORDS, word))
+}
+
+/// Whatever it does with a database.
+pub fn leaves_the_project(text: &str) -> bool {
+    words(text).iter().any(|word| listed(GRAVE_WORDS, word) || listed(OUTWARD_WORDS, word))
+}
+
 pub fn is_outward(text: &str) -> bool {
-    words(text).iter().any(|word| listed(OUTWARD_WORDS, word))
+    leaves_the_project(text) || words(text).iter().any(|word| listed(DATABASE_WORDS, word))
+}
+
+/// Whether a program's path, below the workspace or a scratch folder, says that it acts outside the project.
+pub fn is_outward_program(path: &str) -> bool {
+    let (folders, name) = path.rsplit_once('/').unwrap_or(("", path));
+    // There, `release` is a kind of build.
+    let folders = if listed("target/* build/*", path) { "" } else { folders };
+    let is_probe = words(name).first().is_some_and(|first| listed(PROBING_WORDS, first));
+    let is_main = listed("main.* __main__.* index.*", name);
+    is_grave(folders)
+        || folders.split('/').any(|folder| listed("ops infra* release* migrat* jobs cron", folder))
+        || (is_main && folders.rsplit_once('/').is_some_and(|(_, command)| is_outward(command)))
+        || if is_probe { words(name).iter().any(|word| listed(LIVE_WORDS, word)) } else { is_outward(name) }
 }
 
 /// The lower-case words of `a-b`, `a:b` or `aB`.
@@ -167,7 +210,10 @@ pub fn is_outward_setting(name: &str, value: &str) -> bool {
 pub fn has_live_flag(argv: &[String]) -> bool {
     let words: Vec<_> = argv.iter().flat_map(|arg| arg.split('=')).collect();
     let is_switch = |word: &&str| word.starts_with('-') && listed(LIVE_WORDS, word.trim_start_matches('-'));
-    let is_choice = |pair: &[&str]| listed("-e --env* --stage", pair[0]) && listed(LIVE_WORDS, pair[1]);
+    let is_choice = |pair: &[&str]| {
+        listed("-e --env* --stage --settings --config", pair[0])
+            && self::words(pair[1]).iter().any(|word| listed(LIVE_WORDS, word))
+    };
     (words.iter().any(is_switch) || words.windows(2).any(is_choice))
         && !words.iter().any(|word| listed("build* webpack", word))
 }

@@ -40,6 +40,28 @@ pub fn glob(text: &str) -> String {
     pattern.replace("\u{2}\u{2}/", "\u{2}\u{4}/").replace("/\u{2}\u{4}/", "/\u{4}/").replace("\u{2}\u{4}/", "\u{4}/")
 }
 
+/// The patterns in a search's filter such as `*.{js,ts} .env,docs/*`, less those that exclude. `None` if they are many.
+pub fn globs(filter: &str) -> Option<Vec<String>> {
+    const MOST: usize = 256;
+    let (mut ahead, mut found) = (vec![filter.to_owned()], Vec::new());
+    while let Some(text) = ahead.pop() {
+        let braces = text.find('}').and_then(|end| Some((text[..end].rfind('{')?, end)));
+        match braces {
+            Some((start, end)) => {
+                let members = text[start + 1..end].split(',').take(MOST + 1);
+                ahead.extend(members.map(|member| [&text[..start], member, &text[end + 1..]].concat()));
+            }
+            None => found.extend(
+                text.split([' ', '\t', '\n', ',']).filter(|it| !it.is_empty() && !it.starts_with('!')).map(glob),
+            ),
+        }
+        if ahead.len() + found.len() > MOST || text.len() > 16 * MOST {
+            return None;
+        }
+    }
+    Some(found)
+}
+
 /// Whether the shell would match the file `name` with `segment`, on a file system that ignores letter case.
 pub fn matches_name(segment: &str, name: &str) -> bool {
     let hidden = name.starts_with('.') && segment.starts_with([ANY, ONE]);

@@ -37,6 +37,9 @@ impl Classifier<'_> {
         if path.is_empty() || path == "-" {
             return;
         }
+        if !self.is_folder_certain && !path.starts_with(['/', '~']) {
+            self.touch_from_anywhere(access, path);
+        }
         for path in self.absolute(path, state) {
             let spelt = lexical(&path);
             if path.contains(UNKNOWN) || spelt.contains(UNKNOWN) || path.len() > MAX_PATH_BYTES {
@@ -49,6 +52,22 @@ impl Classifier<'_> {
             {
                 self.follow(access, &path, &spelt);
             }
+        }
+    }
+
+    /// A relative path whose folder the host does not tell. The policy is protected by its name anywhere.
+    fn touch_from_anywhere(&mut self, access: Access, path: &str) {
+        const FILES: &str = ".approval/log/events.jsonl .approval/vault.enc .codex/hooks.json";
+        let (down, is_recursive) = (lexical(path), matches!(access, Access::Tree | Access::Purge));
+        let could_be = |file: &&str| {
+            let file = format!("{}/{file}", self.root);
+            file.match_indices('/').any(|(at, _)| reaches(&down, &file[at..], is_recursive))
+        };
+        if !matches!(access, Access::Read | Access::Mention)
+            && let Some(file) = FILES.split(' ').find(could_be)
+        {
+            let advice = "the host does not say in which folder it runs, so give an absolute path";
+            self.note(class::POLICY_EDIT, format_args!("{} could be `{file}`: {advice}", shown(path)));
         }
     }
 
@@ -75,7 +94,12 @@ impl Classifier<'_> {
             None => physical(path),
         };
         self.judge(access, &real);
-        if spelt != real && (access == Access::Read || below(spelt, &self.root).is_some()) {
+        match access {
+            Access::Delete | Access::Purge => self.deletes(access, &real),
+            Access::Write | Access::Tree => drop(self.so_far.written.insert(real.clone(), None)),
+            Access::Read | Access::Mention => {}
+        }
+        if spelt != real && (access == Access::Read || self.in_checkout(spelt).is_some()) {
             self.judge(access, spelt);
         }
         if is_wild(path) && !path.contains(DEEP) {
@@ -86,7 +110,7 @@ impl Classifier<'_> {
         }
     }
 
-    fn files_matching(&mut self, pattern: &str) -> Vec<String> {
+    pub(crate) fn files_matching(&mut self, pattern: &str) -> Vec<String> {
         let mut found = vec![String::new()];
         for segment in segments(pattern) {
             if !is_wild(segment) {
@@ -107,7 +131,7 @@ impl Classifier<'_> {
         if !self.step() {
             return;
         }
-        let inside = below(path, &self.root);
+        let inside = self.in_checkout(path);
         let name = shown(inside.filter(|relative| !relative.is_empty()).unwrap_or(path));
         if path.contains(UNKNOWN) {
             return self.unreadable(format_args!("where {name} leads cannot be told"));
@@ -123,14 +147,17 @@ impl Classifier<'_> {
         if is_recursive && !path.contains(DEEP) && is_above(path, &self.root) {
             self.note(class::LOG_MUTATE, format_args!("{name} holds the gate's own files"));
         }
-        match inside.or_else(|| self.in_scratch(path)) {
+        let scratch =
+            || self.in_scratch(path).filter(|it| !it.is_empty() || matches!(access, Access::Mention | Access::Write));
+        let own = inside.or_else(scratch);
+        match own {
             Some(relative) => self.judge_inside(access, &relative.to_ascii_lowercase(), inside.is_some(), &name),
             None if matches!(access, Access::Delete | Access::Purge) => {
                 self.note(class::DELETE_OUTSIDE, format_args!("it deletes {name}, outside the workspace"));
             }
             None => self.note(class::WRITE_OUTSIDE, format_args!("it may write {name}, outside the workspace")),
         }
-        if inside.is_none() && self.in_scratch(path).is_none() && is_steering(&path.to_ascii_lowercase()) {
+        if own.is_none() && is_steering(&path.to_ascii_lowercase()) {
             self.note(class::POLICY_EDIT, format_args!("{name} is protected"));
         }
     }
@@ -143,11 +170,7 @@ impl Classifier<'_> {
         if protectors.is_empty() && (is_steering(relative) || (in_workspace && is_sweep(relative))) {
             self.note(class::POLICY_EDIT, format_args!("{name} is protected, or may match what is"));
         }
-        let is_bulk = access == Access::Purge || (access == Access::Delete && is_wild(relative));
-        let is_data = is_bulk || (access == Access::Delete && listed(names::DATABASES, relative));
-        if in_workspace && is_data && !is_disposable(relative) {
-            self.note(class::DATA_DELETE, format_args!("it deletes {name}, which is not build output"));
-        } else if access != Access::Mention && protectors.is_empty() {
+        if access != Access::Mention && protectors.is_empty() {
             let verb = if matches!(access, Access::Delete | Access::Purge) { "deletes" } else { "changes" };
             self.note(class::WRITE, format_args!("it {verb} {name}"));
         }
@@ -176,7 +199,7 @@ impl Classifier<'_> {
 
     fn holds_secrets(&self, access: Access, path: &str) -> bool {
         // A workspace may itself lie in a folder with a telling name.
-        if let Some(relative) = below(path, &self.root).filter(|_| self.home.as_ref() != Some(&self.root)) {
+        if let Some(relative) = self.in_checkout(path).filter(|_| self.home.as_ref() != Some(&self.root)) {
             return names::is_secret(&format!("./{relative}"), None);
         }
         let start = path.split(DEEP).next().unwrap_or(path).trim_end_matches('/');
@@ -184,36 +207,25 @@ impl Classifier<'_> {
         let is_sweep = access == Access::Read && (is_above(start, home) || names::is_secret(start, None));
         let in_any_home = || Some(["/home", "/Users"].iter().find_map(|homes| below(path, homes))?.split_once('/')?.1);
         let in_home = below(path, home).or_else(|| below(path, "/root")).or_else(in_any_home);
-        is_sweep || names::is_secret(path, in_home.filter(|_| self.in_scratch(path).is_none()))
-    }
-
-    fn in_scratch<'p>(&self, path: &'p str) -> Option<&'p str> {
-        let folders =
-            self.policy.hook_rules().scratch.iter().flat_map(|folder| self.absolute(folder, &State::default()));
-        let folders = folders.map(|folder| physical(&folder)).chain([crate::shell::TEMP_FOLDER.to_owned()]);
-        folders.filter_map(|folder| below(path, &folder)).find(|relative| !relative.is_empty())
+        is_sweep || names::is_secret(path, in_home.filter(|_| self.in_scratch(path).is_none_or(str::is_empty)))
     }
 }
 
-fn is_steering(path: &str) -> bool {
+/// Whether a lower-case path is, or lies in, one that steers the gate, an agent or CI.
+pub fn is_steering(path: &str) -> bool {
     let is_built_in =
         |name: &str| ProtectedPath::BUILT_IN_NAMES.iter().any(|own| aims_at(name, &own.to_ascii_lowercase()));
     path.starts_with(ProtectedPath::BUILT_IN_FOLDER)
+        || listed(names::STEERING_PATHS, path)
         || segments(path).any(|name| is_built_in(name) || aims_at(name, names::STEERING_FILES))
 }
 
 /// Whether a glob at the top of the workspace may take in a protected file, whatever is on the disk now.
-fn is_sweep(relative: &str) -> bool {
+pub fn is_sweep(relative: &str) -> bool {
     match relative.strip_prefix(DEEP) {
         Some(_) => names::SWEPT_FILES.split_ascii_whitespace().any(|name| matches_name(file_name(relative), name)),
         None => matches_name(relative, "approval.md"),
     }
-}
-
-fn is_disposable(relative: &str) -> bool {
-    let is_source = listed("src/* lib/* app/* cmd/*", relative);
-    segments(relative)
-        .any(|name| listed(names::DISPOSABLE, name) && !(is_source && listed("bin build out target", name)))
 }
 
 /// Whether `path` is, or lies in, `entry`; or, if `recursive`, holds it.

@@ -38,7 +38,7 @@ struct Judged {
     has_rules: bool,
 }
 
-/// The strictest class decides. Another is proposed beside it only if it has approvers or limits that would be lost.
+/// The strictest class decides, and of equally strict ones the gravest. Another is proposed beside it only if it has approvers or limits that would be lost.
 pub fn route(findings: &Findings, policy: &Policy) -> Route {
     let mut judged = Vec::new();
     for name in findings.classes.keys() {
@@ -48,7 +48,9 @@ pub fn route(findings: &Findings, policy: &Policy) -> Route {
         }
     }
     judged.retain(|one| one.level != Autonomy::Autonomous || one.has_limits() || one.has_rules);
-    judged.sort_by_key(|one| (one.level, one.roster_size(), !one.has_limits(), vagueness(&one.proposed.class)));
+    judged.sort_by_key(|one| {
+        (one.level, one.roster_size(), !one.has_limits(), class::mildness(one.proposed.class.as_str()))
+    });
     let mut kept: Vec<Judged> = Vec::new();
     for one in judged {
         match kept.iter_mut().find(|stricter| stricter.covers(&one)) {
@@ -58,11 +60,6 @@ pub fn route(findings: &Findings, policy: &Policy) -> Route {
         }
     }
     if kept.is_empty() { Route::Pass } else { Route::Gate(kept.into_iter().map(|one| one.proposed).collect()) }
-}
-
-/// Of equally strict classes, the request is filed under the one that tells its approver most.
-fn vagueness(class: &Class) -> (bool, bool, bool) {
-    (class.is_read(), class::works_in_place(class.as_str()), class.as_str() == class::UNKNOWN)
 }
 
 fn judge(class: Class, policy: &Policy) -> Judged {

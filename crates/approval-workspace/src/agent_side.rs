@@ -35,6 +35,9 @@ pub struct HostCallPayload {
     /// The hash of each script or patch that the call names, so that a grant does not cover other content.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub files: BTreeMap<String, Digest>,
+    /// The commands, or the tool, that the policy's `hook` key would have to name for the call to be understood.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub undescribed: Vec<String>,
 }
 
 pub struct ToolCall;
@@ -77,13 +80,16 @@ impl ToolCallPayload {
 
 impl HostCallPayload {
     /// The tools whose `command` a shell reads.
-    pub const SHELL_TOOLS: &[&str] = &["Bash", "Monitor", "shell"];
+    pub const SHELL_TOOLS: &[&str] = &["Bash", "Monitor", "shell", "bash", "run_shell_command"];
+    /// The members of an input that name another folder than `cwd`.
+    pub const FOLDER_MEMBERS: &[&str] = &["workdir", "dir_path", "directory"];
     const FACT_NAMES: &[&str] = &["tool", "cwd", "program", "argv"];
 
     /// Whatever is not certain is left out, so that a rule on it is undecided.
     fn facts(self) -> Facts {
         let mut facts = Facts::default().with("tool", self.tool.as_str());
-        let folder = self.input.get("workdir").filter(|it| !it.is_null()).map_or(Some(&*self.cwd), Value::as_str);
+        let named = Self::FOLDER_MEMBERS.iter().find_map(|member| self.input.get(member).filter(|it| !it.is_null()));
+        let folder = named.map_or(Some(&*self.cwd), Value::as_str);
         if let Some(folder) = folder.filter(|path| path.starts_with('/') && !path.split('/').any(|step| step == "..")) {
             facts = facts.with("cwd", folder);
         }
@@ -99,7 +105,8 @@ impl HostCallPayload {
         let is_command = self.input["command"].is_string();
         let command = self.input.as_object_mut().filter(|_| is_command).and_then(|input| input.remove("command"));
         let format = if self.tool == "apply_patch" { BodyFormat::Diff } else { BodyFormat::Code };
-        let written = self.input["content"].as_str().filter(|_| self.tool == "Write");
+        let written = self.input["content"].as_str().or(self.input["file_text"].as_str());
+        let written = written.filter(|_| ["Write", "write_file", "create"].contains(&&*self.tool));
         let mut reading =
             Reading::new("Tool use").field("Host", self.host).field("Tool", self.tool).field("Folder", self.cwd);
         reading = match written {

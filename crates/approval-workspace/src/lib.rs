@@ -14,6 +14,7 @@ mod database;
 mod executor;
 mod flow;
 mod gateway;
+pub mod git;
 mod health;
 pub mod history;
 mod local;

@@ -32,15 +32,18 @@ pub struct Paths {
 }
 
 impl Paths {
-    /// Looks upward from `cwd` for `.approval`, and failing that for a policy. Nothing need exist yet.
+    /// Looks upward from `cwd` for `.approval`, then in the main checkout of a git worktree, and failing that for a
+    /// policy. Nothing need exist yet.
     pub fn find(cwd: &Path, overrides: &Overrides) -> Self {
-        let holding = |found: fn(&Path) -> bool| cwd.ancestors().find(|folder| found(folder));
-        let root = match &overrides.dir {
-            Some(dir) => dir,
-            None => holding(|folder| folder.join(DATA).is_dir())
-                .or_else(|| holding(|folder| policy_in(folder).is_file()))
-                .unwrap_or(cwd),
-        };
+        let holding = |found: fn(&Path) -> bool| cwd.ancestors().find(|folder| found(folder)).map(Path::to_owned);
+        let has_data = |folder: &Path| folder.join(DATA).is_dir();
+        let root = overrides
+            .dir
+            .clone()
+            .or_else(|| holding(has_data))
+            .or_else(|| cwd.ancestors().find_map(crate::git::main_checkout).filter(|top| has_data(top)))
+            .or_else(|| holding(|folder| policy_in(folder).is_file()))
+            .unwrap_or_default();
         let root = cwd.join(root);
         let root = root.canonicalize().unwrap_or(root);
         let named = |path: &Option<PathBuf>| path.as_ref().map(|path| cwd.join(path));

@@ -80,6 +80,11 @@ pub fn facts(gate: &Gate, view: &RequestView, status: &Status) -> Result<Rows, R
         rows.extend(cost(view).into_iter().chain(reasons(view)));
         rows.extend(view.approvers.as_ref().map(|listed| approvers(gate, action, listed)).transpose()?);
     }
+    if action.runs_on_agent_side()
+        && let Some(policy) = gate.standing()?.last_attested
+    {
+        rows.extend(super::for_good::lines(&policy, view).into_iter().map(|line| ("To always allow, add", line)));
+    }
     Ok(rows)
 }
 

@@ -3,6 +3,7 @@
 //! Any of its text may be an agent's, which the channel escapes.
 
 mod content;
+mod for_good;
 mod status;
 mod step;
 mod stuck;

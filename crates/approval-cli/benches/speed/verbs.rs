@@ -55,7 +55,7 @@ pub fn cooperative(small: &Workspace, large: &Workspace) -> Result {
     }
     for (size, cpu) in [("1k", small_hook), ("1M", large_hook)] {
         let work = format!("Autonomous `hook`, {size} records, CPU");
-        table::beside(&work, cpu, "`true`", nothing, Target::AtMostTimes(5.0));
+        table::beside(&work, cpu, "`true`", nothing, Target::AtMostTimes(4.0));
     }
     Ok(())
 }

@@ -17,9 +17,8 @@ use crate::{
     reply::{Answer, Reply, say},
 };
 
-/// The log may be committed. Everything else here is secret, private or rebuilt from it.
-const GITIGNORE: &str =
-    "# Payloads, keys, the vault and caches stay out of git.\n/*\n!/.gitignore\n!/log/\n/log/*\n!/log/events.jsonl\n";
+/// It ignores itself, so that no checkout takes it away. A tracked log would be rolled back by `git stash`.
+const GITIGNORE: &str = "# All of this stays out of git. `approval backup` keeps a copy.\n*\n";
 
 #[derive(Args)]
 #[command(
@@ -100,7 +99,7 @@ impl Init {
                 "  approval setup adapter email    store and try your mail settings\n  approval serve                  hold the vault, and print the inbox link"
             }
             Preset::Coding => {
-                "  approval hook install claude-code    or codex\n  approval inbox --watch               decide what it asks"
+                "  approval hook install claude-code    or codex, gemini, copilot\n  approval inbox --watch               decide what it asks"
             }
         };
         Ok(Reply::new(format!("\nThe policy is in force, and only your passphrase approves. Next:\n{next}"), ().into()))

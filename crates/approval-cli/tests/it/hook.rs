@@ -137,10 +137,10 @@ fn each_class_with_its_own_approvers_needs_their_grant() {
     let scratch = coding();
     let classes =
         "deps.add: { autonomy: manual, approvers: [alice] }, release.*: { autonomy: manual, approvers: [bob] }";
-    scratch.attest(&format!("version: '0.1'\nclasses: {{ {classes} }}"), "");
+    scratch.attest(&format!("version: '0.1'\napprovers: {{ alice: {{ channels: [cli] }}, bob: {{ channels: [cli] }} }}\nclasses: {{ {classes} }}"), "");
     let command = "npm add x && npm publish";
     hook(&scratch, command);
-    let [deps, release] = &requests(&scratch)[..] else { panic!("one request for each roster") };
+    let [release, deps] = &requests(&scratch)[..] else { panic!("one request for each roster") };
     scratch.ok(&["grant", deps]);
     scratch.run(&["grant", release]).refused("actor-not-approver");
     denied(hook(&scratch, command), "release.publish");
@@ -215,6 +215,8 @@ fn the_installed_command_guards_its_workspace_from_any_folder_and_blocks_without
     };
     denied(as_host(installed), "outside the workspace");
     as_host(&installed.replacen("approval", "gone", 1)).exits(2);
+    // zsh says nothing of a killed child, and Codex and Gemini take a silent 2 for a yes.
+    as_host(&format!("false{}", &installed[installed.find(" || ").unwrap()..])).exits(2).says("the call is blocked");
 
     scratch.ok(&["hook", "install", "codex"]).says(".codex/hooks.json");
     let broken = scratch.write(".codex/hooks.json", "{,}");
@@ -248,4 +250,47 @@ fn against_a_server_the_hook_needs_no_workspace() {
     assert_eq!(files(&project.dir), []);
     drop(served);
     assert_eq!(decision(&hook("ls")), "deny");
+}
+
+#[test]
+fn the_log_takes_no_text_of_a_call_and_masks_a_secret_in_a_summary() {
+    let scratch = coding();
+    hook(&scratch, "mysql -pOpenSesame shop");
+    let key = format!("ghp_{}", "madeUp0123".repeat(3));
+    scratch.propose(&crate::support::mail(), &["--as", "agent:bot", "--summary", &format!("It has {key}")]);
+    let log = fs::read_to_string(scratch.log()).unwrap();
+    assert!(!log.contains("OpenSesame") && !log.contains(&key) && log.contains("It has [secret masked]"), "{log}");
+    scratch.ok(&["queue"]).says("mysql -pOpenSesame");
+}
+
+#[test]
+fn the_card_shows_the_lines_that_would_let_the_call_pass() {
+    let scratch = coding();
+    let command = "frob launch && gh pr create --fill";
+    hook(&scratch, command);
+    let (class, rule) =
+        ("vcs.pr.open: { autonomy: autonomous }", r#"hook: { commands: { "frob launch": exec.local } }"#);
+    let card = scratch.ok(&["show", &requests(&scratch)[0]]).stdout.split_whitespace().collect::<Vec<_>>().join(" ");
+    assert!(card.contains(class) && card.contains(rule), "{card}");
+    let policy = fs::read_to_string(scratch.dir.join("APPROVAL.md")).unwrap();
+    let policy = policy
+        .replace("classes:\n", &format!("classes:\n  {class}\n"))
+        .replace("spend_within", &format!("{rule}\nspend_within"));
+    scratch.write("APPROVAL.md", &policy);
+    scratch.ok(&["policy", "attest"]);
+    assert_eq!(decision(&hook(&scratch, command)), "nothing");
+}
+
+#[test]
+fn copilot_is_asked_once_where_both_entries_are_installed() {
+    let mut scratch = coding();
+    scratch.env.insert("COPILOT_CLI".into(), "1".into());
+    let event =
+        json!({"timestamp": "", "tool_name": "Bash", "tool_input": {"command": "npm publish"}, "cwd": scratch.dir});
+    let through_claude =
+        || finish(scratch.agent_command(&["hook", "claude-code", "--timeout", "0"]), &event.to_string());
+    denied(through_claude(), "not yet decided");
+    scratch.ok(&["hook", "install", "copilot"]);
+    assert_eq!(decision(&through_claude()), "nothing");
+    denied(hook(&scratch, "npm publish"), "not yet decided");
 }

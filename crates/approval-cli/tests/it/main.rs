@@ -19,6 +19,7 @@ mod browser_outcomes;
 mod browser_passkeys;
 mod browser_reading;
 mod caddy;
+mod checkout;
 mod faults;
 mod flags;
 mod guided;

@@ -1,10 +1,15 @@
 //! Small programs given on the command line. Each reader accepts only what it can tell is harmless.
 
-use super::table::Language;
-use crate::pattern::{UNKNOWN, listed};
+use super::{is_loopback, table::Language};
+use crate::{
+    names::{is_grave, is_secret, is_secret_variable},
+    pattern::{UNKNOWN, listed},
+    place::is_steering,
+};
 
 const PYTHON_MODULES: &str = "json sys re math datetime time collections itertools functools statistics string textwrap
-    decimal fractions csv tomllib pprint hashlib base64 uuid random ast platform";
+    decimal fractions csv tomllib pprint hashlib base64 uuid random ast platform dataclasses enum zoneinfo copy heapq bisect
+    struct unicodedata calendar difflib";
 const PYTHON_ESCAPES: &str = "os subprocess system popen* modules builtins codecs io exec* eval compile getattr setattr
     globals locals vars breakpoint help f_* gi_* tb_* *_path* path* importlib bltns Formatter";
 const JAVASCRIPT_ESCAPES: &str =
@@ -13,13 +18,42 @@ const JAVASCRIPT_ESCAPES: &str =
 const SQL_ESCAPES: &str =
     "insert update delete drop alter create replace attach vacuum into writefile readfile edit load_extension";
 
-/// The files that a program reads by itself, or `None` if it may do more than read and print.
-pub fn files_read(language: Language, text: &str) -> Option<Vec<String>> {
+/// What a script calls in order to run a command, delete, send, or reach an account.
+const OUTWARD_NAMES: &str = "subprocess system popen* Popen pty exec execv* execSync execFile* eval __import__ spawn* child_process
+    execa shelljs shell_exec rmtree unlink* rmdir* rm rmSync rm_rf rimraf delete delete_* deleteMany destroy* drop_all purge*
+    wipe* smtplib nodemailer send_*mail* send*Mail send*Email* send_message* send_sms* send_all* boto3 aws stripe twilio sendgrid
+    slack* octokit paramiko ftplib kubernetes docker expanduser homedir home keyring dotenv_values";
+const OUTWARD_PHRASES: [&str; 8] =
+    ["os.remove", "drop table", "drop database", "drop schema", "delete from", "truncate ", "environ)", "process.env)"];
+
+/// The first part of a script's text that acts outside the project, as far as names and quoted words show it.
+pub fn outward_part(text: &str) -> Option<&str> {
+    let is_outward_word = |word: &&str| match word.contains("://") {
+        _ if word.contains(char::is_whitespace) => false,
+        true => !is_loopback(word),
+        false if word.contains(['.', '/']) => {
+            is_secret(word, None)
+                || is_steering(&word.to_ascii_lowercase())
+                || listed("~/* ../../* /etc/* /usr/* /home/* /Users/*", word)
+        }
+        false => is_secret_variable(word),
+    };
+    let lower = text.to_ascii_lowercase();
+    let mut quoted = text.lines().flat_map(|line| line.split(['"', '\'', '`']).skip(1));
+    let name = names(text)
+        .find(|(before, name)| listed(OUTWARD_NAMES, name) || (before.ends_with("env.") && is_secret_variable(name)));
+    name.map(|(_, name)| name)
+        .or_else(|| quoted.find(is_outward_word))
+        .or_else(|| OUTWARD_PHRASES.into_iter().find(|it| lower.contains(it)))
+}
+
+/// The files that a program reads by itself, or `None` if it may do more than read, print and call the project's code.
+pub fn files_read(language: Language, text: &str, is_own_module: &dyn Fn(&str) -> bool) -> Option<Vec<String>> {
     if text.contains(UNKNOWN) {
         return None;
     }
     let is_harmless = match language {
-        Language::Python => return python(text),
+        Language::Python => return python(text, is_own_module),
         Language::JavaScript => return javascript(text),
         Language::Sed => sed(text).is_some(),
         Language::Awk => awk(text),
@@ -46,13 +80,18 @@ fn only_argument(after: &str) -> Option<&str> {
     (is_all && !name.contains('\\')).then_some(name)
 }
 
-fn python(text: &str) -> Option<Vec<String>> {
+fn python(text: &str, is_own_module: &dyn Fn(&str) -> bool) -> Option<Vec<String>> {
+    let is_own_harmless = outward_part(text).is_none()
+        && !names(text).any(|(_, name)| is_grave(name) || listed("charge* refund* pay commit save", name));
     let mut files = Vec::new();
     for (before, name) in names(text) {
         let after = &text[before.len() + name.len()..];
         let statement = || after.split([';', '\n']).next().unwrap_or_default();
         let is_from = || before.rsplit([';', '\n']).next().is_some_and(|start| start.trim_start().starts_with("from "));
-        let is_known = |module: &str| listed(PYTHON_MODULES, module.split_whitespace().next().unwrap_or_default());
+        let is_known = |module: &str| {
+            let module = module.split_whitespace().next().unwrap_or_default();
+            listed(PYTHON_MODULES, module) || (is_own_module(module) && is_own_harmless)
+        };
         match name {
             "open" => files.push(only_argument(after)?.to_owned()),
             "from" if !is_known(statement()) => return None,

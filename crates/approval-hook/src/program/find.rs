@@ -27,7 +27,7 @@ impl Classifier<'_> {
         let args = &args[args.iter().take_while(|arg| listed("-H -L -P -E", arg)).count()..];
         let (starts, expression) =
             args.split_at(args.iter().take_while(|arg| !arg.starts_with(['-', '(', '!'])).count());
-        let (mut names, mut prints_names, mut is_negated) = (Names::default(), true, false);
+        let (mut names, mut prints_names, mut is_negated, mut is_pruned) = (Names::default(), true, false, false);
         if starts.iter().any(|start| start.starts_with(UNKNOWN)) {
             self.unreadable("an argument of `find` is only known when it runs");
         }
@@ -42,7 +42,8 @@ impl Classifier<'_> {
                     ));
                 }
                 "-name" | "-iname" | "-path" | "-ipath" | "-wholename" | "-regex" | "-iregex" => _ = value(),
-                "-prune" => (names.present, names.sought) = (Some(Vec::new()), Vec::new()),
+                "-prune" => is_pruned = true,
+                "-o" | "-or" if std::mem::take(&mut is_pruned) => (names.present, names.sought) = (None, Vec::new()),
                 "-o" | "-or" | "," => names.earlier.extend(names.present.take().unwrap_or_else(|| vec![ANY.into()])),
                 "(" => names.is_loose |= is_negated,
                 "-delete" => names.paths(starts).iter().for_each(|path| self.touch(Access::Purge, path, state)),

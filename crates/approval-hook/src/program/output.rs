@@ -4,7 +4,7 @@ use super::{scan::Scan, table::Role};
 use crate::{
     classifier::Classifier,
     pattern::{ANY, DEEP, REVISION, UNKNOWN, glob, is_wild},
-    place::file_name,
+    place::{file_name, physical},
     shell::{State, TEMP_FOLDER, Value},
 };
 
@@ -17,6 +17,8 @@ impl Classifier<'_> {
         let each = |path: &dyn Fn(&str) -> String| Value::Paths(operands().map(path).collect());
         match scan.row.prints.unwrap_or("unknown") {
             _ if operands().any(|operand| operand.contains(UNKNOWN)) => Value::Unknown,
+            // The agent's own note of a process that it started.
+            "input" if matches!(files[..], [file] if self.is_own_pid_file(file, state)) => text("%%"),
             "input" if argv.len() == 1 => input.clone(),
             "lines" if files.is_empty() && matches!(input, Value::Paths(_)) => input.clone(),
             "names" => Value::Paths(files.iter().map(|&file| file.into()).chain([ANY.into()]).collect()),
@@ -39,6 +41,11 @@ impl Classifier<'_> {
             "temp" if scan.operands.is_empty() => text(&format!("{TEMP_FOLDER}/tmp")),
             _ => Value::Unknown,
         }
+    }
+
+    fn is_own_pid_file(&self, file: &str, state: &State) -> bool {
+        let is_own = |path: &String| self.in_checkout(path).or_else(|| self.in_scratch(path)).is_some();
+        file.ends_with(".pid") && self.absolute(file, state).iter().all(|path| is_own(&physical(path)))
     }
 }
 

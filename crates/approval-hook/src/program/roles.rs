@@ -1,25 +1,22 @@
 //! What an argument does, by its role.
 
-use std::{fs::File, io::Read, path::Path};
+use std::path::Path;
 
 use super::{
-    code,
+    Vouched, code, is_loopback, own_code,
     scan::{Item, Scan},
-    table::{Language, Rest, Role},
+    table::{self, Language, Rest, Role},
 };
 use crate::{
     class,
     classifier::Classifier,
     names,
-    pattern::{REVISION, UNKNOWN, is_literal, like, listed, shown},
-    place::{Access, file_name},
-    shell::{Outcome, State, Value, is_name},
+    pattern::{DEEP, UNKNOWN, globs, is_literal, like, listed, shown},
+    place::{Access, file_name, physical},
+    shell::{Outcome, State, Value},
 };
 
-const MAX_PATCH_BYTES: u64 = 16 << 20;
-
 impl Classifier<'_> {
-    /// `is_vouched` says that an operator's rule names this argument, which then needs no other reason to be there.
     pub(super) fn item_of(
         &mut self,
         program: &str,
@@ -27,9 +24,12 @@ impl Classifier<'_> {
         item: &Item,
         state: &State,
         input: &Value,
-        is_vouched: bool,
+        vouched: Vouched,
     ) {
-        let value = item.value.as_str();
+        let (value, is_vouched) = (item.value.as_str(), vouched.has(item.at));
+        let pushes = (item.role == Role::Refspec).then(|| self.pushes(value, state));
+        let is_foreign = matches!(item.role, Role::Declared | Role::Program)
+            && !self.is_in_project(value.split('[').next().unwrap_or(value), state);
         let mut raise = |class: &str| {
             if !is_vouched || class::is_denied(class) {
                 self.note(class, format_args!("{} with {}", shown(program), shown(value)));
@@ -41,11 +41,41 @@ impl Classifier<'_> {
                 raise(class)
             }
             // What is not known now may turn out to be anything, but that is no ground for a denial.
-            Role::Check { when: true, class, .. } if value.contains(UNKNOWN) => {
+            Role::Check { list, when: true, class } if list.split(';').any(|pattern| may_become(value, pattern)) => {
                 raise(if class::is_denied(class) { class::UNKNOWN } else { class });
             }
-            Role::Url if !is_loopback(value) || names::is_outward(value) => raise(class::NETWORK),
-            Role::Refspec => pushes(value).for_each(raise),
+            Role::Url if !is_loopback(value) || names::is_grave(value) => raise(class::NETWORK),
+            Role::Method if listed("GET HEAD OPTIONS", value) => {}
+            Role::Method if !listed("POST PUT PATCH", value) => raise(class::NETWORK),
+            Role::Method if is_vouched => {}
+            Role::Method => self.sends("", scan, state, vouched),
+            Role::Body => self.sends(value, scan, state, vouched),
+            Role::Refspec => pushes.into_iter().flatten().for_each(raise),
+            Role::Template if prints_settings(value) => raise(class::SECRET),
+            Role::Image if !is_own_image(value) => raise(class::UNKNOWN),
+            Role::Declared if is_foreign || value.contains(':') => raise(class::DEPS_ADD),
+            Role::Program if is_foreign || value.contains('@') || names::is_outward_program(value) => {
+                raise(class::UNKNOWN)
+            }
+            Role::Argument => {
+                if !is_vouched {
+                    self.refuse_outward_argument(program, value);
+                }
+                self.mention(value, state);
+            }
+            Role::Setting => match value.split_once('=') {
+                Some((name, value)) => self.export(name, value, state),
+                None => self.item_of(
+                    program,
+                    scan,
+                    &Item { role: Role::Variable, value: value.into(), ..*item },
+                    state,
+                    input,
+                    vouched,
+                ),
+            },
+            Role::Mount => self.touch(Access::Mention, value.split(':').next().unwrap_or(value), state),
+            Role::Glob => self.searches(".", value, state),
             Role::Task if !is_vouched => self.task(program, value, state),
             Role::Branch => {
                 let is_first = scan.operands.first().is_some_and(|first| first.at == item.at);
@@ -83,7 +113,7 @@ impl Classifier<'_> {
     }
 
     fn code(&mut self, language: Language, text: &str, state: &State) {
-        match code::files_read(language, text) {
+        match code::files_read(language, text, &|module| self.own_module(module, state).is_some()) {
             Some(files) => files.iter().for_each(|file| self.touch(Access::Read, file, state)),
             None => self.unreadable(format_args!("the program {} may write, run or reveal something", shown(text))),
         }
@@ -100,36 +130,23 @@ impl Classifier<'_> {
         }
     }
 
-    pub(crate) fn mention_url(&mut self, value: &str) {
-        if value.contains("://") && !is_loopback(value) {
-            self.note(class::NETWORK, format_args!("it is pointed at {}", shown(value)));
+    /// A search of `folder` that a filter such as `*.{js,ts}` narrows.
+    pub(crate) fn searches(&mut self, folder: &str, filter: &str, state: &State) {
+        match globs(filter) {
+            Some(all) => all.iter().for_each(|names| {
+                let is_elsewhere = names.starts_with(['/', '~']) || names.starts_with("../");
+                self.touch(
+                    Access::Read,
+                    &if is_elsewhere { names.clone() } else { format!("{folder}/{DEEP}/{names}") },
+                    state,
+                );
+            }),
+            None => self.unreadable(format_args!("{} makes too many patterns", shown(filter))),
         }
     }
 
-    fn destination(&mut self, scan: &Scan, folder: &str, state: &State) {
-        self.touch(Access::Write, folder, state);
-        for source in scan.operands.iter().filter(|item| item.role != Role::Into) {
-            let is_contents = listed(". .. */. */..", source.value.trim_end_matches('/'));
-            let is_workspace = |path: &String| crate::place::physical(path) == self.root;
-            if is_contents && self.absolute(folder, state).iter().any(is_workspace) {
-                self.note(class::POLICY_EDIT, format_args!("{} may hold protected files", shown(&source.value)));
-            } else {
-                let name = if is_contents { "" } else { file_name(&source.value) };
-                self.touch(Access::Tree, &format!("{folder}/{name}"), state);
-            }
-        }
-    }
-
-    fn task(&mut self, program: &str, name: &str, state: &State) {
-        match name.split_once('=') {
-            Some((variable, value)) if is_name(variable) && !value.contains(['$', ';', '`', '|', '&', '>']) => {
-                self.export(variable, value, state);
-            }
-            // The number after `make -j`.
-            None if name.bytes().all(|byte| byte.is_ascii_digit()) => {}
-            None if is_literal(name) && names::is_local_task(name) => {}
-            _ => self.unreadable(format_args!("what {} does in {} is up to the project", shown(name), shown(program))),
-        }
+    fn is_in_project(&self, path: &str, state: &State) -> bool {
+        self.absolute(path, state).iter().all(|path| self.in_checkout(&physical(path)).is_some())
     }
 
     pub(super) fn rest(
@@ -139,7 +156,7 @@ impl Classifier<'_> {
         scan: &Scan,
         state: &State,
         input: &Value,
-        vouched: usize,
+        vouched: Vouched,
     ) -> Outcome {
         let is_tool = listed(names::DEV_PACKAGES, &argv[0]);
         match rest {
@@ -149,11 +166,17 @@ impl Classifier<'_> {
                 self.standard_input(&scan.words[0], scan.row.input.unwrap_or(Role::Text), state, input);
                 argv.clear();
             }
+            Rest::Script if own_code::is_misnamed(&argv[0], scan.row.input == Some(Role::Code(Language::Shell))) => {
+                self.unreadable(format_args!("{} is not in the language that its name says", shown(&argv[0])));
+            }
             Rest::Script if !argv[0].contains('/') => argv[0].insert_str(0, "./"),
+            Rest::Module if table::entries(&argv[0]).is_empty() => {
+                self.own_module(&argv[0], state).inspect(|path| argv[0].clone_from(path));
+            }
             Rest::Command if scan.row.is("scripts") && like("*.py", &argv[0]) && !argv[0].contains('/') => {
                 argv[0].insert_str(0, "./")
             }
-            Rest::Package if !is_tool && vouched == 0 => {
+            Rest::Package if !is_tool && vouched.is_nothing() => {
                 self.note(class::DEPS_ADD, format_args!("{} is downloaded if it is missing", shown(&argv[0])));
             }
             Rest::PackageScript if !is_tool => {
@@ -167,18 +190,18 @@ impl Classifier<'_> {
         if let Some((_, class)) = scan.row.too_few.filter(|_| count > 0 && count == argv.len()) {
             self.note(class, shown(&scan.words[0]));
         }
-        self.run(&argv[count..], state, input, vouched.saturating_sub(count))
+        self.run(&argv[count..], state, input, vouched.from(count))
     }
 
-    fn package_script(&mut self, program: &str, argv: &[String], state: &State, vouched: usize) {
-        if vouched == 0 {
+    fn package_script(&mut self, program: &str, argv: &[String], state: &State, vouched: Vouched) {
+        if vouched.is_nothing() {
             self.note(class::RUN, format_args!("{} with {}", shown(program), shown(&argv[0])));
             self.task(program, &argv[0], state);
             self.refuse_live_flags(argv);
         }
         self.touch(Access::Mention, ".", state);
         for (n, arg) in argv.iter().enumerate().skip(1) {
-            if n >= vouched
+            if !vouched.has(n)
                 && arg.starts_with('-')
                 && (names::is_outward(arg) || listed("--script-shell* --node-options*", arg))
             {
@@ -197,7 +220,7 @@ impl Classifier<'_> {
                 self.run_for_each(argv, &marker.value, &items, state);
             }
             Some(marker) => self.run_for_each(argv, &marker.value, &Value::Unknown.items(), state),
-            None => drop(self.run(&[argv, &items].concat(), state, &Value::Unknown, 0)),
+            None => drop(self.run(&[argv, &items].concat(), state, &Value::Unknown, Vouched::NOTHING)),
         }
         Outcome::unchanged(state, Value::Unknown)
     }
@@ -208,84 +231,9 @@ impl Classifier<'_> {
         let is_followable = !items.is_empty() && items.iter().map(size).sum::<usize>() < 1 << 20;
         for item in if is_followable { items } else { &unknown } {
             let argv: Vec<_> = argv.iter().map(|arg| arg.replace(marker, item)).collect();
-            self.run(&argv, state, &Value::Unknown, 0);
+            self.run(&argv, state, &Value::Unknown, Vouched::NOTHING);
         }
     }
-
-    fn patch_file(&mut self, path: &str, state: &State) {
-        for path in self.absolute(path, state) {
-            let mut text = String::new();
-            let file = Path::new(&path).is_file().then(|| File::open(&path).ok()).flatten();
-            match file.and_then(|file| file.take(MAX_PATCH_BYTES).read_to_string(&mut text).ok()) {
-                Some(bytes) if (bytes as u64) < MAX_PATCH_BYTES => self.unified_diff(&text, state),
-                _ => self.unreadable(format_args!("the patch {} cannot be read", shown(&path))),
-            }
-            self.findings.scripts.insert(path);
-        }
-    }
-
-    /// The files that a patch in Codex's format changes. A name is the whole rest of its line.
-    pub(crate) fn codex_patch(&mut self, text: &str, state: &State) {
-        const HEADERS: [(&str, Access); 4] = [
-            ("*** Add File:", Access::Write),
-            ("*** Update File:", Access::Write),
-            ("*** Move to:", Access::Write),
-            ("*** Delete File:", Access::Delete),
-        ];
-        let mut found = false;
-        for line in text.lines().map(str::trim) {
-            for (access, path) in
-                HEADERS.iter().filter_map(|(start, access)| Some((*access, line.strip_prefix(start)?.trim())))
-            {
-                found = true;
-                self.touch(access, if path == "-" { "./-" } else { path }, state);
-            }
-        }
-        if !found || !text.trim_start().starts_with("*** Begin Patch") {
-            self.unified_diff(text, state);
-        }
-    }
-
-    /// The files that a unified diff may change. Programs differ in what they take for a header, so each likely one counts.
-    fn unified_diff(&mut self, text: &str, state: &State) {
-        const HEADERS: [&str; 6] = ["+++ ", "Index: ", "rename from ", "rename to ", "copy to ", "diff --git "];
-        let (mut found, mut lines) = (false, text.lines().map(str::trim).peekable());
-        while let Some(line) = lines.next() {
-            let next = lines.peek().copied().unwrap_or_default();
-            if line.starts_with("********") && next.starts_with("*** ") {
-                self.unreadable("the patch is a context diff");
-            }
-            // A file that is deleted is named only here.
-            let old = line.strip_prefix("--- ").filter(|path| path.starts_with("a/") || next.starts_with("+++ "));
-            let Some(path) = old.or_else(|| HEADERS.iter().find_map(|start| line.strip_prefix(start))) else {
-                continue;
-            };
-            found = true;
-            let path = if line.starts_with("diff") { path.rsplit(' ').next() } else { path.split('\t').next() };
-            let path = path.unwrap_or_default().trim();
-            if path.starts_with('"') {
-                self.unreadable(format_args!("the patch quotes the name {}", shown(path)));
-            }
-            self.touch(Access::Write, path, state);
-            // `patch -p1` and `git apply` drop the first folder.
-            if let Some((_, below)) = path.split_once('/').filter(|_| !path.starts_with('/')) {
-                self.touch(Access::Write, below, state);
-            }
-        }
-        if !found {
-            self.unreadable("the patch names no file");
-        }
-    }
-}
-
-/// What a refspec adds to a push. One that may mean the main branch counts as that.
-fn pushes(refspec: &str) -> impl Iterator<Item = &'static str> {
-    let target = refspec.rsplit(':').next().unwrap_or(refspec).trim_start_matches('+');
-    let target = target.trim_start_matches("refs/").trim_start_matches("heads/");
-    let rewrites = refspec.starts_with(['+', ':']) || !is_literal(refspec);
-    let is_open = target.contains('*') || target.contains(REVISION) || !is_literal(refspec);
-    let is_main = is_open || listed("main master trunk HEAD @ tags/*", target);
-    rewrites.then_some("vcs.history.rewrite").into_iter().chain(is_main.then_some("vcs.push.main"))
 }
 
 fn is_like_a_file(name: &str) -> bool {
@@ -296,14 +244,20 @@ fn is_like_a_file(name: &str) -> bool {
         || extension.is_some_and(|extension| extension != "x" && !extension.starts_with(|c: char| c.is_ascii_digit()))
 }
 
-fn is_loopback(url: &str) -> bool {
-    let rest = url.split_once("://").map_or(url, |(scheme, rest)| if scheme.ends_with("file") { "" } else { rest });
-    let authority = rest.split(['/', '?']).next().unwrap_or_default();
-    let host = authority.rsplit_once('@').filter(|_| !url.starts_with("http")).map_or(authority, |(_, host)| host);
-    let is_port =
-        |rest: &str| rest.is_empty() || rest.strip_prefix(':').is_some_and(|port| port.parse::<u16>().is_ok());
-    url.starts_with("sqlite:")
-        || ["localhost", "127.0.0.1", "[::1]", "0.0.0.0"]
-            .iter()
-            .any(|name| host.strip_prefix(name).is_some_and(is_port))
+/// Whether a template of `docker inspect` may print the environment or the command, where secrets are passed.
+fn prints_settings(template: &str) -> bool {
+    let mut fields = template.split(|c: char| !c.is_ascii_alphanumeric() && !".$".contains(c));
+    !template.contains("{{")
+        || fields.any(|field| listed(". $ *.Config *.ContainerConfig *Spec *Env* *Args* *Cmd* *Command*", field))
+}
+
+fn is_own_image(image: &str) -> bool {
+    let name = image.split(':').next().unwrap_or(image);
+    is_literal(image) && !image.contains(['/', '@']) && !listed(names::OFFICIAL_IMAGES, name) && !names::is_grave(image)
+}
+
+/// Whether text with an unknown part may turn out to match `pattern`, as far as its beginning tells.
+fn may_become(text: &str, pattern: &str) -> bool {
+    let start = pattern.split('*').next().unwrap_or_default();
+    text.split_once(UNKNOWN).is_some_and(|(known, _)| known.starts_with(start) || start.starts_with(known))
 }

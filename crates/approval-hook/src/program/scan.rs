@@ -24,6 +24,8 @@ pub struct Scan {
     pub operands: Vec<Item>,
     /// Another command, and where it starts.
     pub rest: Option<(Rest, usize, Vec<String>)>,
+    /// The names of each flag that was given.
+    given: Vec<&'static str>,
     skips_first_role: bool,
     unknown_flag: Option<(usize, String)>,
 }
@@ -56,6 +58,11 @@ pub fn scan(program: &str, argv: &[String], entries: &[Entry]) -> Option<Scan> {
 }
 
 impl Scan {
+    /// Whether this flag, or one that its row lists with it, was given.
+    pub fn has(&self, flag: &str) -> bool {
+        self.given.iter().any(|names| names.split(',').any(|name| name == flag))
+    }
+
     fn words_with(&self, arg: &str) -> Vec<String> {
         self.words.iter().cloned().chain([arg.to_owned()]).collect()
     }
@@ -158,13 +165,14 @@ impl Scan {
         self.unknown_flag.get_or_insert((at, flag.into()));
         let role = match self.row.roles.last() {
             Some(role @ Role::File(Access::Read)) => *role,
-            Some(Role::File(_) | Role::Into | Role::Task) => Role::File(Access::Mention),
+            Some(Role::File(_) | Role::Into | Role::Task | Role::Argument) => Role::File(Access::Mention),
             _ => return,
         };
         self.flags.extend(value.map(|value| Item { at, role, value: value.into() }));
     }
 
     fn apply(&mut self, flag: &Flag, name: &str, attached: Option<&str>, at: usize, argv: &[String]) -> usize {
+        self.given.push(flag.names);
         self.flags.extend(flag.raises.map(|class| Item { at, role: Role::Raise(class), value: name.into() }));
         // `--dry-run=false` and `--no-dry-run` take it back.
         let is_meant = (attached.is_none() || flag.value.is_some()) && !argv.iter().any(|arg| is_negation(arg));

@@ -4,7 +4,11 @@
 
 use std::sync::LazyLock;
 
-use crate::{class, pattern::like, place::Access};
+use crate::{
+    class,
+    pattern::{like, listed},
+    place::Access,
+};
 
 const TABLE: &str = concat!(
     include_str!("../../rules/shell.txt"),
@@ -27,6 +31,24 @@ pub enum Role {
     Folder,
     Task,
     Url,
+    /// A request's method.
+    Method,
+    Body,
+    /// A search's filter on the names of files.
+    Glob,
+    /// What `docker inspect` prints.
+    Template,
+    Image,
+    /// A folder that a container is given.
+    Mount,
+    /// A variable that a container is given.
+    Setting,
+    /// A file or a folder that declares what to install.
+    Declared,
+    /// One of the project's own programs.
+    Program,
+    /// An argument of such a program.
+    Argument,
     /// A branch to switch to, unless it is a file to overwrite.
     Branch,
     /// What `git push` sends, and where to.
@@ -66,6 +88,8 @@ pub enum Rest {
     /// A command to which the names on standard input are added.
     PerInput,
     Script,
+    /// After `python -m`.
+    Module,
     /// A program that is downloaded if the project does not have it.
     Package,
     /// A script of `package.json`, or one of the project's tools.
@@ -96,7 +120,7 @@ pub struct Row {
 
 #[derive(Debug, Clone, Default)]
 pub struct Flag {
-    names: &'static str,
+    pub names: &'static str,
     pub value: Option<Role>,
     pub raises: Option<&'static str>,
     pub lowers: Option<&'static str>,
@@ -148,8 +172,7 @@ impl Entry {
                 row.input = Some(role(name)?);
             } else if let Some(name) = term.strip_prefix('!') {
                 row.prints = Some(output(name)?);
-            } else if ["strict", "long", "own", "dashless", "inline", "find", "assignments", "scripts"].contains(&term)
-            {
+            } else if listed("strict long own dashless inline find assignments scripts migrates", term) {
                 row.traits.push(term);
             } else {
                 row.roles.push(role(term)?);
@@ -239,6 +262,17 @@ fn role(name: &'static str) -> Option<Role> {
         "cd" => Role::Folder,
         "task" => Role::Task,
         "url" => Role::Url,
+        "method" => Role::Method,
+        "body" => Role::Body,
+        "glob" => Role::Glob,
+        "template" => Role::Template,
+        "image" => Role::Image,
+        "mount" => Role::Mount,
+        "setting" => Role::Setting,
+        "declared" => Role::Declared,
+        "program" => Role::Program,
+        "argument" => Role::Argument,
+        "module" => Role::Rest(Rest::Module),
         "branch" => Role::Branch,
         "refspec" => Role::Refspec,
         "object" => Role::Object,

@@ -17,6 +17,10 @@ impl Classifier<'_> {
         if !is_literal(source) || source.contains('\0') {
             self.unreadable(format_args!("the command {} is only known when it runs", shown(source)));
         }
+        // zsh reads `>! file` as a write to that file, and bash as one to `!`. Either may run it.
+        if source.contains(">!") || source.contains(">&!") {
+            self.nested(|this| this.shell(&source.replace(">!", "> ").replace(">&!", "&> "), state, input));
+        }
         match parse::program(source, self.deadline) {
             Ok(program) => {
                 let items: Vec<_> = program.complete_commands.into_iter().flat_map(|list| list.0).collect();

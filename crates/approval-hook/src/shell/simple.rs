@@ -11,7 +11,8 @@ use crate::{
     classifier::Classifier,
     names,
     pattern::{UNKNOWN, shown},
-    place::Access,
+    place::{Access, physical},
+    program::Vouched,
 };
 
 /// What a process substitution becomes.
@@ -42,7 +43,24 @@ impl Classifier<'_> {
                 item => self.item(item, state, &mut words, &mut input),
             }
         }
-        self.run(&words, state, &input, 0)
+        let outcome = self.run(&words, state, &input, Vouched::NOTHING);
+        self.remember_text(command, &outcome.output, state);
+        outcome
+    }
+
+    /// After `cat > FILE <<EOF`, a later command may run that text.
+    fn remember_text(&mut self, command: &SimpleCommand, output: &Value, state: &State) {
+        let mut files = command.suffix.iter().flat_map(|suffix| &suffix.0).filter_map(|item| match item {
+            Item::IoRedirect(IoRedirect::File(descriptor, kind, target)) => Some((descriptor, kind, target)),
+            _ => None,
+        });
+        if let (Some((None, Kind::Write, Target::Filename(word))), None, Value::Text(text)) =
+            (files.next(), files.next(), output)
+            && let [path] = &self.expand(&word.value, state)[..]
+            && let [path] = &self.absolute(path, state)[..]
+        {
+            self.so_far.written.insert(physical(path), Some(text.clone()));
+        }
     }
 
     fn item(&mut self, item: &Item, state: &State, words: &mut Vec<String>, input: &mut Value) {

@@ -192,6 +192,9 @@ impl Classifier<'_> {
                 SpecialParameter::LastExitStatus | SpecialParameter::ProcessId => Value::Text("0".into()),
                 _ => Value::Unknown,
             },
+            _ if spelt == "${TMPDIR:-/tmp}" && !state.variables.contains_key(name) => {
+                Value::Text((self.variable)(name).unwrap_or("/tmp".into()))
+            }
             ParameterExpr::RemoveSmallestSuffixPattern {
                 parameter: Parameter::Named(name),
                 pattern: Some(suffix),
@@ -213,6 +216,9 @@ impl Classifier<'_> {
             // Whatever it holds is as trusted as this.
             "PATH" => Value::Text("/usr/bin".into()),
             "PWD" => Value::Paths(state.folders.iter().cloned().collect()),
+            "TMPDIR" if !state.variables.contains_key(name) => {
+                (self.variable)(name).map(Value::Text).unwrap_or_default()
+            }
             // The shell sets these by itself.
             "_" | "RANDOM" | "SECONDS" | "LINENO" => Value::Unknown,
             _ => state.variables.get(name).cloned().unwrap_or_default(),

@@ -12,7 +12,7 @@ const MINUTE: Duration = Duration::from_secs(60);
 fn an_event_is_read_as_people_save_it_and_a_list_of_words_stays_words() {
     let event =
         "\u{feff}{\"tool_name\":\"shell\",\"cwd\":\"/w\",\r\n\"tool_input\":{\"command\":[\"echo\",\"a; b\"]}}\r\n";
-    assert_eq!(Call::read(event.as_bytes()).unwrap().input["command"], "echo 'a; b'");
+    assert_eq!(Call::read(Host::ClaudeCode, event.as_bytes()).unwrap().input["command"], "echo 'a; b'");
 }
 
 #[test]
@@ -25,20 +25,29 @@ fn a_malformed_event_is_refused_with_its_fault() {
         (r#"{"tool_name":"Bash","tool_input":{"command":"a","command":"b"},"cwd":"/"}"#, "command"),
         (r#"{"hook_event_name":"PostToolUse"}"#, "not a PreToolUse event"),
     ] {
-        assert!(Call::read(event.as_bytes()).unwrap_err().contains(fault), "{event}");
+        assert!(Call::read(Host::ClaudeCode, event.as_bytes()).unwrap_err().contains(fault), "{event}");
     }
-    assert!(Call::read(io::repeat(b' ')).unwrap_err().contains("8 MiB"));
+    assert!(Call::read(Host::ClaudeCode, io::repeat(b' ')).unwrap_err().contains("8 MiB"));
 }
 
 #[test]
-fn only_claude_code_is_told_of_a_grant() {
-    let decision = |host: Host, reply: Reply| {
-        let line: Value = serde_json::from_str(&host.line(&reply)?).unwrap();
-        Some(line["hookSpecificOutput"]["permissionDecision"].as_str().unwrap().to_owned())
+fn each_host_is_answered_in_its_own_words_and_only_some_hear_of_a_grant() {
+    let decisions = |reply: Reply| {
+        let places = [
+            "/hookSpecificOutput/permissionDecision",
+            "/hookSpecificOutput/permissionDecision",
+            "/decision",
+            "/permissionDecision",
+        ];
+        let decision = |(host, place): (&Host, &str)| match host.line(&reply) {
+            Some(line) => line.parse::<Value>().unwrap().pointer(place).unwrap().as_str().unwrap().to_owned(),
+            None => "-".into(),
+        };
+        Host::ALL.iter().zip(places).map(decision).collect::<Vec<_>>().join(" ")
     };
-    assert_eq!(Host::ALL.map(|host| decision(host, Reply::NoOpinion)), [None, None]);
-    assert_eq!(Host::ALL.map(|host| decision(host, Reply::Granted("x".into()))), [Some("allow".into()), None]);
-    assert_eq!(Host::ALL.map(|host| decision(host, Reply::Deny("\"\n".into())).unwrap()), ["deny", "deny"]);
+    assert_eq!(decisions(Reply::NoOpinion), "- - - -");
+    assert_eq!(decisions(Reply::Granted("x".into())), "allow - - allow");
+    assert_eq!(decisions(Reply::Deny("\"\n".into())), "deny deny deny deny");
 }
 
 #[test]

@@ -4,6 +4,10 @@
 
 mod bounds;
 mod corpus;
+mod dialects;
+mod everyday;
+mod git;
 mod hosts;
+mod hours;
 mod policies;
 mod support;

@@ -1,6 +1,11 @@
 //! A small project in a home folder of its own.
 
-use std::{fs, os::unix::fs::symlink, path::PathBuf};
+use std::{
+    fs,
+    os::unix::fs::symlink,
+    path::{Path, PathBuf},
+    process::Command,
+};
 
 use approval_core::{Value, policy::Policy};
 use approval_hook::{Call, Findings, Route, Surroundings, classify, route};
@@ -44,8 +49,41 @@ impl Project {
         Self { policy: Policy::parse(policy_text(policy, extensions).as_bytes()).unwrap(), ..Self::new() }
     }
 
+    /// Relative to the workspace.
+    pub fn write(&self, path: impl AsRef<Path>, text: &str) -> &Self {
+        let path = self.root.join(path);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, text).unwrap();
+        self
+    }
+
+    /// Runs each of the commands that `;` separates.
+    pub fn git(&self, commands: &str) -> &Self {
+        for command in commands.split(';') {
+            let mut git = Command::new("git");
+            git.args(["-c", "user.name=T", "-c", "user.email=t@example.org"]).args(command.split_whitespace());
+            let output = git.current_dir(&self.root).env("GIT_CONFIG_GLOBAL", "/dev/null").output().unwrap();
+            assert!(output.status.success(), "{command}: {output:?}");
+        }
+        self
+    }
+
+    /// Commits everything to `main`, and pushes that to a remote beside the workspace.
+    pub fn published(&self) -> &Self {
+        self.git("init -b main; init --bare ../origin.git; remote add origin ../origin.git; add -A; commit -m first")
+            .git("push -u origin main")
+    }
+
+    #[track_caller]
+    pub fn all(&self, verdict: &str, commands: &[&str]) {
+        self.expect(&commands.iter().map(|command| (*command, verdict)).collect::<Vec<_>>());
+    }
+
     pub fn findings(&self, call: &Call) -> Findings {
-        classify(call, Surroundings { root: &self.root, home: Some(&self.home), policy: &self.policy })
+        classify(
+            call,
+            Surroundings { root: &self.root, home: Some(&self.home), policy: &self.policy, variable: |_| None },
+        )
     }
 
     pub fn shell(&self, command: &str) -> Call {
@@ -75,7 +113,10 @@ impl Project {
     #[track_caller]
     pub fn expect(&self, cases: &[(&str, &str)]) {
         let wrong = cases.iter().map(|(command, expected)| (command, expected, self.verdict(command)));
-        let wrong: Vec<_> = wrong.filter(|(_, expected, got)| *expected != got).collect();
+        let wrong = wrong.filter(|(_, expected, got)| *expected != got);
+        let wrong: Vec<_> = wrong
+            .map(|(command, _, got)| format!("{command} => {got} {:?}", self.findings(&self.shell(command)).classes))
+            .collect();
         assert!(wrong.is_empty(), "{wrong:#?}");
     }
 }

@@ -1,20 +1,23 @@
 //! The hook that a coding agent's host calls before each use of a tool.
 
+mod install;
+
 use std::{
-    fs,
     io::{self, Write},
     panic::{self, AssertUnwindSafe},
     path::{Path, PathBuf},
-    process::{Command, ExitCode, Stdio},
+    process::ExitCode,
     sync::Arc,
     time::Duration,
 };
 
-use approval_core::{Code, Refusal, Value, json, log::format_duration, policy::Policy, shell_word};
+use approval_core::{Code, Refusal, json, policy::Policy, shell_word};
 use approval_hook::{Call, Findings, GRACE, Host, LastResort, Reply as Verdict, Route, Surroundings};
-use approval_workspace::{Paths, io_refusal, replace_file};
+use approval_workspace::Paths;
 use clap::{Args, Parser, Subcommand};
 
+pub use self::install::BLOCK;
+use self::install::Install;
 use crate::{
     args::{Global, wait_time},
     context::{Context, Credentials},
@@ -32,6 +35,10 @@ pub enum Hook {
     ClaudeCode(Patience),
     /// Answer the event that Codex writes to stdin
     Codex(Patience),
+    /// Answer the event that Gemini CLI writes to stdin
+    Gemini(Patience),
+    /// Answer the event that Copilot CLI writes to stdin
+    Copilot(Patience),
 }
 
 #[derive(Args)]
@@ -46,19 +53,6 @@ pub struct Classify {
     /// A whole command line in quotes, or one command's words
     #[arg(required = true, trailing_var_arg = true, allow_hyphen_values = true)]
     command: Vec<String>,
-}
-
-#[derive(Args)]
-pub struct Install {
-    /// The coding agent
-    #[arg(value_parser = Host::ALL.map(Host::name), default_value = "claude-code")]
-    host: String,
-    /// How long the hook waits for a human before it denies the call
-    #[arg(long, value_name = "DURATION", value_parser = wait_time, default_value = "5m")]
-    timeout: Duration,
-    /// The settings file [default: .claude/settings.json or .codex/hooks.json]
-    #[arg(long, value_name = "FILE")]
-    settings: Option<PathBuf>,
 }
 
 /// `approval hook HOST` by itself. It runs before every tool, so it skips building the other verbs' arguments.
@@ -89,6 +83,8 @@ impl Hook {
             Self::Classify(verb) => verb.run(context),
             Self::ClaudeCode(patience) => Ok(answered(Host::ClaudeCode, patience)),
             Self::Codex(patience) => Ok(answered(Host::Codex, patience)),
+            Self::Gemini(patience) => Ok(answered(Host::Gemini, patience)),
+            Self::Copilot(patience) => Ok(answered(Host::Copilot, patience)),
         }
     }
 }
@@ -111,20 +107,24 @@ fn answer(host: Host, timeout: Duration, global: Global) -> u8 {
 
 fn decide(host: Host, timeout: Duration, global: Global) -> Result<Verdict, Refusal> {
     let malformed = |why| Refusal::new(Code::Usage, format!("the event on stdin is refused: {why}"));
-    let call = Call::read(io::stdin().lock()).map_err(malformed)?;
+    let call = Call::read(host, io::stdin().lock()).map_err(malformed)?;
     let mut context = Context::new(global)?;
     if context.server_url().is_none() && context.paths().require_workspace().is_err() && context.global.dir.is_none() {
         context.cwd = call.cwd.clone().into();
     }
-    let identity = format!("agent:{}", host.name());
-    let (root, policy) = (root(&context)?, attested_policy(&context, &identity)?);
+    let (identity, root) = (format!("agent:{}", call.host.name()), root(&context)?);
+    // Copilot has run its own entry first, and a second verdict would ask twice.
+    if call.host != host && process::variable("COPILOT_CLI").is_some() && call.host.installed(&root).is_some() {
+        return Ok(Verdict::NoOpinion);
+    }
+    let policy = attested_policy(&context, &identity)?;
     let findings = classify(&call, &root, &policy);
     match approval_hook::route(&findings, &policy) {
         Route::Pass => Ok(Verdict::NoOpinion),
         Route::Deny(class) => Ok(approval_hook::denial(&class, &findings)),
         Route::Gate(actions) => {
             let gateway = context.gateway(&identity, Credentials::Never)?;
-            process::block_on(approval_hook::ask(&*gateway, host, &call, &findings, &actions, timeout))
+            process::block_on(approval_hook::ask(&*gateway, &call, &findings, &actions, timeout))
         }
     }
 }
@@ -134,8 +134,7 @@ fn attested_policy(context: &Context, identity: &str) -> Result<Arc<Policy>, Ref
     if context.server_url().is_some() {
         return process::block_on(context.gateway(identity, Credentials::Never)?.policy());
     }
-    let standing = context.workspace()?.gate.standing()?;
-    standing.unattested.map_or(standing.policy, Err)
+    context.workspace()?.gate.standing()?.in_force()
 }
 
 fn root(context: &Context) -> Result<PathBuf, Refusal> {
@@ -150,7 +149,8 @@ fn root(context: &Context) -> Result<PathBuf, Refusal> {
 
 fn classify(call: &Call, root: &Path, policy: &Policy) -> Findings {
     let home = std::env::home_dir().filter(|home| home.is_absolute());
-    approval_hook::classify(call, Surroundings { root, home: home.as_deref(), policy })
+    let variable = |name: &str| std::env::var(name).ok();
+    approval_hook::classify(call, Surroundings { root, home: home.as_deref(), policy, variable })
 }
 
 impl Classify {
@@ -163,7 +163,7 @@ impl Classify {
             (attested_policy(context, "agent:cli")?, None)
         } else {
             let standing = context.workspace()?.gate.standing()?;
-            (standing.policy?, standing.unattested)
+            (standing.clone().in_force().or(standing.policy)?, standing.unattested)
         };
         let findings = classify(&Call::shell(&command, &context.cwd), &root(context)?, &policy);
         let (verdict, class) = match approval_hook::route(&findings, &policy) {
@@ -188,70 +188,5 @@ impl Classify {
         let result =
             json!({"verdict": verdict, "class": class, "classes": findings.classes, "attested": unattested.is_none()});
         Ok(Reply::new(text, result))
-    }
-}
-
-impl Install {
-    fn run(self, context: &Context) -> Answer {
-        let host = Host::named(&self.host).unwrap_or(Host::ClaudeCode);
-        let root = root(context)?;
-        attested_policy(context, "agent:cli")?;
-        let named =
-            self.settings.as_ref().map_or_else(|| root.join(host.settings_file()), |file| context.cwd.join(file));
-        let path = named.canonicalize().unwrap_or(named);
-        let before = match fs::read_to_string(&path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => String::new(),
-            read => read.map_err(io_refusal("read", &path))?,
-        };
-        let command = self.command(host, &root, context)?;
-        let unusable = |why| Refusal::new(Code::Usage, format!("{} is unchanged: {why}", path.display()));
-        let after = host.with_hook(&before, &command, self.timeout).map_err(unusable)?;
-        try_out(&command, &root).map_err(|why| unusable(format!("the hook failed its test: {why}")))?;
-        if after != before {
-            let permissions = fs::metadata(&path).map(|file| file.permissions());
-            replace_file(&path, after.as_bytes())?;
-            permissions.map_or(Ok(()), |old| fs::set_permissions(&path, old)).map_err(io_refusal("write", &path))?;
-        }
-        let next = match host {
-            Host::ClaudeCode => "Restart Claude Code to load it.",
-            Host::Codex => "Start Codex and trust the hook in /hooks; until then Codex skips it.",
-        };
-        let text = format!(
-            "The hook is in {}, and passed its test. {next}\nDecide its requests with `approval inbox`.",
-            path.display()
-        );
-        Ok(Reply::new(
-            text,
-            json!({"settings": path.to_string_lossy(), "command": command, "changed": after != before}),
-        ))
-    }
-
-    /// The workspace is named because the host's folder follows the agent's `cd`. A program that is gone, or is
-    /// killed, must still block the call.
-    fn command(&self, host: Host, root: &Path, context: &Context) -> Result<String, Refusal> {
-        let program = std::env::current_exe().map_err(io_refusal("find", Path::new("this program")))?;
-        let [program, root] = [&program, root].map(|path| shell_word(&path.to_string_lossy()).into_owned());
-        let timeout = if self.timeout.is_zero() { "0s".into() } else { format_duration(self.timeout) };
-        let actor = context.global.actor.as_ref().map(|actor| format!(" --as {}", shell_word(&actor.to_string())));
-        let actor = actor.filter(|flag| flag.contains("agent:")).unwrap_or_default();
-        Ok(format!("{program} hook {} --dir {root} --timeout {timeout}{actor} || exit 2", host.name()))
-    }
-}
-
-/// Runs the command as a host would, on a call that is always denied and that files nothing.
-fn try_out(command: &str, root: &Path) -> Result<(), String> {
-    let input = json!({"file_path": root.join(".approval/log/events.jsonl").to_string_lossy()});
-    let event = json!({"hook_event_name": "PreToolUse", "tool_name": "Write", "tool_input": input, "cwd": root.to_string_lossy()});
-    let run = || {
-        let mut shell = Command::new("/bin/sh");
-        let mut child = shell.args(["-c", command]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
-        child.stdin.take().map(|mut stdin| stdin.write_all(event.to_string().as_bytes())).transpose()?;
-        child.wait_with_output()
-    };
-    let output = run().map_err(|error: io::Error| error.to_string())?;
-    let reply = serde_json::from_slice::<Value>(&output.stdout).unwrap_or_default();
-    match reply["hookSpecificOutput"]["permissionDecisionReason"].as_str() {
-        Some(reason) if reason.contains("log.mutate") => Ok(()),
-        other => Err(other.unwrap_or("it did not deny a write to the log").into()),
     }
 }

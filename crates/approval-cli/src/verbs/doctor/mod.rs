@@ -1,5 +1,7 @@
 //! `approval doctor`.
 
+mod checkout;
+
 use std::os::unix::fs::PermissionsExt;
 
 use approval_adapter_mcp::McpAdapter;
@@ -85,6 +87,7 @@ impl Doctor {
             verified.and_then(|verified| verified.problem().map_or(Ok(verify::text(&verified)), Err)),
         );
         check_files(&workspace, &mut checks);
+        checkout::check(&workspace, &mut checks);
         // What is left reads the log, and would only fail for the same reason.
         if workspace.gate.standing().is_ok() {
             check_gate(workspace.health()?, &mut checks);
@@ -196,6 +199,6 @@ fn check_files(workspace: &Workspace, checks: &mut Checks) {
     } else if !paths.data.join(".gitignore").exists() {
         checks.add("files", Mark::Warn, "nothing keeps payloads out of git; `approval init` adds .approval/.gitignore");
     } else {
-        checks.add("files", Mark::Pass, "private, and kept out of git");
+        checks.add("files", Mark::Pass, "private");
     }
 }
