@@ -141,7 +141,7 @@ codes! {
     Rejected "rejected" 1 "A human rejected the request."
     Expired "expired" 1 "The request ran out of time."
     NotExpired "not-expired" 1 "The request has time left."
-    NotEditable "not-editable" 1 "Only a request that the gate itself carries out can be edited."
+    NotEditable "not-editable" 1 "Only a function call, or a request that the gate itself carries out, can be edited."
     Pending "pending" 6 "No decision or outcome yet."
     NotGranted "not-granted" 1 "There is no valid grant."
     TokenRequired "token-required" 5 "The action needs a grant and its token."

@@ -132,10 +132,21 @@ impl Gateway for Client {
         let time = if proposal.repeatable && proposal.key.is_none() { Duration::ZERO } else { time };
         proposal.payload.size().check()?;
         let est_cost_usd = proposal.stated_cost();
-        let Proposal { payload, key: action_key, class, summary, ask_human, repeatable, is_repeat, .. } = proposal;
+        let Proposal { payload, key: action_key, class, summary, ask_human, repeatable, is_repeat, scope, .. } =
+            proposal;
         let (adapter, payload) = (adapter.into(), payload.value().clone());
-        let call =
-            Propose { adapter, payload, action_key, class, summary, est_cost_usd, ask_human, repeatable, is_repeat };
+        let call = Propose {
+            adapter,
+            payload,
+            action_key,
+            scope,
+            class,
+            summary,
+            est_cost_usd,
+            ask_human,
+            repeatable,
+            is_repeat,
+        };
         let (began, mut was_cut) = (Instant::now(), false);
         loop {
             match self.exchange(&call, LONGEST_HOLD, &mut was_cut).await {

@@ -72,11 +72,14 @@ impl Call for ReadPolicy {
 pub struct Propose {
     /// One that /v1/adapters lists, or `run`, `mcp` or `hook` for what the agent's side carries out.
     pub adapter: String,
-    /// The exact content, up to 16 MiB.
+    /// The exact content, up to 16 MiB. For `run` it is a command, `{"argv": [...], "cwd": PATH}`, or a function call, `{"function": NAME, "arguments": {...}}`.
     pub payload: Value,
-    /// The default derives from the agent, the adapter, the class and the payload.
+    /// The default derives from the agent, the adapter, the class, the payload and the scope.
     #[schemars(with = "Option<String>")]
     pub action_key: Option<ActionKey>,
+    /// Names the piece of work, such as a ticket or a conversation, in up to 4 KiB. Without a key, equal calls are one action only within one scope. It is not recorded.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub scope: Option<String>,
     /// The default is the adapter's first.
     #[schemars(with = "Option<String>")]
     pub class: Option<Class>,
@@ -165,7 +168,7 @@ pub struct Start {
     pub adapter: String,
     #[schemars(with = "String")]
     pub action_key: ActionKey,
-    /// What is about to run. It must equal the proposal's payload.
+    /// What is about to run. It must equal the proposal's payload or, if a human edited that, `edited.payload`. The key stays the proposal's.
     pub payload: Value,
 }
 

@@ -13,6 +13,7 @@ pub mod coverage;
 mod database;
 mod executor;
 mod flow;
+mod function_call;
 mod gateway;
 mod health;
 pub mod history;

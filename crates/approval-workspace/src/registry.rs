@@ -8,7 +8,7 @@ use std::{
 };
 
 use approval_adapter_http::Http;
-use approval_adapters::{AgentMail, Email, Subprocess};
+use approval_adapters::{AgentMail, Email};
 use approval_core::{
     ActionKey, Adapter, AdapterSource, Code, CredentialSource, Gate, JsonSize, Payload, Refusal, RequestView,
     plugin::Plugin,
@@ -18,6 +18,7 @@ use approval_core::{
 use crate::{
     Offer, OfferedTool, Unlocked,
     agent_side::{HostCall, ToolCall},
+    function_call::CommandOrFunction,
     mcp_servers::McpServers,
     shares::{Part, Pool},
 };
@@ -43,7 +44,8 @@ pub struct Registry {
 impl Registry {
     /// The built-in adapters. Plug-ins run in `root`.
     pub fn new(root: PathBuf) -> Result<Self, Refusal> {
-        let agent_side: Vec<Shared> = vec![Arc::new(Subprocess::default()), Arc::new(ToolCall), Arc::new(HostCall)];
+        let agent_side: Vec<Shared> =
+            vec![Arc::new(CommandOrFunction::default()), Arc::new(ToolCall), Arc::new(HostCall)];
         let empty = Self {
             mcp_servers: McpServers::new(root.clone()),
             root,

@@ -146,6 +146,7 @@ impl Adapter for McpAdapter {
                 false => Some(Concern::ToolUnmapped),
             },
             untrusted: self.server.is_untrusted(tool).then(|| format!("tool {tool} of the MCP server {name}")),
+            editable: None,
         };
         Ok(Facts::default().with("server", name.as_str()).with("tool", tool).with_handling(handling))
     }

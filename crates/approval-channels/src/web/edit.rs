@@ -69,7 +69,7 @@ fn grant(visit: &Visit, view: &RequestView) -> Result<Grant, Refusal> {
         }
     };
     let adapter =
-        visit.inbox.0.workspace.adapters.held(visit.gate(), view.action.adapter.as_deref().unwrap_or_default())?;
+        visit.inbox.0.workspace.adapters.any(visit.gate(), view.action.adapter.as_deref().unwrap_or_default())?;
     visit.gate().grant_edited(&visit.gesture()?, &visit.approval()?, &*adapter, &edited)
 }
 
@@ -77,7 +77,7 @@ fn editable(view: &RequestView) -> Result<&Payload, Refusal> {
     let refused = |why: &str| Err(Refusal::new(Code::NotEditable, why));
     let Some(payload) = view.payload.as_ref().filter(|_| view.is_editable()) else {
         return refused(&format!(
-            "it is {}, and an edit needs a waiting request that the gate carries out and that mirrors no draft",
+            "it is {}, and an edit needs a waiting function call, or a waiting request that the gate carries out and that mirrors no draft",
             view.action.state
         ));
     };

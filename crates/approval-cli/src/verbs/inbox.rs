@@ -206,12 +206,12 @@ impl Session {
     fn edit(&self, card: &Card, decision: &Decision) -> Result<Option<Action>, Refusal> {
         let Owner { gate, gesture, .. } = &self.owner;
         let (Some(original), Some(name)) = (&card.view.payload, &card.view.action.adapter) else { return Ok(None) };
-        let adapter = self.workspace.adapters.held(gate, name)?;
+        let adapter = self.workspace.adapters.any(gate, name)?;
         let folder = tempfile::tempdir().map_err(io_refusal("write in", &std::env::temp_dir()))?;
         let file = folder.path().join("payload.json");
         std::fs::write(&file, format!("{:#}\n", original.value())).map_err(io_refusal("write", &file))?;
         let checked = |edited: Payload| match adapter.validate(edited.value()) {
-            Ok(()) => Ok(edited),
+            Ok(()) => card.view.check_edit(&edited).map(|()| edited),
             Err(failure) => Err(Refusal::new(Code::PayloadInvalid, failure.message)),
         };
         loop {

@@ -21,6 +21,7 @@ mod browser_reading;
 mod caddy;
 mod faults;
 mod flags;
+mod functions;
 mod guided;
 mod history;
 mod hook;

@@ -32,7 +32,7 @@ pub struct Facts {
     handling: Handling,
 }
 
-/// How the gate treats a payload of an adapter that the policy declares. No plug-in can say this.
+/// How the gate treats a payload of an adapter that is built in or that the policy declares. No plug-in can say this.
 #[doc(hidden)]
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Handling {
@@ -44,6 +44,8 @@ pub struct Handling {
     pub repeats: bool,
     /// Where the answer comes from, if a stranger may have written it.
     pub untrusted: Option<String>,
+    /// Of a self-run action: the object in the payload whose values a human may edit, since its agent runs the edit.
+    pub editable: Option<&'static str>,
 }
 
 impl Facts {

@@ -183,7 +183,7 @@ impl Action {
     pub fn has_undelivered_answer(&self, current: &Self) -> bool {
         !self.is_answer_delivered
             && match self.runs_on_agent_side() {
-                true => matches!(self.state, State::Rejected | State::Revoked),
+                true => matches!(self.state, State::Rejected | State::Revoked) && self.replaced_by.is_none(),
                 false => {
                     self.class.is_read()
                         && self.is_proposal()

@@ -54,6 +54,9 @@ pub struct Proposal {
     /// It repeats an equal proposal that had no key, so its key must be the one that the last such action offers.
     #[doc(hidden)]
     pub is_repeat: bool,
+    /// It goes into the default key, so that equal proposals in different scopes are different actions.
+    #[doc(hidden)]
+    pub scope: Option<String>,
 }
 
 impl Proposal {
@@ -73,6 +76,7 @@ impl Proposal {
             hand_over: false,
             harness: false,
             is_repeat: false,
+            scope: None,
         }
     }
 
@@ -166,6 +170,9 @@ impl Gate {
         require_caller(actor)?;
         if proposal.summary.as_ref().is_some_and(|summary| summary.len() > MAX_SUMMARY_BYTES) {
             refuse!(Usage, "the summary is over the limit of 4 KiB; put the content in the payload");
+        }
+        if proposal.scope.as_ref().is_some_and(|scope| scope.len() > MAX_SUMMARY_BYTES) {
+            refuse!(Usage, "the scope is over the limit of 4 KiB; use an id");
         }
         let (class, facts) = class_and_facts(adapter, proposal.class.as_ref(), &proposal.payload)?;
         let intake =
@@ -279,7 +286,9 @@ impl Txn<'_> {
 impl Intake<'_> {
     /// The key of the `n`th equal proposal that brings none.
     fn nth_key(&self, n: u64) -> Result<ActionKey, Refusal> {
-        let identity = Payload::new(&json!([self.actor, self.adapter, self.class, self.proposal.payload.hash()]))?;
+        let parts = [json!(self.actor), json!(self.adapter), json!(self.class), json!(self.proposal.payload.hash())];
+        let identity =
+            Payload::new(&parts.into_iter().chain(self.proposal.scope.as_deref().map(Into::into)).collect())?;
         let base = format!("{}-{:.16}", self.adapter, identity.hash());
         let key = if n == 1 { base } else { format!("{base}.{n}") };
         key.parse::<ActionKey>().map_err(|error| Refusal::new(Code::Usage, error.to_string()))

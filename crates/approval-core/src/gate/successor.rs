@@ -1,10 +1,12 @@
 //! Granting a new action in the place of another: an edit, or a retry.
 
 use approval_log::{Declaration, Event, Topic, event};
+use serde_json::Value;
 
 use super::{Action, Decision, Gate, Grant, OwnerGesture, State, Txn, request::Ask};
 use crate::{
-    ActionKey, Adapter, Code, Payload, Refusal, Task, facts_of, policy::Policy, refusal::refuse, trace::action_span,
+    ActionKey, Adapter, Code, Facts, Payload, Refusal, Task, facts_of, policy::Policy, refusal::refuse,
+    trace::action_span,
 };
 
 impl Gate {
@@ -29,12 +31,15 @@ impl Gate {
             if original.payload_hash == Some(edited.hash()) {
                 return txn.grant(&policy, &original, gesture, decision.note.clone());
             }
-            if original.editable_as() != Some(name) {
+            if original.editable_as(Some(&facts)) != Some(name) {
                 refuse!(
                     NotEditable,
-                    "its requester carries out {} itself, so it cannot be edited; reject it with a note",
+                    "its requester carries out {} itself, so it cannot be edited into this; reject it with a note",
                     original.key
                 );
+            }
+            if facts.handling().editable.is_some() {
+                check_edit(&facts, txn.payload(original.bound_hash()?)?.as_ref(), edited)?;
             }
             facts.check_class(&original.class)?;
             let key = txn.fresh_key(name, "edit")?;
@@ -242,9 +247,25 @@ impl Action {
         }
     }
 
-    /// The adapter that would carry out an edit. A requester that runs the action itself would run the original.
-    pub(super) fn editable_as(&self) -> Option<&str> {
+    /// The adapter that would carry out an edit. A requester that runs the action itself would run the original,
+    /// unless the facts say otherwise.
+    pub(super) fn editable_as(&self, facts: Option<&Facts>) -> Option<&str> {
         let for_harness = self.asked()?.execution.is_some();
-        self.adapter.as_deref().filter(|_| !for_harness && !self.runs_on_agent_side())
+        let runs_edit = !self.runs_on_agent_side() || facts.is_some_and(|facts| facts.handling().editable.is_some());
+        self.adapter.as_deref().filter(|_| !for_harness && runs_edit)
     }
+}
+
+/// Where the facts name what is editable, only the values in that member may differ.
+pub(super) fn check_edit(facts: &Facts, original: Option<&Payload>, edited: &Payload) -> Result<(), Refusal> {
+    let Some(member) = facts.handling().editable else { return Ok(()) };
+    let fixed_part = |payload: &Payload| {
+        let mut value = payload.value().clone();
+        value.get_mut(member)?.as_object_mut()?.values_mut().for_each(|value| *value = Value::Null);
+        Some(value)
+    };
+    if original.and_then(fixed_part).is_none_or(|original| Some(original) != fixed_part(edited)) {
+        refuse!(PayloadInvalid, "only the values in `{member}` can be edited; keep their names, and all the rest");
+    }
+    Ok(())
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use approval_log::format_duration;
 
-use super::{Action, BudgetVerdict, Gate, Scope, State, Txn};
+use super::{Action, BudgetVerdict, Gate, Scope, State, Txn, successor::check_edit};
 use crate::{ActionKey, Adapter, Code, Facts, Payload, Reading, Refusal, adapter::caught, exposure::Finding, facts_of};
 
 const JSON_TITLE: &str = "Payload";
@@ -44,8 +44,14 @@ impl RequestView {
     /// Whether a human can grant other bytes in its place.
     pub fn is_editable(&self) -> bool {
         self.action.state == State::Requested
-            && self.action.editable_as().is_some()
+            && self.action.editable_as(self.facts.as_ref()).is_some()
             && self.reading.as_ref().is_some_and(|reading| !reading.frozen)
+    }
+
+    /// Refuses an edit of a part that must stay, as [`Gate::grant_edited`] would.
+    #[doc(hidden)]
+    pub fn check_edit(&self, edited: &Payload) -> Result<(), Refusal> {
+        self.facts.as_ref().map_or(Ok(()), |facts| check_edit(facts, self.payload.as_ref(), edited))
     }
 
     /// The time left in words, such as `14m`.

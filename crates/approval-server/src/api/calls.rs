@@ -32,7 +32,7 @@ impl Answer for Propose {
     async fn answer(self, api: &Api, gateway: &Caller) -> Result<Report, Refusal> {
         let mut proposal = Proposal::new(gateway.payload(self.payload).await?).with_cost(self.est_cost_usd);
         (proposal.key, proposal.class, proposal.summary) = (self.action_key, self.class, self.summary);
-
+        proposal.scope = self.scope;
         (proposal.ask_human, proposal.repeatable, proposal.is_repeat) =
             (self.ask_human, self.repeatable, self.is_repeat);
         Ok(api.report(gateway.propose(&self.adapter, proposal).await?))

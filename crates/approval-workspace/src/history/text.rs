@@ -25,6 +25,9 @@ pub fn target(content: &Content, words: &[String]) -> String {
     if let Some(marked) = content.facts.as_ref().and_then(Facts::marked_target) {
         return listed(&marked);
     }
+    if let (Some(function), Some(arguments)) = (fact("function"), payload.get("arguments")) {
+        return clipped(&format!("{}({})", listed(function), listed(arguments)), MAX_GIST_CHARS);
+    }
     let gist = match fact("argv").and_then(Value::as_array) {
         Some(argv) => argv.iter().filter_map(Value::as_str).map(shell_word).collect::<Vec<_>>().join(" "),
         None => {

@@ -9,7 +9,7 @@ use std::{
 
 use approval_core::{
     Action, ActionKey, Actor, Adapter, AgentSide, Attempt, Code, CredentialSource, Gate, Outcome, Payload, Proposal,
-    Refusal, Secret, Start, WithdrawReason, async_trait, exposure::Origin, policy::Policy,
+    Refusal, Secret, Start, State, WithdrawReason, async_trait, exposure::Origin, policy::Policy,
 };
 
 use self::follow::Until;
@@ -68,10 +68,27 @@ impl LocalGateway {
         {
             McpServers::before_proposal(server, executor.unlocked()).await?;
         }
-        self.blocking(move |gateway| {
-            Progress::of(&gateway.gate, gateway.gate.propose(&gateway.actor, &*adapter, &proposal)?)
-        })
-        .await
+        self.blocking(move |gateway| Progress::of(&gateway.gate, gateway.propose_past_edits(&*adapter, proposal)?))
+            .await
+    }
+
+    /// An edit can lapse before its agent comes back to run it, and its original can never run. The same call is then
+    /// a new action, which a human must see, since one has objected to it.
+    fn propose_past_edits(&self, adapter: &dyn Adapter, mut proposal: Proposal) -> Result<Action, Refusal> {
+        let mut replaced_at = 0;
+        loop {
+            let action = self.gate.propose(&self.actor, adapter, &proposal)?;
+            // Each is replaced after the one before, so records that were written by hand cannot make a ring.
+            let is_edited = action.runs_on_agent_side() && action.replaced_by.is_some() && action.seq > replaced_at;
+            if !is_edited
+                || !matches!(self.gate.latest_successor(action.clone())?.state, State::Expired | State::Withdrawn)
+            {
+                return Ok(action);
+            }
+            let key = Action::key_to_repeat(&action.key, action.seq).parse::<ActionKey>();
+            proposal.key = Some(key.map_err(|error| Refusal::new(Code::Usage, error.to_string()))?);
+            (proposal.ask_human, replaced_at) = (true, action.seq);
+        }
     }
 
     /// It opens the vault, if this process was given the passphrase.
@@ -121,6 +138,11 @@ impl LocalGateway {
             Err(refusal) if refusal.code != Code::ActionNotRegistered => Err(refusal),
             _ => Err(unknown()),
         }
+    }
+
+    /// That of the agent's own action, or of the edit that a human made of it.
+    fn key_to_run(&self, key: &ActionKey) -> Result<ActionKey, Refusal> {
+        Ok(self.reading_gate().latest_successor(self.own(key)?)?.key)
     }
 
     fn agent_side(&self, name: &str) -> Result<Arc<dyn Adapter>, Refusal> {
@@ -195,7 +217,7 @@ impl Gateway for LocalGateway {
     async fn start(&self, adapter: &str, key: &ActionKey, payload: Payload) -> Result<Start, Refusal> {
         let (adapter, key) = (self.agent_side(adapter)?, key.clone());
         self.blocking(move |gateway| {
-            let mut attempt = Attempt::new(gateway.actor.clone(), gateway.own(&key)?.key).with_payload(payload);
+            let mut attempt = Attempt::new(gateway.actor.clone(), gateway.key_to_run(&key)?).with_payload(payload);
             attempt.harness = adapter.name() == AgentSide::HOOK;
             attempt.runs_elsewhere = matches!(gateway.carried_out, CarriedOut::ByServer(_));
             gateway.gate.start(attempt, &*adapter)
@@ -205,7 +227,7 @@ impl Gateway for LocalGateway {
 
     async fn finish(&self, adapter: &str, key: &ActionKey, outcome: Outcome) -> Result<u64, Refusal> {
         let (adapter, key) = (self.agent_side(adapter)?, key.clone());
-        let key = self.blocking(move |gateway| gateway.own(&key)).await?.key;
+        let key = self.blocking(move |gateway| gateway.key_to_run(&key)).await?;
         match self.carried_out {
             // Its client keeps trying, so that no agent can make the server do so without end.
             CarriedOut::ByServer(_) => {
