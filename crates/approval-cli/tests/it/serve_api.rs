@@ -275,3 +275,18 @@ fn the_client_follows_no_redirect_and_quotes_no_strangers_answer() {
     assert!(!run.refused("server-unreachable").says("307").text().contains(&misled.key));
     assert!(!served.logged().contains("/v1/policy"));
 }
+
+#[test]
+#[ignore = "needs Python"]
+fn the_python_agent_gets_its_mail_sent() {
+    let (scratch, _served, bot) = start(POLICY);
+    let (mailbox, model) = (scratch.mailbox(), bot.command(&scratch, &[]));
+    let mut agent = std::process::Command::new("python3");
+    agent.arg(Path::new(PROJECT).join("examples/python-agent/mail.py")).args(["me@example.org", "you@example.org"]);
+    agent.envs(model.get_envs().filter_map(|(name, value)| Some((name, value?)))).stdout(std::process::Stdio::piped());
+    agent.env("PYTHONPATH", Path::new(PROJECT).join("python"));
+    let running = agent.spawn().unwrap();
+    scratch.ok(&["grant", scratch.await_events("approval.requested", 1)[0]["action_key"].as_str().unwrap()]);
+    Output::of(running).ok().says("executed");
+    assert_eq!(mailbox.messages().len(), 1);
+}
