@@ -8,7 +8,7 @@ import signal
 import socket
 import subprocess
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -170,10 +170,21 @@ def gate(served):
 
 @pytest.fixture
 def background():
-    """Runs the agent while the test plays the human."""
-    pool = ThreadPoolExecutor(64)
-    yield pool.submit
-    pool.shutdown(wait=False)
+    """Runs the agent while the test plays the human. A test that fails does not wait for it."""
+
+    def submit(function, *args, **kwargs):
+        future = Future()
+
+        def run():
+            try:
+                future.set_result(function(*args, **kwargs))
+            except Exception as error:  # noqa: BLE001
+                future.set_exception(error)
+
+        Thread(target=run, daemon=True).start()
+        return future
+
+    return submit
 
 
 @pytest.fixture

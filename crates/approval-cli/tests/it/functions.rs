@@ -5,7 +5,8 @@ use approval_core::{Value, json};
 use crate::{
     serve_rig::{Caller, Served, refusal},
     support::{POLICY, Scratch, eventually},
-    web_rig::{Page, Visitor},
+    terminal::Terminal,
+    web_rig::{Form, Page, Visitor},
 };
 
 fn start(extensions: &str) -> (Scratch, Served, Caller) {
@@ -138,8 +139,22 @@ fn only_a_functions_arguments_can_be_edited_and_only_the_edit_starts() {
 
     propose(&bot, &json!({"argv": ["true"], "cwd": "/"}));
     let card = alice.get("").lacks("/edit");
-    let form = crate::web_rig::Form { action: format!("{}/edit", card.form().action), ..card.form() };
+    let form = Form { action: format!("{}/edit", card.form().action), ..card.form() };
     alice.submit(&form, &[("json", &edited.to_string())]).is(409).says("not-editable");
+}
+
+#[test]
+fn a_functions_arguments_are_edited_in_the_terminal_too() {
+    let (mut scratch, _served, bot) = start("");
+    let action = propose(&bot, &refund("ch_1", 500));
+    scratch.env.insert("EDITOR".into(), "sed -i s/fund/pay/".into());
+    let mut inbox = Terminal::open(scratch.command(&["inbox"]));
+    inbox.answers("[q]uit?", "e").sees("only the values in").answers("again?", "n").answers("[q]uit?", "q").exits(0);
+
+    scratch.env.insert("EDITOR".into(), "sed -i s/500/50/".into());
+    let mut inbox = Terminal::open(scratch.command(&["inbox"]));
+    inbox.answers("[q]uit?", "e").answers("in its place?", "y").sees("Approved as edited").exits(0);
+    assert_eq!(begin(&bot, &action, &refund("ch_1", 50)).0, 200);
 }
 
 #[test]
