@@ -22,6 +22,7 @@ mod caddy;
 mod checkout;
 mod faults;
 mod flags;
+mod functions;
 mod guided;
 mod history;
 mod hook;
