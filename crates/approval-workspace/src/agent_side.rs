@@ -134,6 +134,32 @@ impl HostCallPayload {
     }
 }
 
+/// The methods that every adapter here shares: it serves any class, and a payload is valid if it has facts.
+macro_rules! self_run {
+    () => {
+        fn agent_side(&self) -> Option<approval_core::AgentSide> {
+            Some(approval_core::AgentSide)
+        }
+
+        fn classes(&self) -> Vec<&str> {
+            Vec::new()
+        }
+
+        fn serves(&self, _class: &approval_core::Class) -> bool {
+            true
+        }
+
+        fn reversible(&self) -> Option<bool> {
+            None
+        }
+
+        fn validate(&self, payload: &Value) -> Result<(), Failure> {
+            self.facts(payload).map(drop)
+        }
+    };
+}
+pub(crate) use self_run;
+
 macro_rules! descriptor {
     ($adapter:ident, $name:literal, $payload:ident) => {
         #[async_trait]
@@ -142,25 +168,7 @@ macro_rules! descriptor {
                 $name
             }
 
-            fn agent_side(&self) -> Option<approval_core::AgentSide> {
-                Some(approval_core::AgentSide)
-            }
-
-            fn classes(&self) -> Vec<&str> {
-                Vec::new()
-            }
-
-            fn serves(&self, _class: &Class) -> bool {
-                true
-            }
-
-            fn reversible(&self) -> Option<bool> {
-                None
-            }
-
-            fn validate(&self, payload: &Value) -> Result<(), Failure> {
-                self.facts(payload).map(drop)
-            }
+            self_run!();
 
             fn fact_names(&self) -> Vec<&str> {
                 $payload::FACT_NAMES.into()

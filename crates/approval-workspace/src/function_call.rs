@@ -2,9 +2,7 @@
 //! its adapter's name, and any new name may already be a plug-in's.
 
 use approval_adapters::Subprocess;
-use approval_core::{
-    Adapter, AgentSide, Approved, Class, Facts, Failure, Handling, Reading, Receipt, Value, async_trait,
-};
+use approval_core::{Adapter, Approved, Facts, Failure, Handling, Reading, Receipt, Value, async_trait};
 
 const MAX_NAME_BYTES: usize = 256;
 
@@ -49,25 +47,7 @@ impl Adapter for CommandOrFunction {
         self.0.name()
     }
 
-    fn agent_side(&self) -> Option<AgentSide> {
-        Some(AgentSide)
-    }
-
-    fn classes(&self) -> Vec<&str> {
-        Vec::new()
-    }
-
-    fn serves(&self, _class: &Class) -> bool {
-        true
-    }
-
-    fn reversible(&self) -> Option<bool> {
-        None
-    }
-
-    fn validate(&self, payload: &Value) -> Result<(), Failure> {
-        self.facts(payload).map(drop)
-    }
+    crate::agent_side::self_run!();
 
     fn fact_names(&self) -> Vec<&str> {
         [self.0.fact_names(), vec!["function"]].concat()
