@@ -59,7 +59,7 @@ impl Policy {
 
     /// An entry's class with a slip in it escapes the level and the limits that were meant for it.
     fn misspelt_classes(&self) -> Vec<String> {
-        let of_rules = self.extensions.rules.iter().map(|(_, rule)| &rule.terms.pattern);
+        let of_rules = self.extensions.rules.values().map(|rule| &rule.terms.pattern);
         let patterns: Vec<_> = self.classes.iter().map(|entry| &entry.pattern).chain(of_rules).collect();
         let of_apis = self.http_entries().iter().map(|entry| (format!("http.{}", entry.name), &entry.class));
         let of_tools = (self.mcp_servers().iter())
