@@ -102,7 +102,7 @@ verbs! {
     /// Report untrusted text that the agent has read
     #[command(subcommand)]
     Exposure(exposure::Exposure),
-    /// Gate the tools of Claude Code or Codex
+    /// Gate the tools of Claude Code, Codex, Gemini CLI or Copilot CLI
     #[command(subcommand)]
     Hook(hook::Hook),
     /// Offer the gate as an MCP server, or put it in front of another

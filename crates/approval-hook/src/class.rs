@@ -8,6 +8,7 @@ pub const WRITE: &str = "files.write.workspace";
 pub const WRITE_OUTSIDE: &str = "files.write.out_of_scope";
 pub const DELETE_OUTSIDE: &str = "files.delete.out_of_scope";
 pub const DATA_DELETE: &str = "data.delete";
+pub const DATA_ACCESS: &str = "data.access";
 pub const SECRET: &str = "account.credential";
 pub const NETWORK: &str = "network.call";
 pub const DEPS_ADD: &str = "deps.add";

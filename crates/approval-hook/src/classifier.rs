@@ -86,7 +86,13 @@ pub(crate) struct SoFar {
     pub written: BTreeMap<String, Option<String>>,
     /// Files that are no build output.
     pub deleted: BTreeSet<String>,
+    /// Whether it deletes something that is there now, and matters.
+    pub loses_files: bool,
     pub has_moved_head: bool,
+    /// The branch that it has made and switched to.
+    pub new_branch: Option<String>,
+    /// Whether a variable chooses production, as `NODE_ENV` does for a build and for a database alike.
+    pub is_live: bool,
     /// The project's tasks that were read, each after its folder.
     pub tasks: BTreeSet<String>,
     /// Whether git tracks a file in each of these folders.

@@ -21,7 +21,16 @@ impl Classifier<'_> {
         let Some(relative) = self.in_checkout(path).filter(|_| !self.is_disposable(path)) else { return };
         if let Some(why) = self.loss(access, path) {
             self.note(class::DATA_DELETE, format_args!("it deletes {}, {why}", shown(relative)));
+            self.so_far.loses_files |= Path::new(path).exists();
         }
+    }
+
+    /// Writing a database as a file replaces all that is in it.
+    pub(crate) fn overwrites(&mut self, path: &str) {
+        if is_database(path) && Path::new(path).exists() {
+            self.deletes(Access::Delete, path);
+        }
+        self.so_far.written.insert(path.into(), None);
     }
 
     fn loss(&mut self, access: Access, path: &str) -> Option<&'static str> {
@@ -38,7 +47,7 @@ impl Classifier<'_> {
             Ok(it) if it.is_dir() => return (access == Access::Purge && self.holds(path, &|_| true)).then_some(UNTOLD),
             Ok(it) if it.len() > MOST_BYTES => return Some("which is large"),
             Err(_) if access == Access::Purge && !self.so_far.written.contains_key(path) => return Some(UNTOLD),
-            _ if listed(names::DATABASES, &path.to_ascii_lowercase()) => return Some("which holds data"),
+            _ if is_database(path) => return Some("which holds data"),
             _ => self.so_far.deleted.insert(path.into()),
         };
         let deleted = self.so_far.deleted.clone();
@@ -84,4 +93,8 @@ impl Classifier<'_> {
         };
         *self.so_far.tracked.entry(folder.into()).or_insert_with(ask)
     }
+}
+
+fn is_database(path: &str) -> bool {
+    listed(names::DATABASES, &path.to_ascii_lowercase())
 }

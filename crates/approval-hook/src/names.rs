@@ -70,7 +70,7 @@ const GRAVE_WORDS: &str = "deploy* publish* push* upload* ship send* resend* bro
     promote* provision* rotate* revoke* restart* shutdown kill* terminate* prod production live staging remote";
 /// With those, what makes a task or a script more than development work.
 const OUTWARD_WORDS: &str = "release* *mail* newsletter* campaign* notif* invite* post sms slack seed* backfill* cleanup apply
-    sync* install* uninstall* charge* refund* pay payment* payout* bill* invoice* transfer* cancel* submit* disable* grant
+    rm clear secret*     sync* install* uninstall* charge* refund* pay payment* payout* bill* invoice* transfer* cancel* submit* disable* grant
     approve s3 aws gcp cloud* infra* terraform k8s cluster backup* restore*";
 /// Harmless where the database is on this machine and the command only adds to it.
 const DATABASE_WORDS: &str = "migrat* db database";
@@ -85,11 +85,12 @@ const SECRET_VARIABLES: &str =
 /// Variables that choose what a program runs, where it connects or which files it takes for its own.
 const STEERING_VARIABLES: &str = "PATH CDPATH IFS ENV HOME PWD OLDPWD SHELL *SHELLOPTS BASH* ZDOTDIR PS4 PROMPT_COMMAND
     GLOBIGNORE LD_* DYLD_* GIT_* GH_* APPROVAL_* XDG_* *PAGER *EDITOR VISUAL BROWSER LESS* *ASKPASS *_COMMAND *_CMD *WRAPPER
-    *_RUNNER *_LINKER *OPT *OPTS *OPTIONS *FLAGS *PROXY *CONFIG* *_HOST *_CONTEXT *_PROFILE *REGISTRY* *INDEX* CC CXX LD AR MAKE
+    *_RUNNER *_LINKER *OPT *OPTS *OPTIONS *FLAGS *PROXY *CONFIG* *_HOST PGHOST* PGSERVICE* *_CONTEXT *_PROFILE *REGISTRY* *INDEX* CC CXX LD AR MAKE
     MAKEFILES RUSTC RUSTDOC PYTHONSTARTUP PYTHONHOME PERL5* RUBYLIB";
 const HARMLESS_SETTINGS: &str =
     "IFS= *PAGER=cat *PAGER= *EDITOR=true *EDITOR=: GIT_AUTHOR_* GIT_COMMITTER_* GIT_TRACE=1
-    GIT_TERMINAL_PROMPT=* NODE_ENV=* CC=gcc CC=clang CXX=g++ CXX=clang++ ENV=test ENV=dev";
+    GIT_TERMINAL_PROMPT=* NODE_ENV=* *HOST=localhost *HOST=127.0.0.1
+    CC=gcc CC=clang CXX=g++ CXX=clang++ ENV=test ENV=dev";
 /// Each word of a variable such as `RUSTFLAGS` must be one of these.
 const HARMLESS_OPTIONS: &str = "-D* -A* -O* -g* -j* -Wall -Wextra -Werror -std=* -fsanitize=* -Xmx* -mod=* -count=* -C
     warnings *target-cpu=* *instrument-coverage --cfg docsrs --max-old-space-size=* --max_old_space_size=*
@@ -147,6 +148,10 @@ fn is_known(word: &str) -> bool {
     listed(CHECKING_WORDS, word) || listed(LOCAL_WORDS, word) || listed("run and", word)
 }
 
+pub fn is_live(text: &str) -> bool {
+    words(text).iter().any(|word| listed(LIVE_WORDS, word))
+}
+
 pub fn is_grave(text: &str) -> bool {
     words(text).iter().any(|word| listed(GRAVE_WORDS, word))
 }
@@ -170,7 +175,7 @@ pub fn is_outward_program(path: &str) -> bool {
     is_grave(folders)
         || folders.split('/').any(|folder| listed("ops infra* release* migrat* jobs cron", folder))
         || (is_main && folders.rsplit_once('/').is_some_and(|(_, command)| is_outward(command)))
-        || if is_probe { words(name).iter().any(|word| listed(LIVE_WORDS, word)) } else { is_outward(name) }
+        || if is_probe { is_live(name) } else { is_outward(name) }
 }
 
 /// The lower-case words of `a-b`, `a:b` or `aB`.
@@ -202,18 +207,14 @@ pub fn is_steering(name: &str, value: &str) -> bool {
 
 /// Whether a variable that a program is given points it at a live system.
 pub fn is_outward_setting(name: &str, value: &str) -> bool {
-    let is_live = words(value).iter().any(|word| listed(LIVE_WORDS, word));
-    (is_live && name != "NODE_ENV") || (is_outward(name) && listed("1 true yes", value) && name != "RELEASE")
+    (is_live(value) && name != "NODE_ENV") || (is_outward(name) && listed("1 true yes", value) && name != "RELEASE")
 }
 
 /// Whether anything but a build is given `--live`, `--env production` or the like.
 pub fn has_live_flag(argv: &[String]) -> bool {
     let words: Vec<_> = argv.iter().flat_map(|arg| arg.split('=')).collect();
     let is_switch = |word: &&str| word.starts_with('-') && listed(LIVE_WORDS, word.trim_start_matches('-'));
-    let is_choice = |pair: &[&str]| {
-        listed("-e --env* --stage --settings --config", pair[0])
-            && self::words(pair[1]).iter().any(|word| listed(LIVE_WORDS, word))
-    };
+    let is_choice = |pair: &[&str]| listed("-e --env* --stage --settings --config", pair[0]) && is_live(pair[1]);
     (words.iter().any(is_switch) || words.windows(2).any(is_choice))
         && !words.iter().any(|word| listed("build* webpack", word))
 }

@@ -96,7 +96,8 @@ impl Classifier<'_> {
         self.judge(access, &real);
         match access {
             Access::Delete | Access::Purge => self.deletes(access, &real),
-            Access::Write | Access::Tree => drop(self.so_far.written.insert(real.clone(), None)),
+            Access::Write => self.overwrites(&real),
+            Access::Tree => drop(self.so_far.written.insert(real.clone(), None)),
             Access::Read | Access::Mention => {}
         }
         if spelt != real && (access == Access::Read || self.in_checkout(spelt).is_some()) {

@@ -13,7 +13,7 @@ pub fn advice(remedy: Remedy) -> String {
         command(&format!("request {} --action", shell_word(action.task.as_str())), &action.key, flags)
     };
     match remedy {
-        Remedy::WritePolicy => "`approval init` writes one".into(),
+        Remedy::WritePolicy => "put it back, or `approval init` writes one".into(),
         Remedy::Attest => {
             "a human can review it with `approval policy diff` and then run `approval policy attest`".into()
         }

@@ -88,6 +88,7 @@ impl Workspace {
     /// Under the writers' lock, so that the policy is not caught between its file and its attestation.
     fn snapshot(&self) -> Result<Snapshot, Refusal> {
         let (paths, is_protected) = (&self.paths, self.public_key()?.is_some());
+        let in_force = self.gate.standing()?.in_force().ok();
         let take = |ledger: &dyn Ledger| -> Result<Snapshot, Refusal> {
             let empty = || Refusal::new(Code::Usage, "the log is empty, so there is nothing to back up");
             let (head, mut files) = (ledger.head().ok_or_else(empty)?, Vec::new());
@@ -98,6 +99,10 @@ impl Workspace {
             ] {
                 match read(path) {
                     Err(error) if error.kind() == ErrorKind::NotFound && !is_needed => {}
+                    // A checkout may lack the file of a policy that outlasts it.
+                    Err(_) if let (POLICY, Some(policy)) = (name, &in_force) => {
+                        files.push((name, policy.text().into()))
+                    }
                     bytes => files.push((name, bytes.map_err(io_refusal("read", path))?)),
                 }
             }

@@ -3,6 +3,7 @@
 
 use std::{
     fs,
+    io::Write,
     path::{Path, PathBuf},
     process::{Command, Stdio},
 };
@@ -40,4 +41,13 @@ pub(crate) fn main_checkout(worktree: &Path) -> Option<PathBuf> {
 fn path_in(file: &Path, label: &str) -> Option<PathBuf> {
     let text = fs::read_to_string(Some(file).filter(|file| file.is_file())?).ok()?;
     file.parent()?.join(text.strip_prefix(label)?.trim_end()).canonicalize().ok()
+}
+
+/// Has this clone ignore a file, so that neither `git stash -u` nor `git clean` takes it. `None` if it could not.
+pub fn exclude(file: &Path) -> Option<()> {
+    let (folder, name) = (file.parent()?, file.file_name()?.to_str()?);
+    let pattern = format!("/{}{name}", ask(folder, &["rev-parse", "--show-prefix"])?);
+    let list = folder.join(ask(folder, &["rev-parse", "--git-path", "info/exclude"])?);
+    fs::create_dir_all(list.parent()?).ok().filter(|()| !pattern.contains(['\n', '*', '?', '[', '\\']))?;
+    writeln!(fs::File::options().append(true).create(true).open(list).ok()?, "\n{pattern}").ok()
 }

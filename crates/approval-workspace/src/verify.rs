@@ -122,7 +122,7 @@ impl Verified {
             Some(CheckpointVerdict::Fail { refusal, .. }) => Some(refusal.clone()),
             Some(CheckpointVerdict::Skip) => Some(Refusal::new(
                 Code::CheckpointUnchecked,
-                "the checkpoints could not be checked, for want of a policy that lists audit.checkpoint_keys; name one with --policy",
+                "the checkpoints could not be checked, for want of a policy that lists audit.checkpoint_keys; add them there, or name such a policy with --policy",
             )),
             _ => None,
         };

@@ -37,5 +37,8 @@ fn hook_rule(call: &HostCallPayload) -> Option<String> {
     }
     let rules: Vec<_> = call.undescribed.iter().map(|rule| format!("{}: exec.local", json!(rule))).collect();
     let section = if command.is_some() { "commands" } else { "tools" };
-    Some(format!("`hook: {{ {section}: {{ {} }} }}` among the extensions", rules.join(", ")))
+    Some(format!(
+        "`hook: {{ {section}: {{ {} }} }}` among the extensions, merged with any `hook` there",
+        rules.join(", ")
+    ))
 }

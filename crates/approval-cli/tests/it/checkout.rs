@@ -30,6 +30,7 @@ fn checkout() -> Scratch {
 #[test]
 fn the_gate_works_and_nothing_of_it_can_be_added_whatever_is_checked_out() {
     let scratch = checkout();
+    scratch.ok(&["hook", "install"]).says("out of git");
     shell(&scratch, "git branch earlier; echo >> APPROVAL.md");
     scratch.ok(&["policy", "attest"]);
     let steps = [
@@ -53,6 +54,8 @@ fn the_gate_works_and_nothing_of_it_can_be_added_whatever_is_checked_out() {
         scratch.ok(&["grant", &requests(&scratch)[n]]);
         assert_eq!(decision(&hook(&scratch, &command)), "allow", "{step}");
         scratch.ok(&["status"]);
+        scratch.ok(&["backup", &format!("../{n}.tar")]);
+        assert!(scratch.dir.join(".claude/settings.json").exists(), "{step}");
     }
     shell(&scratch, "git worktree add ../beside");
     let mut from_worktree = scratch.command(&["log", "tail"]);
@@ -66,6 +69,8 @@ fn only_a_checkout_under_a_policy_that_says_so_outlasts_its_file_and_never_an_ed
     let (edited, outside_git, unsaid) = (checkout(), coding(), checkout());
     shell(&edited, "echo >> APPROVAL.md; git commit -am edit");
     stopped(&edited);
+    shell(&edited, "sed -i.old 's/^version/<<<<<<< HEAD\\\nversion/' APPROVAL.md");
+    assert!(hook(&edited, "ls").stdout.contains("a conflict that git left"));
     unsaid.attest("version: '0.1'\ndefaults: { autonomy: autonomous }", "");
     for scratch in [outside_git, unsaid] {
         fs::remove_file(scratch.dir.join("APPROVAL.md")).unwrap();
@@ -87,4 +92,7 @@ fn doctor_names_a_tracked_log_and_its_fix_works() {
         &format!("{}; git commit -m untrack", advice.split('`').find(|it| it.starts_with("echo")).unwrap()),
     );
     scratch.ok(&["doctor"]).says("would overwrite the log: old");
+    assert!(hook(&scratch, "git switch old").stdout.contains("would overwrite them"));
+    scratch.write(".approval/vault.enc", "");
+    assert_eq!(shell(&scratch, "git switch -q old; git switch -q main; git add -An"), "");
 }

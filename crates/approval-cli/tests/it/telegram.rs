@@ -302,7 +302,7 @@ fn a_secret_is_masked_in_a_message_and_in_a_document() {
         rig.propose(&payload, None);
         rig.telegram.sees(subject);
     }
-    assert!(rig.telegram.sees("Use [secret masked]").text.contains("The inbox shows it"));
+    assert!(rig.telegram.sees("short").text.contains("The inbox shows it"));
     let sent = format!("{:?}", rig.telegram.saying(""));
     assert!(!sent.contains(&key) && sent.matches("Use [secret masked]").count() == 2, "{sent}");
 }

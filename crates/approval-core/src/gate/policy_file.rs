@@ -65,7 +65,15 @@ impl PolicyFile {
         if let Some(policy) = parsed.as_ref().filter(|policy| policy.text().as_bytes() == &*bytes) {
             return Ok(policy.clone());
         }
-        let invalid = |error| Refusal::new(Code::PolicyInvalid, format!("{} does not load: {error}", self.name()));
+        let invalid = |error| {
+            let has_conflict = bytes.split(|&byte| byte == b'\n').any(|line| line.starts_with(b"<<<<<<< "));
+            let why = if has_conflict {
+                "it holds a conflict that git left; resolve that".into()
+            } else {
+                format!("{error}")
+            };
+            Refusal::new(Code::PolicyInvalid, format!("{} does not load: {why}", self.name()))
+        };
         Ok(parsed.insert(Arc::new(Policy::parse(&bytes).map_err(invalid)?)).clone())
     }
 }

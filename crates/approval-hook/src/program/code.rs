@@ -22,29 +22,37 @@ const SQL_ESCAPES: &str =
 const OUTWARD_NAMES: &str = "subprocess system popen* Popen pty exec execv* execSync execFile* eval __import__ spawn* child_process
     execa shelljs shell_exec rmtree unlink* rmdir* rm rmSync rm_rf rimraf delete delete_* deleteMany destroy* drop_all purge*
     wipe* smtplib nodemailer send_*mail* send*Mail send*Email* send_message* send_sms* send_all* boto3 aws stripe twilio sendgrid
-    slack* octokit paramiko ftplib kubernetes docker expanduser homedir home keyring dotenv_values";
-const OUTWARD_PHRASES: [&str; 8] =
-    ["os.remove", "drop table", "drop database", "drop schema", "delete from", "truncate ", "environ)", "process.env)"];
+    slack* octokit paramiko ftplib kubernetes docker expanduser homedir home keyring dotenv_values charge*
+    refund_* notify* PROD_* PRODUCTION_*";
+const OUTWARD_PHRASES: [&str; 4] = ["os.remove", "shutil.move", "environ)", "process.env)"];
+
+/// Whether it holds SQL that deletes or overwrites.
+pub fn destroys_data(text: &str) -> bool {
+    let lower = text.to_ascii_lowercase();
+    let words: Vec<_> = lower.split([' ', '\n', '"', '\'', '`', ';']).filter(|word| !word.is_empty()).collect();
+    words
+        .windows(2)
+        .any(|pair| matches!(pair, ["drop", "table" | "database" | "schema"] | ["delete", "from"] | ["truncate", _]))
+        || words.windows(3).any(|three| matches!(three, ["update", _, "set"]))
+}
 
 /// The first part of a script's text that acts outside the project, as far as names and quoted words show it.
 pub fn outward_part(text: &str) -> Option<&str> {
-    let is_outward_word = |word: &&str| match word.contains("://") {
-        _ if word.contains(char::is_whitespace) => false,
-        true => !is_loopback(word),
-        false if word.contains(['.', '/']) => {
-            is_secret(word, None)
-                || is_steering(&word.to_ascii_lowercase())
-                || listed("~/* ../../* /etc/* /usr/* /home/* /Users/*", word)
-        }
-        false => is_secret_variable(word),
+    let is_outward_path = |path: &str| {
+        is_secret(path, None)
+            || is_steering(&path.to_ascii_lowercase())
+            || listed("~/* ../../* /etc/* /usr/* /home/* /Users/*", path)
     };
-    let lower = text.to_ascii_lowercase();
+    let is_outward_word = |word: &&str| {
+        let is_word = word.contains(['.', '/']) && !word.contains(char::is_whitespace);
+        is_word && if word.contains("://") { !is_loopback(word) } else { is_outward_path(word) }
+    };
     let mut quoted = text.lines().flat_map(|line| line.split(['"', '\'', '`']).skip(1));
-    let name = names(text)
-        .find(|(before, name)| listed(OUTWARD_NAMES, name) || (before.ends_with("env.") && is_secret_variable(name)));
+    let name = names(text).find(|(_, name)| listed(OUTWARD_NAMES, name) || is_secret_variable(name));
     name.map(|(_, name)| name)
         .or_else(|| quoted.find(is_outward_word))
-        .or_else(|| OUTWARD_PHRASES.into_iter().find(|it| lower.contains(it)))
+        .or_else(|| OUTWARD_PHRASES.into_iter().find(|it| text.contains(it)))
+        .or_else(|| destroys_data(text).then_some("SQL that deletes or overwrites"))
 }
 
 /// The files that a program reads by itself, or `None` if it may do more than read, print and call the project's code.
@@ -82,7 +90,7 @@ fn only_argument(after: &str) -> Option<&str> {
 
 fn python(text: &str, is_own_module: &dyn Fn(&str) -> bool) -> Option<Vec<String>> {
     let is_own_harmless = outward_part(text).is_none()
-        && !names(text).any(|(_, name)| is_grave(name) || listed("charge* refund* pay commit save", name));
+        && !names(text).any(|(_, name)| is_grave(name) || listed("refund pay commit save", name));
     let mut files = Vec::new();
     for (before, name) in names(text) {
         let after = &text[before.len() + name.len()..];

@@ -5,7 +5,7 @@ use std::path::Path;
 use approval_core::mask_secrets;
 use approval_workspace::git;
 
-use super::{Vouched, scan::Scan};
+use super::{Vouched, scan::Scan, table::Role};
 use crate::{
     class,
     classifier::Classifier,
@@ -34,8 +34,8 @@ impl Classifier<'_> {
             "commit" if scan.has("--amend") && vouched.is_nothing() && !self.is_last_commit_unpushed(state) => {
                 self.note(class::REWRITE, "`git commit --amend` may rewrite a commit that was pushed");
             }
-            "switch" | "checkout" | "reset" => self.so_far.has_moved_head = true,
-            "branch" if scan.has("-m") => self.so_far.has_moved_head = true,
+            "switch" | "checkout" | "reset" => self.moves_head(scan, state),
+            "branch" if scan.has("-m") => (self.so_far.has_moved_head, self.so_far.new_branch) = (true, None),
             "clean" if is_for_real && (scan.has("-x") || scan.has("-X")) => {
                 let is_spared =
                     !scan.has("-X") && scan.flags.iter().any(|item| item.value.trim_matches('/') == ".approval");
@@ -58,6 +58,25 @@ impl Classifier<'_> {
         }
     }
 
+    fn moves_head(&mut self, scan: &Scan, state: &State) {
+        let made = scan.flags.iter().rfind(|item| item.role == Role::Text && is_literal(&item.value));
+        (self.so_far.has_moved_head, self.so_far.new_branch) = (true, made.map(|item| item.value.clone()));
+        let Some(target) =
+            scan.operands.first().map(|item| &*item.value).filter(|it| is_literal(it) && !it.starts_with('-'))
+        else {
+            return;
+        };
+        if self
+            .ask_git(&["ls-tree", target, "--", &format!("{}/.approval", self.root)], state)
+            .is_some_and(|it| !it.is_empty())
+        {
+            self.note(
+                class::POLICY_EDIT,
+                format_args!("{} tracks the gate's files, and would overwrite them", shown(target)),
+            );
+        }
+    }
+
     /// What a refspec adds to a push. One that may mean the main branch counts as that.
     pub(super) fn pushes(&self, refspec: &str, state: &State) -> impl Iterator<Item = &'static str> + use<> {
         let rewrites = refspec.starts_with(['+', ':']) || !is_literal(refspec);
@@ -67,13 +86,17 @@ impl Classifier<'_> {
             None => self.destination_of(Some(refspec.trim_start_matches('+')), state),
         };
         let is_main = target.is_none_or(|target| self.is_main(&target, state));
-        rewrites.then_some(class::REWRITE).into_iter().chain(is_main.then_some(class::PUSH_MAIN))
+        let is_tag =
+            !is_main && self.ask_git(&["show-ref", "--verify", &format!("refs/tags/{refspec}")], state).is_some();
+        [(rewrites, class::REWRITE), (is_main, class::PUSH_MAIN), (is_tag, "release.tag")]
+            .into_iter()
+            .filter_map(|(is, class)| is.then_some(class))
     }
 
     /// The one branch that a push of `source`, or a bare push, would change.
     fn destination_of(&self, source: Option<&str>, state: &State) -> Option<String> {
         let branch = match source {
-            None | Some("HEAD" | "@") if self.so_far.has_moved_head => return None,
+            None | Some("HEAD" | "@") if self.so_far.has_moved_head => self.so_far.new_branch.clone()?,
             None | Some("HEAD" | "@") => self.ask_git(&["symbolic-ref", "--short", "HEAD"], state)?,
             Some(branch) => branch.into(),
         };
@@ -84,6 +107,7 @@ impl Classifier<'_> {
         match setting("push.default") {
             _ if setting("remote.*.push").or(setting("remote.*.mirror")).is_some() => None,
             Some("matching") if source.is_none() => None,
+            Some("upstream" | "tracking") if self.so_far.has_moved_head => None,
             Some("upstream" | "tracking") => Some(setting(&format!("branch.{branch}.merge")).unwrap_or(&branch).into()),
             _ => Some(branch),
         }

@@ -8,6 +8,9 @@ use crate::{
     shell::State,
 };
 
+/// A longer word may be a token, which has no place in a policy.
+const LONGEST_WORD: usize = 20;
+
 /// The words of a command that an operator's rule names, and that need no other reason to be there.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Vouched {
@@ -96,7 +99,10 @@ impl Classifier<'_> {
         let program =
             path.map(|path| below(&path, &self.root).map_or(path.clone(), |relative| format!("./{relative}")));
         let program = program.unwrap_or(argv[0].clone());
-        let words = argv[1..].iter().take_while(|word| is_plain(word, "_-:") && !word.starts_with('-')).take(2);
+        let words = argv[1..]
+            .iter()
+            .take_while(|word| is_plain(word, "_-:") && !word.starts_with('-') && word.len() < LONGEST_WORD)
+            .take(2);
         if is_plain(&program, "_-./") {
             self.findings.undescribed.insert(words.fold(program, |rule, word| format!("{rule} {word}")));
         }

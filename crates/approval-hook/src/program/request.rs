@@ -29,13 +29,16 @@ impl Classifier<'_> {
         if let Some(file) = body.strip_prefix('@').or(form_file) {
             self.touch(Access::Read, file.split(';').next().unwrap_or(file), state);
         }
-        let is_local = |url: &str| {
-            is_loopback(url) && !listed(CONTROLLING_PORTS, host_and_port(url).1) && !url.contains("/api/v1/namespaces")
-        };
         let is_ruled = |at| vouched.may_write && vouched.has(at);
-        match scan.operands.iter().find(|item| !is_ruled(item.at) && !(item.role == Role::Url && is_local(&item.value)))
+        match scan
+            .operands
+            .iter()
+            .find(|item| !(is_ruled(item.at) || (item.role == Role::Url && is_loopback(&item.value))))
         {
             Some(item) => self.note(class::NETWORK, format_args!("it sends to {}", shown(&item.value))),
+            None if vouched.is_nothing() && super::code::destroys_data(body) => {
+                self.note(class::DATA_DELETE, format_args!("it sends {}", shown(body)));
+            }
             None if vouched.is_nothing() => self.note(class::RUN, "it sends to this machine"),
             None => {}
         }
@@ -49,6 +52,9 @@ impl Classifier<'_> {
 
     /// The reason names no value, which may hold a password.
     pub(super) fn migrates(&mut self, state: &State) {
+        if self.so_far.is_live {
+            self.note(class::DATA_ACCESS, "a variable points it at a live database");
+        }
         let variables = DATABASE_VARIABLES
             .split(' ')
             .filter_map(|name| Some((name.to_owned(), format!("{name}={}", (self.variable)(name)?))));
@@ -62,7 +68,10 @@ impl Classifier<'_> {
         });
         let found = variables.chain(files).find(|(_, text)| text.lines().any(names_remote_database));
         if let Some((source, _)) = found {
-            self.note("data.access", format_args!("{} names a database that is not on this machine", shown(&source)));
+            self.note(
+                class::DATA_ACCESS,
+                format_args!("{} names a database that is not on this machine", shown(&source)),
+            );
         }
     }
 }
@@ -79,6 +88,12 @@ fn names_remote_database(line: &str) -> bool {
     // A name without a dot is a container's, and a path is a socket's.
     let host = host_and_port(value).0;
     is_database && !is_loopback(value) && (host.contains(['.', ':', '$', '%']) || names::is_grave(host))
+}
+
+/// Whether a request goes to a program under development, as far as its address tells.
+pub fn is_for_development(url: &str) -> bool {
+    let controls_others = listed(CONTROLLING_PORTS, host_and_port(url).1) || url.contains("/api/v1/namespaces");
+    is_loopback(url) && !controls_others && !names::is_grave(url)
 }
 
 pub fn is_loopback(url: &str) -> bool {

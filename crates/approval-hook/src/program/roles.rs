@@ -3,7 +3,8 @@
 use std::path::Path;
 
 use super::{
-    Vouched, code, is_loopback, own_code,
+    Vouched, code, own_code,
+    request::is_for_development,
     scan::{Item, Scan},
     table::{self, Language, Rest, Role},
 };
@@ -30,6 +31,8 @@ impl Classifier<'_> {
         let pushes = (item.role == Role::Refspec).then(|| self.pushes(value, state));
         let is_foreign = matches!(item.role, Role::Declared | Role::Program)
             && !self.is_in_project(value.split('[').next().unwrap_or(value), state);
+        let is_new = item.role == Role::Declared
+            && self.absolute(value, state).iter().any(|path| self.so_far.written.contains_key(&physical(path)));
         let mut raise = |class: &str| {
             if !is_vouched || class::is_denied(class) {
                 self.note(class, format_args!("{} with {}", shown(program), shown(value)));
@@ -44,7 +47,7 @@ impl Classifier<'_> {
             Role::Check { list, when: true, class } if list.split(';').any(|pattern| may_become(value, pattern)) => {
                 raise(if class::is_denied(class) { class::UNKNOWN } else { class });
             }
-            Role::Url if !is_loopback(value) || names::is_grave(value) => raise(class::NETWORK),
+            Role::Url if !is_for_development(value) => raise(class::NETWORK),
             Role::Method if listed("GET HEAD OPTIONS", value) => {}
             Role::Method if !listed("POST PUT PATCH", value) => raise(class::NETWORK),
             Role::Method if is_vouched => {}
@@ -53,7 +56,7 @@ impl Classifier<'_> {
             Role::Refspec => pushes.into_iter().flatten().for_each(raise),
             Role::Template if prints_settings(value) => raise(class::SECRET),
             Role::Image if !is_own_image(value) => raise(class::UNKNOWN),
-            Role::Declared if is_foreign || value.contains(':') => raise(class::DEPS_ADD),
+            Role::Declared if is_foreign || is_new || value.contains(':') => raise(class::DEPS_ADD),
             Role::Program if is_foreign || value.contains('@') || names::is_outward_program(value) => {
                 raise(class::UNKNOWN)
             }

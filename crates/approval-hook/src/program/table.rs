@@ -131,8 +131,15 @@ pub struct Flag {
 
 /// The rows of a program and its subcommands.
 pub fn entries(program: &str) -> Vec<Entry> {
-    static ALL: LazyLock<Vec<Entry>> = LazyLock::new(|| all_entries().collect());
-    ALL.iter().filter(|entry| entry.word_is(0, program)).copied().collect()
+    static ALL: LazyLock<Vec<(u128, Entry)>> =
+        LazyLock::new(|| all_entries().map(|it| (it.first_letters(), it)).collect());
+    // Most rows are ruled out by their first letters, which is much cheaper than matching each name.
+    let first = program.bytes().next().map_or(0, letter_bit);
+    ALL.iter().filter(|(firsts, entry)| firsts & first != 0 && entry.word_is(0, program)).map(|it| it.1).collect()
+}
+
+fn letter_bit(letter: u8) -> u128 {
+    1 << (letter & 127)
 }
 
 fn all_entries() -> impl Iterator<Item = Entry> {
@@ -148,6 +155,12 @@ fn all_entries() -> impl Iterator<Item = Entry> {
 }
 
 impl Entry {
+    /// No program's name starts with a wildcard.
+    fn first_letters(&self) -> u128 {
+        let programs = self.words.as_bytes().split(|&byte| byte == b' ').next().unwrap_or_default();
+        programs.split(|&byte| byte == b',').filter_map(<[u8]>::first).fold(0, |all, &first| all | letter_bit(first))
+    }
+
     pub fn is_for(&self, words: &[String]) -> bool {
         self.words.split_ascii_whitespace().count() == words.len()
             && words.iter().enumerate().all(|(n, word)| self.word_is(n, word))
@@ -329,7 +342,7 @@ mod tests {
             assert!(parents.is_empty() || all_entries().any(|other| other.is_for(&parents)), "{entry:?} has no parent");
             for name in last.split(',') {
                 let words = [&parents[..], &[name.to_owned()]].concat();
-                let first = all_entries().find(|other| other.is_for(&words)).unwrap();
+                let first = entries(&words[0]).into_iter().find(|other| other.is_for(&words)).unwrap();
                 assert_eq!(first.words, entry.words, "an earlier row hides {name}");
             }
         }

@@ -3,6 +3,7 @@
 use std::mem;
 
 use crate::{
+    class::DATA_DELETE,
     classifier::Classifier,
     names,
     pattern::{is_literal, listed, shown},
@@ -28,7 +29,8 @@ impl Classifier<'_> {
                 let (outer, unexplained) = (mem::take(&mut self.findings), self.unexplained);
                 self.run_definition(program, name, state);
                 let mut inner = mem::replace(&mut self.findings, outer).classes;
-                inner.retain(|class, _| listed(NEVER_LOCAL, class));
+                inner
+                    .retain(|class, _| listed(NEVER_LOCAL, class) || (class == DATA_DELETE && self.so_far.loses_files));
                 inner.keys().for_each(|class| self.note(class, format_args!("the task {} does that", shown(name))));
                 self.unexplained = unexplained;
             }

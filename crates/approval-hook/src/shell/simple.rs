@@ -107,6 +107,7 @@ impl Classifier<'_> {
     /// Hands a variable to a program.
     pub(crate) fn export(&mut self, name: &str, value: &str, state: &State) {
         self.steer(name, value);
+        self.so_far.is_live |= names::is_live(value);
         if names::is_outward_setting(name, value) {
             self.unreadable(format_args!("{} points at a live system", shown(&format!("{name}={value}"))));
         }

@@ -26,6 +26,7 @@ fn installing_passes_for_what_the_project_declares() {
             "pip install -r r.txt -i https://example.org",
             "pip install -U -r r.txt",
             "npm init vite",
+            "echo x >> r.txt && pip install -r r.txt",
         ],
     );
 }
@@ -139,6 +140,8 @@ fn the_projects_own_code_and_a_scratch_script_run_unless_they_act_outside_it() {
             "tar xf a.tar -C /tmp && python /tmp/unpacked.py",
             &scratch("open('APPROVAL.md', 'w')"),
             &scratch("import subprocess"),
+            &scratch("db.execute('UPDATE users SET plan = 1')"),
+            "python -c 'from shop import c; print(c.API_KEY)'",
             &scratch("httpx.post('https://example.org')"),
         ],
     );
@@ -176,6 +179,7 @@ fn a_forward_migration_passes_unless_the_database_is_elsewhere() {
             "python manage.py migrate --settings x.prod",
         ],
     );
+    project.all("ask data.access", &["NODE_ENV=production npx knex migrate:latest"]);
     project
         .write(".env", "export DATABASE_URL=\"postgres://app:x@db.example.org/shop\"\r\n")
         .all("ask data.access", &forward);

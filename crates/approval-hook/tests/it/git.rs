@@ -17,6 +17,8 @@ fn a_push_is_judged_by_the_branch_that_it_would_change() {
         .git("switch -c topic --track origin/main")
         .all("pass", &["git push", "git push -u origin HEAD", "git -C src push"]);
     project.all("ask vcs.push.main", &["git switch main && git push"]);
+    project.all("pass", &["git switch -c new && git push -u origin HEAD"]);
+    project.git("tag v1").all("ask release.tag", &["git push origin v1"]);
     project.git("config push.default upstream").all("ask vcs.push.main", &["git push", "git push origin topic"]);
     project.git("config push.default matching").all("ask vcs.push.main", &["git push"]);
     project
@@ -121,7 +123,11 @@ fn a_deletion_is_judged_by_what_is_lost_however_the_files_are_named() {
     ] {
         project.write(file, "the only copy");
     }
-    project.published().write("dist/app.js", "").write("out.db", "");
+    project
+        .published()
+        .write("dist/app.js", "")
+        .write("out.db", "")
+        .write("Makefile", "clean:\n\trm -rf dist a\ntest:\n\trm -rf absent\n");
     let losing = [
         "rm -r a",
         "rm a/*.py",
@@ -135,12 +141,24 @@ fn a_deletion_is_judged_by_what_is_lost_however_the_files_are_named() {
         "mv a /tmp/gone",
         "mv a dist/",
         "rm out.db",
+        ": > out.db",
+        "cp /dev/null out.db",
+        "make clean",
         "rm -rf later",
     ];
     project.all("ask data.delete", &losing);
     project.all(
         "pass",
-        &["rm a/1.py a/2.py", "rm a/x*.txt", "rm -rf a/1.py", "rm -r c", "rm -rf dist", "rm b/1", "mv a d"],
+        &[
+            "rm a/1.py a/2.py",
+            "rm a/x*.txt",
+            "rm -rf a/1.py",
+            "rm -r c",
+            "rm -rf dist",
+            "rm b/1",
+            "mv a d",
+            "make test",
+        ],
     );
 }
 

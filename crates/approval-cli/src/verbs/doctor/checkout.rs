@@ -9,6 +9,10 @@ use approval_workspace::{Workspace, git};
 use super::{Checks, Mark};
 use crate::verbs::hook::BLOCK;
 
+/// The second rule holds even after a branch that tracks the first has been left.
+const UNTRACK: &str = "echo '*' > .approval/.gitignore && printf '\\n.approval/\\n' >> \"$(git rev-parse --git-path info/exclude)\" && \
+                       git rm -rf --cached --ignore-unmatch .approval";
+
 pub fn check(workspace: &Workspace, checks: &mut Checks) {
     let root = &workspace.paths.root;
     let hooks: Vec<_> = Host::ALL.into_iter().filter_map(|host| Some((host.name(), host.installed(root)?))).collect();
@@ -40,8 +44,7 @@ fn check_tracking(workspace: &Workspace, checks: &mut Checks) {
     let ignores_all =
         fs::read_to_string(ignore).is_ok_and(|text| text.lines().rfind(|it| !it.trim().is_empty()) == Some("*"));
     let at = shell_word(&root.to_string_lossy()).into_owned();
-    let mend =
-        format!("in {at}, run `echo '*' > .approval/.gitignore && git rm -rf --cached --ignore-unmatch .approval`");
+    let mend = format!("in {at}, run `{UNTRACK}`");
     if lists(&["ls-files"]) {
         let harm =
             "git tracks files in .approval, so `git stash` or `git switch` can roll the log back or expose the vault";

@@ -10,7 +10,7 @@ use std::{
 
 use approval_core::{Code, Refusal, json, log::format_duration, shell_word};
 use approval_hook::Host;
-use approval_workspace::{io_refusal, replace_file};
+use approval_workspace::{git, io_refusal, replace_file};
 use clap::Args;
 
 use super::{attested_policy, root};
@@ -57,16 +57,20 @@ impl Install {
             replace_file(&path, after.as_bytes())?;
             permissions.map_or(Ok(()), |old| fs::set_permissions(&path, old)).map_err(io_refusal("write", &path))?;
         }
+        let ignored = match (before.is_empty() && path.starts_with(&root)).then(|| git::exclude(&path)).flatten() {
+            Some(()) => "\nIt holds this machine's paths, so .git/info/exclude now keeps it out of git.",
+            None => "",
+        };
         let next = match host {
             Host::ClaudeCode => "Restart Claude Code to load it.",
             Host::Codex => "Start Codex and trust the hook in /hooks; until then Codex skips it.",
             Host::Gemini => {
-                "Start Gemini in this folder, not below it, and trust the folder; otherwise Gemini skips it."
+                "Start Gemini at the top of the workspace, and trust the folder; otherwise Gemini skips it."
             }
-            Host::Copilot => "Start Copilot and trust this folder; until then Copilot skips it.",
+            Host::Copilot => "Start Copilot and trust the workspace's folder; until then Copilot skips it.",
         };
         let text = format!(
-            "The hook is in {}, and passed its test. {next}\nDecide its requests with `approval inbox`.",
+            "The hook is in {}, and passed its test. {next}{ignored}\nDecide its requests with `approval inbox`.",
             path.display()
         );
         Ok(Reply::new(

@@ -80,7 +80,7 @@ pub fn first_mail(workspace: &Workspace, unlocked: &Unlocked, address: &str) -> 
 }
 
 fn report(name: &str, found: Option<&str>) -> String {
-    let tried = found.map_or("They were not tried.".into(), visible);
+    let tried = found.map_or("The credentials were not tried.".into(), visible);
     format!("{tried}\nStored. An agent can now run `approval do {name} --payload FILE`.")
 }
 
