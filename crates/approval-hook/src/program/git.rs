@@ -18,6 +18,7 @@ impl Classifier<'_> {
     pub(super) fn git(&mut self, scan: &Scan, state: &State, vouched: Vouched) {
         let operands: Vec<_> = scan.operands.iter().map(|item| item.value.as_str()).collect();
         let is_for_real = scan.row.class != Some(class::READ);
+        let prints_settings = scan.has("--list") || scan.has("--verbose") || scan.words.len() > 2;
         match scan.words.get(1).map_or("", String::as_str) {
             "push" if is_for_real && operands.len() < 2 && vouched.is_nothing() => {
                 let is_main = self.destination_of(None, state).is_none_or(|branch| self.is_main(&branch, state));
@@ -47,15 +48,15 @@ impl Classifier<'_> {
             "add" | "stage" if scan.has("--force") => {
                 self.takes_ignored_files(&operands, ":/", "name the files", state)
             }
-            "config" | "remote"
-                if !is_for_real && (scan.has("--list") || scan.has("--verbose") || scan.words.len() > 2) =>
-            {
-                if self.ask_git(&["config", "--list"], state).is_some_and(|all| mask_secrets(&all) != all) {
-                    self.note(class::SECRET, "git's settings here hold a password or a token");
-                }
+            "config" | "remote" if !is_for_real && prints_settings && self.settings_hold_a_secret(state) => {
+                self.note(class::SECRET, "git's settings here hold a password or a token");
             }
             _ => {}
         }
+    }
+
+    fn settings_hold_a_secret(&self, state: &State) -> bool {
+        self.ask_git(&["config", "--list"], state).is_some_and(|all| mask_secrets(&all) != all)
     }
 
     fn moves_head(&mut self, scan: &Scan, state: &State) {
