@@ -11,6 +11,7 @@ from ._client import AsyncClient, Client
 from ._errors import (
     ActionError,
     AlreadyDone,
+    BadArgument,
     Error,
     Failed,
     Lapsed,
@@ -28,6 +29,7 @@ __all__ = [
     "ActionError",
     "AlreadyDone",
     "AsyncClient",
+    "BadArgument",
     "Client",
     "Error",
     "Failed",

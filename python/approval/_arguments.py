@@ -5,12 +5,15 @@ import json
 from collections.abc import Callable, Collection
 from copy import deepcopy
 from inspect import Parameter
-from types import GenericAlias, SimpleNamespace
-from typing import Annotated, Any, Optional, get_args, get_origin, get_type_hints
+from types import GenericAlias, SimpleNamespace, UnionType
+from typing import Annotated, Any, NotRequired, Optional, Union, get_args, get_origin, get_type_hints, is_typeddict
 
+import typing_extensions
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
+from pydantic.fields import FieldInfo
 
-from ._errors import NoEffect
+from ._errors import BadArgument, NoEffect
+from ._json import dump, load, show
 
 # What a framework passes to a tool beside the model's arguments, by package and class, so that none is imported.
 CONTEXTS = {
@@ -29,15 +32,17 @@ class Parameters:
 
     def __init__(self, function: Callable[..., Any], ignore: Collection[str]) -> None:
         self.signature = inspect.signature(function)
+        if isinstance(ignore, str):
+            raise TypeError(f'`ignore` takes a list of names, as in ignore=["{ignore}"]')
         if strangers := set(ignore) - set(self.signature.parameters):
             raise TypeError(f"`ignore` names {sorted(strangers)}, which the function does not take")
         self.shown: dict[str, TypeAdapter[Any]] = {}
         for name, parameter in self.signature.parameters.items():
             if name not in ignore and not is_context(hint := hint_of(parameter, function)):
                 try:
-                    self.shown[name] = TypeAdapter(type_of_value(parameter, hint))
-                except PydanticUserError as error:
-                    raise unshowable(name) from error
+                    self.shown[name] = adapter_for(type_of_value(parameter, hint))
+                except (PydanticUserError, RecursionError) as error:
+                    raise unshowable(name, f"Pydantic has no JSON for {hint}") from error
 
 
 class Arguments:
@@ -47,29 +52,35 @@ class Arguments:
         self._types, self.bound = parameters.shown, parameters.signature.bind(*args, **kwargs)
         self.bound.apply_defaults()
         self.json: dict[str, Any] = {}
+        self._exact: dict[str, Any] = {}
         for name, adapter in self._types.items():
+            value = self.bound.arguments[name]
+            if isinstance(value, FieldInfo):
+                if value.is_required():
+                    raise TypeError(f"missing a required argument: {name!r}")
+                value = value.get_default(call_default_factory=True, validated_data=self.bound.arguments)
             try:
                 # A copy, so that nothing changes it between the approval and the run.
-                value = self.bound.arguments[name] = deepcopy(self.bound.arguments[name])
-                self.json[name] = dump(adapter, value)
-                is_whole = bool(load(adapter, self.json[name]) == value)
+                value = self.bound.arguments[name] = deepcopy(value)
+                self._exact[name], self.json[name] = show(adapter, value)
             except (TypeError, ValueError) as error:
-                raise unshowable(name) from error
-            # Otherwise a yes to what is shown would also be a yes to what is not, such as a secret or a hidden field.
-            if not is_whole:
-                raise unshowable(name)
+                raise unshowable(name, str(error)) from error
 
     def edit(self, edited: dict[str, Any]) -> None:
+        """Afterwards `json` is that of a call with the approver's values."""
         for name, adapter in self._types.items():
-            # As text, since 1 == True.
-            if json.dumps(edited[name], sort_keys=True) == json.dumps(self.json[name], sort_keys=True):
+            if is_same(edited[name], self.json[name]):
                 continue
+            given = with_untouched_exact(edited[name], self.json[name], self._exact[name])
             try:
-                value = self.bound.arguments[name] = load(adapter, edited[name])
-            except ValidationError as error:
-                raise NoEffect(f"the approver's `{name}` does not fit: {error.errors()[0]['msg']}") from error
-            if not has_members_of(dump(adapter, value), edited[name]):
-                raise NoEffect(f"the approver's `{name}` has a member that the function would ignore")
+                self.bound.arguments[name] = load(adapter, given)
+                # Loaded anew, since an iterator can be read only once.
+                kept, self.json[name] = dump(adapter, load(adapter, given))
+            except ValueError as error:
+                why = error.errors()[0]["msg"] if isinstance(error, ValidationError) else "it is of another type"
+                raise NoEffect(f"the approver's `{name}` does not fit: {why}") from error
+            if not is_kept(kept, given):
+                raise NoEffect(f"the approver's `{name}` does not fit: some of it would be ignored or taken otherwise")
 
 
 def hint_of(parameter: Parameter, function: Callable[..., Any]) -> Any:
@@ -85,7 +96,31 @@ def type_of_value(parameter: Parameter, hint: Any) -> Any:
         return GenericAlias(tuple, (hint, ...))
     if parameter.kind is Parameter.VAR_KEYWORD:
         return GenericAlias(dict, (str, hint))
-    return Optional[hint] if parameter.default is None else hint  # noqa: UP045
+    default = parameter.default
+    if isinstance(default, FieldInfo):
+        hint, default = Annotated[hint, *default.metadata] if default.metadata else hint, default.default
+    return Optional[hint] if default is None else hint  # noqa: UP045
+
+
+def adapter_for(hint: Any) -> TypeAdapter[Any]:
+    try:
+        return TypeAdapter(hint)
+    except PydanticUserError as error:
+        if error.code != "typed-dict-version":
+            raise
+        return TypeAdapter(with_newer_typed_dicts(hint))
+
+
+def with_newer_typed_dicts(hint: Any) -> Any:
+    """On Python 3.11, Pydantic reads only those of `typing_extensions`."""
+    if is_typeddict(hint):
+        members = {name: with_newer_typed_dicts(it) for name, it in get_type_hints(hint, include_extras=True).items()}
+        members |= {name: NotRequired[members[name]] for name in hint.__optional_keys__}
+        return typing_extensions.TypedDict(hint.__name__, members)  # type: ignore[operator]
+    if (parts := tuple(map(with_newer_typed_dicts, get_args(hint)))) == get_args(hint):
+        return hint
+    origin: Any = Union if get_origin(hint) is UnionType else get_origin(hint)
+    return origin[parts if len(parts) > 1 else parts[0]]
 
 
 def is_context(hint: Any) -> bool:
@@ -96,34 +131,34 @@ def is_context(hint: Any) -> bool:
     return any((base.__module__.partition(".")[0], base.__name__) in CONTEXTS for base in bases)
 
 
-def dump(adapter: TypeAdapter[Any], value: Any) -> Any:
-    native = adapter.dump_python(value, by_alias=False, round_trip=True, warnings="error")
-    return with_sets_sorted(adapter.dump_python(value, mode="json", by_alias=False, round_trip=True), native)
+def is_same(one: Any, other: Any) -> bool:
+    """As text, since 1 == True."""
+    return json.dumps(one, sort_keys=True) == json.dumps(other, sort_keys=True)
 
 
-def load(adapter: TypeAdapter[Any], data: Any) -> Any:
-    return adapter.validate_json(json.dumps(data, allow_nan=False), by_alias=False, by_name=True)
+def with_untouched_exact(edited: Any, shown: Any, exact: Any) -> Any:
+    """What the approver left alone keeps its time zone, and a long number does not turn into text."""
+    if isinstance(edited, dict) and isinstance(shown, dict):
+        return {k: with_untouched_exact(it, shown[k], exact[k]) if k in shown else it for k, it in edited.items()}
+    if isinstance(edited, list) and isinstance(shown, list):
+        if len(edited) == len(shown):
+            return list(map(with_untouched_exact, edited, shown, exact))
+        by_text = {json.dumps(it, sort_keys=True): was for it, was in zip(shown, exact, strict=True)}
+        return [by_text.get(json.dumps(it, sort_keys=True), it) for it in edited]
+    return exact if is_same(edited, shown) else edited
 
 
-def with_sets_sorted(data: Any, native: Any) -> Any:
-    """A set's order differs between processes, which would make a replayed call another action."""
-    if isinstance(data, dict) and isinstance(native, dict):
-        return {name: with_sets_sorted(data[name], inner) for name, inner in zip(data, native.values(), strict=True)}
-    if isinstance(data, list) and isinstance(native, set | frozenset):
-        return sorted(data, key=json.dumps)
-    if isinstance(data, list) and isinstance(native, list | tuple):
-        return [with_sets_sorted(*pair) for pair in zip(data, native, strict=True)]
-    return data
-
-
-def has_members_of(kept: Any, given: Any) -> bool:
+def is_kept(kept: Any, given: Any) -> bool:
+    """Pydantic drops members that it does not know, and takes `true` for 1."""
     if isinstance(kept, dict) and isinstance(given, dict):
-        return all(name in kept and has_members_of(kept[name], value) for name, value in given.items())
-    return not (isinstance(kept, list) and isinstance(given, list)) or all(map(has_members_of, kept, given))
+        return all(name in kept and is_kept(kept[name], value) for name, value in given.items())
+    if isinstance(kept, list) and isinstance(given, list):
+        return all(map(is_kept, kept, given))
+    return isinstance(kept, bool) == isinstance(given, bool)
 
 
-def unshowable(name: str) -> TypeError:
-    return TypeError(
-        f"`{name}` cannot be shown whole to an approver as JSON; give it the type that its value has, "
-        f'or pass ignore=["{name}"] if it does not say what the call does'
+def unshowable(name: str, why: str) -> BadArgument:
+    return BadArgument(
+        f"Nothing was done: `{name}` cannot be shown whole to an approver ({why}). Give it another value. "
+        f'If it does not say what the call does, the function\'s author can pass ignore=["{name}"].'
     )

@@ -1,16 +1,18 @@
 """The clients, and their decorators."""
 
+import warnings
 from collections.abc import Callable, Collection, Coroutine, Mapping
 from functools import partial
 from threading import Event
 from typing import Any, ParamSpec, Protocol, TypedDict, TypeVar, Unpack, cast, overload
+from uuid import UUID
 
 from ._action import Action
 from ._function import Gated, Options
-from ._gateway import Body, Gateway
+from ._gateway import Body, Gateway, seconds
 from ._http import Server
 from ._scope import current_scope
-from ._threads import in_thread
+from ._threads import in_thread, listen_for_ctrl_c, until_ctrl_c
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -18,12 +20,12 @@ R = TypeVar("R")
 
 class FunctionOptions(TypedDict, total=False):
     name: str
-    """What rules and the approver know it by. The default is the function's own name."""
+    """What rules and the approver know it by. The default is the function's own name, or `Class.method`."""
     wait: float
     """How many seconds a call waits for a human. The default is 300."""
     ignore: Collection[str]
     """Parameters that are passed on and not shown, such as `self` or a connection."""
-    scope: Callable[[Mapping[str, Any]], str]
+    scope: Callable[[Mapping[str, Any]], str | int | UUID]
     """Gets a call's arguments by name, contexts included, and names a scope inside the current one."""
     pause: Callable[[Action], object]
     """Called in place of raising `Pending`, to stop the run by raising. If it returns, the call waits again."""
@@ -60,6 +62,8 @@ class BaseClient:
         A server that goes away is waited for until a call's `wait` is over, and for at least `patience` seconds.
         """
         self._gateway = Gateway(Server(url, key, allow_http), patience)
+        self._defined_at: dict[tuple[str, str], str] = {}
+        listen_for_ctrl_c()
 
     def function(
         self, action_class: str, **options: Unpack[FunctionOptions]
@@ -80,7 +84,19 @@ class BaseClient:
     def _decorator(self, options: Options) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
         if not isinstance(options.action_class, str):
             raise TypeError('name the class of the action, as in @gate.tool("financial.refund")')
-        return lambda function: Gated(self._gateway, options, function).wrapper()
+        seconds(options.wait)
+
+        def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+            gated = Gated(self._gateway, options, function)
+            here = f"{function.__module__}.{function.__qualname__}"
+            if (other := self._defined_at.setdefault((options.action_class, gated.name), here)) != here:
+                shared = (
+                    f"{here} and {other} are both `{gated.name}` to the gate, so equal calls of them are one action"
+                )
+                warnings.warn(f"{shared}; pass name= to tell them apart", stacklevel=2)
+            return gated.wrapper()
+
+        return decorate
 
 
 class Client(BaseClient):
@@ -91,11 +107,11 @@ class Client(BaseClient):
 
         It returns only an executed action, and otherwise raises an `Error`. Repeating it joins the same action.
         """
-        return self._gateway.do(proposal(adapter, payload, options), wait, Event())
+        return until_ctrl_c(partial(self._gateway.do, proposal(adapter, payload, options), wait))
 
     def wait(self, key: str, wait: float = 300) -> Action:
         """Where an action stands, once it has ended or is this agent's to run, or after `wait` seconds."""
-        return self._gateway.wait(key, wait, Event())
+        return until_ctrl_c(partial(self._gateway.wait, key, wait))
 
     def withdraw(self, key: str, note: str = "") -> Action:
         """Takes back an action that is requested or queued. Any other is `Refused`."""

@@ -24,6 +24,10 @@ class Unreachable(Error):
     """The server did not answer, or cannot use its log. Repeating the same call is safe."""
 
 
+class BadArgument(Error, TypeError):
+    """An argument cannot be shown whole to an approver, so nothing was proposed."""
+
+
 class ActionError(Error):
     """The action is on record, and this call did not carry it out. `note` has the approver's words."""
 
@@ -59,7 +63,7 @@ class Lapsed(ActionError):
 class Failed(ActionError):
     """It was allowed and tried, and certainly had no effect."""
 
-    _advice = "This was tried and failed, with no effect. The same call will not be tried again."
+    _advice = "This failed, with no effect. If it is still wanted, repeat the call (with a new key, if it takes one)."
 
 
 class Unknown(ActionError):

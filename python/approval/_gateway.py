@@ -1,15 +1,16 @@
 """The API's steps, blocking, and repeated through an outage where that is safe. Setting `stop` ends a wait."""
 
+import json
 import logging
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from operator import itemgetter
 from threading import Event
 from time import monotonic
 from typing import Any, Literal, TypeVar
 
 from ._action import Action
-from ._errors import AlreadyDone, Error, Pending, Refused, Unknown, Unreachable, not_done
+from ._errors import AlreadyDone, Error, Failed, Pending, Refused, Unknown, Unreachable, not_done
 from ._http import Server
 
 T = TypeVar("T")
@@ -22,13 +23,21 @@ PAUSE_BEFORE_RETRY = 0.25
 log = logging.getLogger("approval")
 
 
+def seconds(wait: float) -> float:
+    if not (isinstance(wait, int | float) and wait >= 0):
+        raise TypeError(f"`wait` is a number of seconds, or math.inf for no limit, and not {wait!r}")
+    return wait
+
+
 @dataclass(frozen=True)
 class Gateway:
     server: Server
     patience: float
+    # The keys of edited calls, by the call that each became. The log keeps no scope, so the server cannot tell.
+    _edits: dict[str, str] = field(default_factory=dict)
 
     def do(self, proposal: Body, wait: float, stop: Event) -> Action:
-        deadline = monotonic() + wait
+        deadline = monotonic() + seconds(wait)
         action = self._follow(self.propose(proposal, stop, deadline), deadline, stop)
         if action.state != "executed":
             raise not_done(action)
@@ -37,8 +46,25 @@ class Gateway:
     def propose(self, proposal: Body, stop: Event, deadline: float = 0) -> Action:
         return self._call("propose", proposal, Action._read, deadline, stop)
 
+    def note_edit(self, as_edited: Body, action: Action) -> None:
+        self._edits[json.dumps(as_edited, sort_keys=True)] = action.key
+
+    def propose_call(self, proposal: Body, stop: Event, deadline: float = 0) -> Action:
+        """A function's call joins an edit that has run with its arguments, and goes past tries that had no effect."""
+        if key := self._edits.get(json.dumps(proposal, sort_keys=True)):
+            edit = self._call("wait", {"action_key": key}, Action._read, deadline, stop)
+            if edit.state in ("started", "executed", "indeterminate"):
+                return edit
+        action = self.propose(proposal, stop, deadline)
+        while isinstance(not_done(action), Failed):
+            # Each failure names the next try, so a replay comes to the same one. What a human edited is theirs to allow.
+            ask_human = bool(action.edited or proposal.get("ask_human"))
+            proposal = {**proposal, "action_key": f"{action.id}-again-{action.seq}", "ask_human": ask_human}
+            action = self.propose(proposal, stop, deadline)
+        return action
+
     def wait(self, key: str, wait: float, stop: Event) -> Action:
-        deadline = monotonic() + wait
+        deadline = monotonic() + seconds(wait)
         return self._follow(self._call("wait", {"action_key": key}, Action._read, deadline, stop), deadline, stop)
 
     def withdraw(self, key: str, note: str, stop: Event) -> Action:
@@ -53,10 +79,10 @@ class Gateway:
 
     def start(self, proposal: Body, wait: float, stop: Event) -> Action:
         """Returns only if this very call has started the action, and so may run it."""
-        deadline, refused_at = monotonic() + wait, None
+        deadline, refused_at = monotonic() + seconds(wait), None
         give_up_at: float | None = None
         while True:
-            action = self.propose(proposal, stop, deadline)
+            action = self.propose_call(proposal, stop, deadline)
             # A start whose answer was lost cannot be told from an equal call's, so this one must not act, nor finish.
             if give_up_at is None or action.state != "started":
                 action = self._follow(action, deadline, stop)

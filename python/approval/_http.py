@@ -59,7 +59,8 @@ class Server:
         except (AttributeError, LookupError, RecursionError, TypeError, ValueError):
             # How a proxy says that the server is away.
             self.was_reached |= status in (502, 504)
-            raise self._unreachable(f"status {status}, and not as `approval serve` answers") from None
+            why = f"status {status}, and not as `approval serve` answers"
+            raise self._unreachable(why, may_pass=status >= 500) from None
         self.was_reached = True
         raise Unreachable(refused.message) if refused.code in OUTAGES else refused
 
@@ -81,12 +82,17 @@ class Server:
                 return response.status, response.read(MAX_ANSWER_BYTES)
         except OSError as error:
             self.was_reached |= isinstance(error, ConnectionResetError)
-            raise self._unreachable(str(error)) from None
+            raise self._unreachable(str(error), may_pass=not isinstance(error, ssl.SSLError)) from None
         except HTTPException as error:
-            raise self._unreachable(type(error).__name__) from None
+            raise self._unreachable(type(error).__name__, may_pass=False) from None
 
-    def _unreachable(self, why: str) -> Unreachable:
-        return Unreachable(f"No answer from the gate at {self._url.geturl()} ({why}). Repeat the same call later.")
+    def _unreachable(self, why: str, may_pass: bool) -> Unreachable:
+        advice = "Check that APPROVAL_URL has the scheme and the port that `approval serve` prints for agents."
+        if self.was_reached:
+            advice = "Repeat the same call later."
+        elif may_pass:
+            advice += " If so, repeat the same call once the server is up."
+        return Unreachable(f"No answer from the gate at {self._url.geturl()} ({why}). {advice}")
 
 
 def is_one_word(text: str) -> bool:

@@ -39,7 +39,7 @@ def pausing_tool(function: Callable[..., Any], on_pause: Callable[[Action], obje
                 )
                 args.insert(0, call)
             proposal = gated.proposal(Arguments(gated.parameters, tuple(args), kwargs))
-            action = await in_thread(partial(gated.gateway.propose, proposal))
+            action = await in_thread(partial(gated.gateway.propose_call, proposal))
         except (Error, TypeError, ValueError):
             # The tool meets the same, and tells the model.
             return False

@@ -61,7 +61,6 @@ def test_equal_calls_at_once_run_it_once(served, gate, background):
 @pytest.mark.parametrize(
     ("raised", "error", "replayed", "outcome"),
     [
-        (approval.NoEffect("no such charge"), approval.Failed, approval.Failed, "failed"),
         (TimeoutError("key sk_1"), approval.Unknown, approval.Unknown, "indeterminate"),
         (KeyboardInterrupt(), KeyboardInterrupt, approval.Unknown, "indeterminate"),
     ],

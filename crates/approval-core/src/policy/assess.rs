@@ -51,11 +51,7 @@ const CONCERNS: &[(Concern, &str, &str)] = &[
     (Concern::ToolChanged, "tool-changed", "the tool's description or schema has changed since it was mapped"),
     (Concern::ToolUnmapped, "tool-unmapped", "the policy gives the tool no class"),
     (Concern::Requester, "requester", "its requester asked for a human"),
-    (
-        Concern::AskedBefore,
-        "asked-before",
-        "a human was asked about it under an earlier policy, so it never goes ahead unasked",
-    ),
+    (Concern::AskedBefore, "asked-before", "a human was asked about it before, so it never goes ahead unasked"),
 ];
 impl Concern {
     pub(crate) fn name(self) -> Option<&'static str> {
