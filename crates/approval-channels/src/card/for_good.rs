@@ -42,3 +42,18 @@ fn hook_rule(call: &HostCallPayload) -> Option<String> {
         rules.join(", ")
     ))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_rule_is_offered_for_words_that_the_call_lacks() {
+        let offered = |rule: &str| {
+            let call =
+                json!({"host": "h", "tool": "Bash", "input": {"command": "frob *"}, "cwd": "/", "undescribed": [rule]});
+            hook_rule(&HostCallPayload::deserialize(call).unwrap()).is_some()
+        };
+        assert_eq!(["frob", "git push", "frob *"].map(offered), [true, false, false]);
+    }
+}
