@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use approval_core::{
-    Gate, Refusal,
+    Gate, Refusal, Standing,
     log::{Status, Store, VerifyOptions},
     visible,
 };
@@ -35,8 +35,15 @@ async fn verify(Unlocked { gate, unverified, .. }: Unlocked) {
 pub async fn keep_servers_up(workspace: &Workspace, unlocked: &Unlocked) {
     loop {
         // The follower reports a log that cannot be read.
+        let standing = unlocked.gate.off_thread(Gate::standing).await.ok();
         let _ = workspace.adapters.keep_servers_up(unlocked).await;
         sleep(SHORTEST_PAUSE).await;
+        // Without a server, only an attestation brings work.
+        if let Some(Standing { head: Some(head), last_attested: Some(policy), .. }) = standing
+            && policy.mcp_servers().iter().all(|server| server.reach.is_none())
+        {
+            unlocked.gate.store().changed(head.seq).await;
+        }
     }
 }
 

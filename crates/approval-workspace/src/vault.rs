@@ -212,7 +212,8 @@ impl PinnedVault {
     }
 
     fn file(&self) -> Option<Vec<u8>> {
-        let mut bytes = Vec::new();
+        // Room for a usual vault, which then takes one read.
+        let mut bytes = Vec::with_capacity(8 << 10);
         File::open(&self.path).ok()?.take(MAX_COMPARED as u64).read_to_end(&mut bytes).ok()?;
         Some(bytes).filter(|bytes| bytes.len() < MAX_COMPARED)
     }

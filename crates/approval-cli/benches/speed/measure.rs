@@ -6,6 +6,7 @@ use std::{
     mem,
     os::unix::process::ExitStatusExt,
     process::{Child, Command, ExitStatus, Stdio},
+    thread,
     time::{Duration, Instant},
 };
 
@@ -45,9 +46,26 @@ impl Running {
     pub fn first_line(&mut self) -> Result<String> {
         let line = self.child.stdout.as_mut().and_then(|stdout| BufReader::new(stdout).lines().next());
         match line {
-            Some(line) => Ok(line?),
+            Some(line) => {
+                // A server whose messages nobody reads would stop once the pipe is full.
+                self.child
+                    .stderr
+                    .take()
+                    .map(|mut messages| thread::spawn(move || io::copy(&mut messages, &mut io::sink())));
+                Ok(line?)
+            }
             None => Err(format!("{} ended: {}", self.name, text(self.child.stderr.take())?).into()),
         }
+    }
+
+    /// Waits for a second in which it does next to nothing.
+    pub fn until_idle(&self) -> Result {
+        let mut used = Duration::ZERO;
+        while self.cpu_so_far()? > used + Duration::from_millis(10) {
+            used = self.cpu_so_far()?;
+            thread::sleep(Duration::from_secs(1));
+        }
+        Ok(())
     }
 
     #[cfg(target_os = "linux")]

@@ -30,6 +30,8 @@ pub struct Served<'a> {
 pub fn calls(small: &Workspace, large: &Workspace) -> Result {
     let mailbox = Mailbox::start()?;
     let both = [Served::start(small, &mailbox)?, Served::start(large, &mailbox)?];
+    // What a server does after its start has a row of its own.
+    both.iter().try_for_each(|served| served.server.until_idle())?;
     let compare = |work: &str, status, arguments: &dyn Fn(usize) -> String| -> Result<_> {
         let [nothing, small, large] = cpu_of_calls(&both, status, arguments)?;
         table::beside(work, large, "At 1k records", small, Target::AtMostTimes(2.0));
@@ -89,11 +91,7 @@ fn upkeep(workspace: &Workspace) -> Result {
     run(&mut workspace.owner("policy attest"))?;
     let until_idle = || {
         let server = serve(workspace)?.0;
-        let mut used = Duration::ZERO;
-        while server.cpu_so_far()? > used + Duration::from_millis(10) {
-            used = server.cpu_so_far()?;
-            std::thread::sleep(Duration::from_secs(1));
-        }
+        server.until_idle()?;
         server.terminate()
     };
     let (first, again, work) =

@@ -14,7 +14,7 @@ use std::{
 use approval_core::{Code, Refusal, json, policy::Policy, shell_word};
 use approval_hook::{Call, Findings, GRACE, Host, LastResort, Reply as Verdict, Route, Surroundings};
 use approval_workspace::Paths;
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, Subcommand};
 
 pub use self::install::BLOCK;
 use self::install::Install;
@@ -24,6 +24,8 @@ use crate::{
     process,
     reply::{Answer, Reply, say},
 };
+
+const DEFAULT_WAIT: &str = "45s";
 
 #[derive(Subcommand)]
 pub enum Hook {
@@ -44,7 +46,7 @@ pub enum Hook {
 #[derive(Args)]
 pub struct Patience {
     /// How long the hook waits for a human before it denies the call
-    #[arg(long, value_name = "DURATION", value_parser = wait_time, default_value = "45s")]
+    #[arg(long, value_name = "DURATION", value_parser = wait_time, default_value = DEFAULT_WAIT)]
     timeout: Duration,
 }
 
@@ -55,23 +57,21 @@ pub struct Classify {
     command: Vec<String>,
 }
 
-/// `approval hook HOST` by itself. It runs before every tool, so it skips building the other verbs' arguments.
-#[derive(Parser)]
-#[command(name = "approval hook", about = None, long_about = None)]
-struct Shortcut {
-    #[command(flatten)]
-    patience: Patience,
-    #[command(flatten)]
-    global: Global,
-}
-
-/// Answers the host if that is what the command line asks. Help and mistakes are left to the full parser.
+/// Answers the host if the command line is one that `hook install` writes. That runs before every tool, and building
+/// a parser is a noticeable part of its cost. Anything else is left to the parser.
 pub fn shortcut() -> Option<ExitCode> {
-    let mut words = std::env::args_os().skip(1).peekable();
-    words.next().filter(|verb| verb == "hook")?;
-    let host = Host::named(words.peek()?.to_str()?)?;
-    let Shortcut { patience, global } = Shortcut::try_parse_from(words).ok()?;
-    Some(answer(host, patience.timeout, global).into())
+    let mut words = std::env::args_os().skip(1).map(|word| word.into_string().ok());
+    words.next()?.filter(|verb| verb == "hook")?;
+    let (host, mut global, mut timeout) = (Host::named(&words.next()??)?, Global::default(), None);
+    while let Some(flag) = words.next() {
+        let value = words.next()?.filter(|value| !value.is_empty() && !value.starts_with('-'))?;
+        match &*flag? {
+            "--dir" if global.dir.is_none() => global.dir = Some(value.into()),
+            "--timeout" if timeout.is_none() => timeout = Some(wait_time(&value).ok()?),
+            _ => return None,
+        }
+    }
+    Some(answer(host, timeout.or_else(|| wait_time(DEFAULT_WAIT).ok())?, global).into())
 }
 
 impl Hook {
@@ -109,7 +109,7 @@ fn decide(host: Host, timeout: Duration, global: Global) -> Result<Verdict, Refu
     let malformed = |why| Refusal::new(Code::Usage, format!("the event on stdin is refused: {why}"));
     let call = Call::read(host, io::stdin().lock()).map_err(malformed)?;
     let mut context = Context::new(global)?;
-    if context.server_url().is_none() && context.paths().require_workspace().is_err() && context.global.dir.is_none() {
+    if context.global.dir.is_none() && context.server_url().is_none() && context.paths().require_workspace().is_err() {
         context.cwd = call.cwd.clone().into();
     }
     let (identity, root) = (format!("agent:{}", call.host.name()), root(&context)?);
