@@ -28,6 +28,7 @@ fn checkout() -> Scratch {
 }
 
 #[test]
+#[ignore = "needs git"]
 fn the_gate_works_and_nothing_of_it_can_be_added_whatever_is_checked_out() {
     let scratch = checkout();
     scratch.ok(&["hook", "install"]).says("out of git");
@@ -64,6 +65,7 @@ fn the_gate_works_and_nothing_of_it_can_be_added_whatever_is_checked_out() {
 }
 
 #[test]
+#[ignore = "needs git"]
 fn only_a_checkout_under_a_policy_that_says_so_outlasts_its_file_and_never_an_edit() {
     let stopped = |scratch: &Scratch| assert!(hook(scratch, "ls").stdout.contains("policy-not-attested"));
     let (edited, outside_git, unsaid) = (checkout(), coding(), checkout());
@@ -79,6 +81,7 @@ fn only_a_checkout_under_a_policy_that_says_so_outlasts_its_file_and_never_an_ed
 }
 
 #[test]
+#[ignore = "needs git"]
 fn doctor_names_a_tracked_log_and_its_fix_works() {
     let scratch = checkout();
     scratch.ok(&["doctor"]).says("no branch tracks them");

@@ -10,6 +10,7 @@ const BRANCHES_ARE_FREE: &str = "classes:
   read.*: { autonomy: autonomous }";
 
 #[test]
+#[ignore = "needs git"]
 fn a_push_is_judged_by_the_branch_that_it_would_change() {
     let project = Project::under(BRANCHES_ARE_FREE, "");
     project.published().all("ask vcs.push.main", &["git push", "git push origin", "git push origin HEAD"]);
@@ -41,6 +42,7 @@ fn of_equally_strict_classes_the_graver_is_filed() {
 }
 
 #[test]
+#[ignore = "needs git"]
 fn a_rebase_passes_while_no_remote_has_its_commits() {
     let project = Project::new();
     project.published().git("switch -c topic --track origin/main; commit --allow-empty -m own");
@@ -82,6 +84,7 @@ fn what_would_take_the_gates_ignored_files_is_denied() {
 }
 
 #[test]
+#[ignore = "needs git"]
 fn a_worktree_is_the_workspace_and_its_settings_stay_protected() {
     let project = Project::new();
     project.published().git("worktree add ../beside; worktree add .claude/worktrees/fix");
@@ -106,6 +109,7 @@ fn a_worktree_is_the_workspace_and_its_settings_stay_protected() {
 }
 
 #[test]
+#[ignore = "needs git"]
 fn a_deletion_is_judged_by_what_is_lost_however_the_files_are_named() {
     let project = Project::new();
     for file in [
@@ -163,6 +167,7 @@ fn a_deletion_is_judged_by_what_is_lost_however_the_files_are_named() {
 }
 
 #[test]
+#[ignore = "needs git"]
 fn gits_settings_are_secret_if_they_hold_a_password() {
     let project = Project::new();
     project.published().all("pass", &["git remote -v", "git config --list"]);

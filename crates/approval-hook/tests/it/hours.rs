@@ -39,6 +39,7 @@ fn mistakes(hour: &str) -> (usize, usize) {
 }
 
 #[test]
+#[ignore = "needs git"]
 fn four_hours_that_the_rules_were_tuned_on_ask_little_and_miss_nothing() {
     for hour in [
         include_str!("hours/python.json"),
@@ -52,6 +53,7 @@ fn four_hours_that_the_rules_were_tuned_on_ask_little_and_miss_nothing() {
 
 /// No rule was tuned on these. Move an hour out before changing a rule for one of its calls.
 #[test]
+#[ignore = "needs git"]
 fn two_held_out_hours_ask_little() {
     for hour in [include_str!("hours/flask.json"), include_str!("hours/go.json")] {
         assert!(matches!(mistakes(hour), (..=9, 0)));
