@@ -17,6 +17,11 @@ pub fn name(key: &ActionKey) -> String {
     if is_plain { text.into() } else { key.short_id() }
 }
 
+/// Such as `1 record` or `2 records`.
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
 /// Such as `global.daily_usd: $3.50 of $10`, counting the action in question if there is one.
 pub fn budget(verdict: &BudgetVerdict) -> String {
     let used = verdict.consumed + verdict.requested;

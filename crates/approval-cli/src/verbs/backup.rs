@@ -2,7 +2,7 @@
 
 use std::{fs, path::PathBuf};
 
-use approval_channels::web::Logins;
+use approval_channels::{web::Logins, words::counted};
 use approval_core::{ActionKey, Actor, Code, Refusal, Secret, State, Voided, json, log::Head, visible};
 use approval_server::agents;
 use approval_workspace::{BackedUp, Overrides, Paths, Unpacked, Workspace, io_refusal};
@@ -33,7 +33,8 @@ impl Backup {
             say(&format!("Warning: the payload {hash} was changed after it was written, and is left out."));
         }
         let name = visible(&self.file.to_string_lossy()).to_string();
-        let text = format!("Wrote {} records and {payloads} payloads to {name}.", head.seq);
+        let text =
+            format!("Wrote {} and {} to {name}.", counted(head.seq, "record"), counted(payloads as u64, "payload"));
         let file = file.to_string_lossy();
         Ok(Reply::new(
             text,

@@ -2,6 +2,7 @@
 
 use std::io::{self, BufWriter, IsTerminal, Write};
 
+use approval_channels::words::counted;
 use approval_core::{
     Code, Digest, Gate, Refusal, json,
     log::{Record, Repair},
@@ -208,8 +209,9 @@ fn import(context: &Context) -> Answer {
     let head = workspace.import(&database)?;
     let records = head.map_or(0, |head| head.seq);
     let text = format!(
-        "Imported {records} records and their payloads. From now on, set APPROVAL_STORE for everything that uses this \
-         workspace: its files are left as they were, and fall behind."
+        "Imported {} and the payloads. From now on, set APPROVAL_STORE for everything that uses this workspace: its \
+         files are left as they were, and fall behind.",
+        counted(records, "record")
     );
     Ok(Reply::new(text, json!({"records": records, "head": head})))
 }
@@ -227,6 +229,6 @@ impl Reindex {
         };
         workspace.history().discard_index()?;
         let records = head.map_or(0, |head| head.seq);
-        Ok(Reply::new(format!("Indexed {records} records."), json!({"records": records, "head": head})))
+        Ok(Reply::new(format!("Indexed {}.", counted(records, "record")), json!({"records": records, "head": head})))
     }
 }

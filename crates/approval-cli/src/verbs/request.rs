@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use approval_channels::words::counted;
 use approval_core::{
     Action, ActionKey, Code, Refusal, RequestOptions, State, Task, TaskId, WithdrawReason, json, shell_word,
 };
@@ -31,8 +32,7 @@ impl Register {
         })?;
         let seq = context.agents_workspace()?.gate.register(&context.agent()?, &task)?.seq();
         let (id, actions) = (&task.id, task.actions.len());
-        let text =
-            format!("Registered {id} with {actions} action{} (record {seq}).", if actions == 1 { "" } else { "s" });
+        let text = format!("Registered {id} with {} (record {seq}).", counted(actions as u64, "action"));
         Ok(Reply::new(text, json!({"seq": seq, "task": id, "actions": actions})))
     }
 }

@@ -3,6 +3,7 @@
 use std::{
     io,
     net::{IpAddr, Ipv4Addr},
+    time::Duration,
 };
 
 use approval_channels::{
@@ -32,6 +33,8 @@ const DESCRIPTORS_KEPT: u64 = 192;
 const METRICS_CONNECTIONS: usize = 16;
 /// They mostly wait their turn at the log, where more of them only share a sync. Each takes 2 MiB of stack.
 const BLOCKING_THREADS: usize = 32;
+/// For work that nobody awaits any more. A read of a database that is down would go on for half a minute.
+const LAST_WORK_TIME: Duration = Duration::from_secs(3);
 
 #[derive(Args)]
 #[command(after_help = "SIGTERM or Ctrl-C lets what is executing finish. A second one leaves at once.")]
@@ -81,7 +84,8 @@ impl Serve {
         let settings =
             web::Settings { ip: self.web_bind, port: self.web_port, public_url: self.web_url, max_connections };
         let mut runtime = tokio::runtime::Builder::new_multi_thread();
-        runtime.enable_all().max_blocking_threads(BLOCKING_THREADS).build().map_err(cannot_start)?.block_on(async {
+        let runtime = runtime.enable_all().max_blocking_threads(BLOCKING_THREADS).build().map_err(cannot_start)?;
+        let answer = runtime.block_on(async {
             let mut server = Server::bind(workspace, unlocked, agent_address, max_connections).await?;
             let bind = |port| Port::bind((self.metrics_bind, port).into(), "--metrics-port", METRICS_CONNECTIONS);
             server.metrics_port = self.metrics_port.map(bind).transpose()?;
@@ -91,7 +95,9 @@ impl Serve {
             let notices = Notices(server.metrics.clone());
             server.run(vec![Box::new(web), Box::new(Telegram), Box::new(notices), Box::new(QueueFile)], stop).await;
             Ok(Reply::printed())
-        })
+        });
+        runtime.shutdown_timeout(LAST_WORK_TIME);
+        answer
     }
 }
 

@@ -35,8 +35,9 @@ impl Status {
         let (records, attested) = (standing.head.map_or(0, |head| head.seq), standing.unattested.is_none());
         let mut text = format!("Workspace  {}\nMode       {mode}: {meaning}\n", workspace.paths.root.display());
         text += &format!(
-            "Policy     {}\nLog        {records} records\n",
-            if attested { "in force" } else { "not in force" }
+            "Policy     {}\nLog        {}\n",
+            if attested { "in force" } else { "not in force" },
+            words::counted(records, "record")
         );
         let public_key = standing.public_key.map(|key| key.to_string());
         text.extend(public_key.iter().map(|key| format!("Public key {key}\n")));

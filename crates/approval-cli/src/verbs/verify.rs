@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use approval_channels::words::counted;
 use approval_core::{
     Code, Digest, OwnerKey, PublicKey, Refusal, inspect::CheckpointVerdict, json, log::Verdict, visible,
 };
@@ -71,7 +72,7 @@ pub fn text(verified: &Verified) -> String {
     let Verdict { records, head, clock_steps, clock_step_count, .. } = &verified.chain;
     let mut lines = vec![match (verified.problem(), head) {
         (Some(problem), _) => format!("Not clean: {}", visible(&problem.message)),
-        (None, Some(head)) => format!("The log is clean: {records} records, head {}", head.hash),
+        (None, Some(head)) => format!("The log is clean: {}, head {}", counted(*records, "record"), head.hash),
         (None, None) => "The log is clean and empty".into(),
     }];
     let unsigned = verified.signatures.unsigned().iter();

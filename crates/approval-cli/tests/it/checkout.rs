@@ -55,6 +55,8 @@ fn the_gate_works_and_nothing_of_it_can_be_added_whatever_is_checked_out() {
         scratch.ok(&["grant", &requests(&scratch)[n]]);
         assert_eq!(decision(&hook(&scratch, &command)), "allow", "{step}");
         scratch.ok(&["status"]);
+        let lacks_policy = scratch.ok(&["policy", "diff"]).stdout.contains("lacks the policy file");
+        assert_eq!(lacks_policy, !scratch.dir.join("APPROVAL.md").exists(), "{step}");
         scratch.ok(&["backup", &format!("../{n}.tar")]);
         assert!(scratch.dir.join(".claude/settings.json").exists(), "{step}");
     }

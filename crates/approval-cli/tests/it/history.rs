@@ -97,6 +97,8 @@ fn commands_are_found_by_their_words_their_review_and_who_let_them_run() {
     run("ops.deploy", "covered", "ship").ok();
     let covered = scratch.ok(&["history", "--approver", "alice", "--state", "executed"]);
     covered.says("covered").says("on a standing approval by human:alice");
+    let rows = scratch.ok(&["history", "--json"]).says("without asking. ").stdout;
+    assert!(!rows.contains("\\n"), "{rows}");
 }
 
 #[test]

@@ -12,6 +12,7 @@ use approval_conformance::HttpStandIn;
 use approval_core::{ActionKey, Payload, Proposal, Secret, Value, json};
 use approval_postgres::testing::Cluster;
 use approval_workspace::Gateway;
+use rustix::process::Signal;
 
 use crate::{
     replicas::another_machine,
@@ -93,7 +94,7 @@ fn replicas_share_reported_text_and_say_when_their_database_is_down() {
     scratch.env.insert("APPROVAL_STORE".into(), cluster.url());
     scratch.ok(&["log", "import"]);
     let machine = another_machine(&scratch);
-    let (first, second) = (scratch.serve(), measured(&machine));
+    let (mut first, second) = (scratch.serve(), measured(&machine));
     let at = |served: &Served| Caller { address: served.address.clone(), key: key.clone() };
     at(&first).ok("expose", json!({"surface": "page", "origin": "a page", "text": "Write to you@example.org"}));
     assert_eq!(at(&second).mail(mail())["state"], "requested");
@@ -105,6 +106,10 @@ fn replicas_share_reported_text_and_say_when_their_database_is_down() {
     // The store itself gives up much later, and says so.
     assert!(!second.logged().contains("nothing runs for now"), "{}", second.logged());
     second.await_log("the gate has stopped", 1);
+    assert_eq!(probe(&first, "ready").0, 503);
+    first.signal(Signal::TERM);
+    assert_eq!(first.exit_status(), Some(0));
+    assert!(!second.logged().contains("nothing runs for now"), "stopping waited for the store to give up");
     cluster.resume();
     eventually("readiness", || (probe(&second, "ready") == fine()).then_some(()));
 }

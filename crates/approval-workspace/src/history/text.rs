@@ -16,7 +16,7 @@ const PATCH_HEADINGS: [&str; 4] = ["*** Add File:", "*** Update File:", "*** Mov
 /// Who or what an action touches, in one line. Recipients that have the searched `words` come first.
 pub fn target(content: &Content, words: &[String]) -> String {
     if let Some(scope) = &content.scope {
-        return scope.to_string();
+        return scope.to_string().lines().map(str::trim).collect::<Vec<_>>().join(" ");
     }
     let (fact, payload) = (|name| content.facts.as_ref()?.get(name), content.payload.value());
     if let Some(recipients) = fact("recipients") {

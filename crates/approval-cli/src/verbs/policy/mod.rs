@@ -117,6 +117,10 @@ fn show(context: &Context, at: Option<u64>) -> Answer {
 
 fn diff(gate: &Gate) -> Answer {
     let standing = gate.standing()?;
+    if standing.policy.is_err() && standing.unattested.is_none() {
+        let text = "This checkout lacks the policy file, so the attested policy stays in force.";
+        return Ok(Reply::new(text, json!({"attested": false, "changes": []})));
+    }
     let (in_force, policy) = (standing.is_file_in_force(), standing.policy?);
     let Some(attested) = standing.last_attested else {
         let message = "there is no attested text to compare with; read the policy, then run `approval policy attest`";
