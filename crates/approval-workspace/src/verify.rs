@@ -142,13 +142,15 @@ impl Verified {
                     format!("line {line} of the log is corrupt ({reason}: {detail}); restore the log from a copy"),
                 ))
             }
-            _ => self
-                .signatures
-                .refusal()
-                .or(self.approvals.refusal())
-                .or(cut)
-                .or(checkpoint)
-                .or((*status == Status::TornTail).then(|| StoreError::TornTail.into())),
+            _ => match (self.signatures.refusal().or(self.approvals.refusal()).or(cut).or(checkpoint), status) {
+                (None, Status::TornTail) => Some(StoreError::TornTail.into()),
+                // What a check missed may be in that line.
+                (Some(mut found), Status::TornTail) => {
+                    found.message.insert_str(0, "the last line has no line end, so it was not read; without it, ");
+                    Some(found)
+                }
+                (found, _) => found,
+            },
         }
     }
 }

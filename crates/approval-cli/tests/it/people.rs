@@ -107,6 +107,7 @@ fn two_people_send_one_mail_and_an_auditor_needs_only_the_log_and_the_key() {
     let cut = &log[..=log.trim_end().rfind('\n').unwrap()];
     verify(cut, public_key, &[]).ok();
     verify(cut, public_key, &head).exits(1).says("cut short");
+    verify(log.trim_end(), public_key, &head).exits(1).says("the last line has no line end");
     verify(&log, &approval_core::OwnerKey::generate().unwrap().public().to_string(), &[]).exits(1);
     verify(&log, public_key, &["--checkpoints"]).exits(1).says("could not be checked");
 }
