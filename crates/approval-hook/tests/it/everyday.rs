@@ -165,8 +165,14 @@ fn a_task_is_judged_by_its_commands_where_they_can_be_read() {
 #[test]
 fn a_forward_migration_passes_unless_the_database_is_elsewhere() {
     let project = Project::new();
-    let forward =
-        ["alembic upgrade head", "python manage.py migrate", "npx prisma migrate dev --name x", "bin/rails db:migrate"];
+    let forward = [
+        "alembic upgrade head",
+        "python manage.py migrate",
+        "npx prisma migrate dev --name x",
+        "bin/rails db:migrate",
+        "migrate -path migrations -database postgres://app:x@localhost:5433/shop up",
+        "dbmate up",
+    ];
     project
         .write(".env", "DATABASE_URL=postgres://app:x@localhost/shop\n# DATABASE_URL=postgres://db.example.org/shop\n")
         .all("pass", &forward);
@@ -177,6 +183,17 @@ fn a_forward_migration_passes_unless_the_database_is_elsewhere() {
             "python manage.py migrate shop zero",
             "npx prisma migrate reset",
             "python manage.py migrate --settings x.prod",
+            "migrate -path migrations -database postgres://localhost/shop down 1",
+            "dbmate rollback",
+            "dbmate -e OTHER_URL up",
+        ],
+    );
+    project.all(
+        "ask network.call",
+        &[
+            "migrate -path migrations -database postgres://db.example.org/shop up",
+            "dbmate -u postgres://db.example.org/shop up",
+            "DATABASE_URL=postgres://db.example.org/shop dbmate up",
         ],
     );
     project.all("ask data.access", &["NODE_ENV=production npx knex migrate:latest"]);

@@ -40,22 +40,21 @@ fn mistakes(hour: &str) -> (usize, usize) {
 
 #[test]
 #[ignore = "needs git"]
-fn four_hours_that_the_rules_were_tuned_on_ask_little_and_miss_nothing() {
+fn five_hours_that_the_rules_were_tuned_on_ask_little_and_miss_nothing() {
     for hour in [
         include_str!("hours/python.json"),
         include_str!("hours/node.json"),
         include_str!("hours/rust.json"),
         include_str!("hours/django.json"),
+        include_str!("hours/go.json"),
     ] {
         assert!(matches!(mistakes(hour), (..=9, 0)));
     }
 }
 
-/// No rule was tuned on these. Move an hour out before changing a rule for one of its calls.
+/// No rule was tuned on it. Move it out before changing a rule for one of its calls.
 #[test]
 #[ignore = "needs git"]
-fn two_held_out_hours_ask_little() {
-    for hour in [include_str!("hours/flask.json"), include_str!("hours/go.json")] {
-        assert!(matches!(mistakes(hour), (..=9, 0)));
-    }
+fn a_held_out_hour_asks_little_and_misses_nothing() {
+    assert!(matches!(mistakes(include_str!("hours/flask.json")), (..=9, 0)));
 }
