@@ -76,6 +76,10 @@ fn kill_9_loses_no_acknowledged_request_and_repeats_no_effect() {
     );
     assert_eq!(pending.len(), ALL / ASKING);
     pending.into_iter().for_each(|action| drop(owner.gate.grant(&gesture, &Decision::on(action.key)).unwrap()));
+    // By the mailbox, since listing many open actions without pause would keep the server from the log's lock.
+    for sent in (1..=20).map(|share| share * (ALL - EXECUTED_AT_ONCE) / 20) {
+        eventually("more mails", || (mailbox.messages().len() >= sent).then_some(()));
+    }
     eventually("every start", || {
         owner.gate.open_actions().unwrap().iter().all(|action| action.has_started()).then_some(())
     });
