@@ -70,8 +70,8 @@ const GRAVE_WORDS: &str = "deploy* publish* push* upload* ship send* resend* bro
     promote* provision* rotate* revoke* restart* shutdown kill* terminate* prod production live staging remote";
 /// With those, what makes a task or a script more than development work.
 const OUTWARD_WORDS: &str = "release* *mail* newsletter* campaign* notif* invite* post sms slack seed* backfill* cleanup apply
-    rm clear secret*     sync* install* uninstall* charge* refund* pay payment* payout* bill* invoice* transfer* cancel* submit* disable* grant
-    approve s3 aws gcp cloud* infra* terraform k8s cluster backup* restore*";
+    rm clear secret* sync* install* uninstall* charge* refund* pay payment* payout* bill* invoice* transfer* cancel* submit*
+    disable* grant approve s3 aws gcp cloud* infra* terraform k8s cluster backup* restore*";
 /// Harmless where the database is on this machine and the command only adds to it.
 const DATABASE_WORDS: &str = "migrat* db database";
 /// A name that starts with one of these looks into the rest, and does not do it.
